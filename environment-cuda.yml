@@ -1,0 +1,12 @@
+# What ./dev adds to environment.yml for the CUDA back end.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - cuda-version=13.0
+  - cuda-cudart-dev
+  - cuda-cudart-static
+  - cuda-nvcc
+  - cuda-nvrtc
+  - libcufft-dev
+  - libnvjitlink

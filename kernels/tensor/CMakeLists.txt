@@ -1,0 +1,3 @@
+spectrad_library(spectrad_tensor
+  SOURCES element.cc shape.cc
+  DEPS absl::inlined_vector absl::span absl::status absl::statusor absl::strings)

@@ -1,0 +1,30 @@
+# Generates C++ for the programs and Python for the end-to-end tests.
+set(proto ${CMAKE_CURRENT_SOURCE_DIR}/spectrad/v1/spectral.proto)
+set(cpp ${CMAKE_CURRENT_BINARY_DIR}/spectrad/v1/spectral)
+set(python_dir ${PROJECT_BINARY_DIR}/python)
+set(python ${python_dir}/spectrad/v1/spectral_pb2)
+
+add_custom_command(
+  OUTPUT ${cpp}.pb.cc ${cpp}.pb.h ${cpp}.grpc.pb.cc ${cpp}.grpc.pb.h
+  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} ${proto}
+    --cpp_out=${CMAKE_CURRENT_BINARY_DIR} --grpc_out=${CMAKE_CURRENT_BINARY_DIR}
+    --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
+  DEPENDS ${proto})
+add_custom_target(spectrad_generated DEPENDS ${cpp}.pb.h)
+
+add_library(spectrad_proto STATIC ${cpp}.pb.cc ${cpp}.grpc.pb.cc)
+add_dependencies(spectrad_proto spectrad_generated)
+target_include_directories(spectrad_proto SYSTEM PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
+target_link_libraries(spectrad_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+
+if(SPECTRAD_TESTS)
+  add_custom_command(
+    OUTPUT ${python}.py ${python}_grpc.py
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${python_dir}
+    COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} ${proto}
+      --python_out=${python_dir} --grpc_out=${python_dir}
+      --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_python_plugin>
+    DEPENDS ${proto})
+  add_custom_target(spectrad_python_stubs ALL DEPENDS ${python}.py)
+endif()
