@@ -1,0 +1,80 @@
+"""Fixtures that run the real server, and the --device option that chooses its back end."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+# An unpacked archive has its programs at the root; a checkout has them under build/.
+DEFAULT_BUILD_DIR = ROOT if (ROOT / "bin/spectrad").exists() else ROOT / "build"
+BUILD_DIR = Path(os.environ.get("SPECTRAD_BUILD_DIR") or DEFAULT_BUILD_DIR).resolve()
+
+sys.path.insert(0, str(BUILD_DIR / "python"))
+pytest.register_assert_rewrite("reference", "server_process", "service", "tensors")
+
+from server_process import ServerProcess  # noqa: E402
+from service import Service  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        choices=["auto", "cpu", "cuda"],
+        default="auto",
+        help="the back end that the servers under test use",
+    )
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    """The folder that holds bin/, libexec/ and python/."""
+    return BUILD_DIR
+
+
+@pytest.fixture(scope="session")
+def device_option(pytestconfig):
+    return pytestconfig.getoption("--device")
+
+
+@pytest.fixture(scope="session")
+def server(build_dir, device_option):
+    """A server with default flags, shared by all tests."""
+    with ServerProcess(build_dir, [f"--device={device_option}"]) as process:
+        yield process
+
+
+@pytest.fixture(scope="session")
+def service(server):
+    """A connection to the shared server."""
+    with Service(server.address) as connection:
+        yield connection
+
+
+@pytest.fixture
+def start_server(build_dir, device_option):
+    """start_server(*flags, device=..., env=..., wrap=...) runs a server until the test ends."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*flags, device=device_option, **options):
+            process = ServerProcess(build_dir, [f"--device={device}", *flags], **options)
+            return stack.enter_context(process)
+
+        yield start
+
+
+@pytest.fixture
+def start_service(start_server):
+    """Like start_server, but returns a connection to the new server."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(
+            Service(start_server(*flags, **options).address)
+        )
+
+
+@pytest.fixture
+def needs_gpu(server):
+    if not server.device.startswith("cuda"):
+        pytest.skip("the server is not on a GPU")
