@@ -1,0 +1,3 @@
+add_subdirectory(cpp)
+add_subdirectory(cli)
+add_subdirectory(examples)

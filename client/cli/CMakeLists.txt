@@ -1,0 +1,7 @@
+find_package(CLI11 CONFIG REQUIRED)
+
+add_subdirectory(formats)
+
+spectrad_program(spectra
+  SOURCES commands.cc main.cc table.cc
+  DEPS spectrad_client spectrad_formats absl::str_format CLI11::CLI11)

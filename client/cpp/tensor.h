@@ -1,0 +1,105 @@
+// The arrays that a Client takes and returns.
+
+#ifndef SPECTRAD_CLIENT_CPP_TENSOR_H_
+#define SPECTRAD_CLIENT_CPP_TENSOR_H_
+
+#include <complex>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "kernels/tensor/dtype.h"
+
+namespace spectrad {
+namespace client_internal {
+
+template <typename T>
+consteval Dtype DtypeOf() {
+  // clang-format off
+  if constexpr (std::is_same_v<T, float>) return Dtype::kFloat32;
+  else if constexpr (std::is_same_v<T, double>) return Dtype::kFloat64;
+  else if constexpr (std::is_same_v<T, std::complex<float>>) return Dtype::kComplex64;
+  else if constexpr (std::is_same_v<T, std::complex<double>>) return Dtype::kComplex128;
+  else if constexpr (std::is_same_v<T, std::int8_t>) return Dtype::kInt8;
+  else if constexpr (std::is_same_v<T, std::uint8_t>) return Dtype::kUint8;
+  else if constexpr (std::is_same_v<T, std::int16_t>) return Dtype::kInt16;
+  else if constexpr (std::is_same_v<T, std::int32_t>) return Dtype::kInt32;
+  else if constexpr (std::is_same_v<T, std::int64_t>) return Dtype::kInt64;
+  else static_assert(sizeof(T) == 0, "no Dtype stores this type: use the tensor's bytes");
+  // clang-format on
+}
+
+}  // namespace client_internal
+
+// A dense array in someone else's memory, which must outlive the view.
+//
+//   TensorView::Of(samples)           // One axis.
+//   TensorView::Of(pixels, {48, 64})  // 48 rows of 64.
+//   TensorView{.dtype = Dtype::kComplexInt16, .bytes = std::as_bytes(std::span(iq))}
+struct TensorView {
+  // Views a vector, array or span of float, double, std::complex of either, std::uint8_t, or a
+  // signed integer of 8 to 64 bits.
+  template <std::ranges::contiguous_range Range>
+  static TensorView Of(const Range& elements, std::vector<std::int64_t> shape = {}) {
+    if (shape.empty()) shape.push_back(std::ranges::ssize(elements));
+    return {.dtype = client_internal::DtypeOf<std::ranges::range_value_t<Range>>(),
+            .shape = std::move(shape),
+            .bytes = std::as_bytes(std::span(elements))};
+  }
+
+  Dtype dtype = Dtype::kFloat64;
+  // Empty: one axis, as long as `bytes` allows.
+  std::vector<std::int64_t> shape = {};
+  std::span<const std::byte> bytes = {};
+  // The first axis varies fastest. Axes mean the same either way.
+  bool column_major = false;
+};
+
+// A dense array that owns its elements and never changes them. Copies share the elements, which
+// stay where they are for as long as any copy lives.
+class Tensor {
+ public:
+  // INVALID_ARGUMENT unless `shape` has at least one axis and `bytes` holds exactly its elements.
+  static absl::StatusOr<Tensor> Create(Dtype dtype, std::vector<std::int64_t> shape,
+                                       std::string bytes, bool column_major = false);
+
+  Dtype dtype() const { return dtype_; }
+  const std::vector<std::int64_t>& shape() const { return shape_; }
+  bool column_major() const { return column_major_; }
+  std::span<const std::byte> bytes() const { return std::as_bytes(std::span(*bytes_)); }
+  TensorView view() const { return {dtype_, shape_, bytes(), column_major_}; }
+
+  // The elements in memory order. INVALID_ARGUMENT unless T, one of the types that
+  // TensorView::Of() takes, is the tensor's own: nothing is converted.
+  template <typename T>
+  absl::StatusOr<std::span<const T>> As() const& {
+    if (absl::Status status = CheckDtype(client_internal::DtypeOf<T>()); !status.ok()) {
+      return status;
+    }
+    return std::span(reinterpret_cast<const T*>(bytes_->data()), bytes_->size() / sizeof(T));
+  }
+  template <typename T>
+  void As() const&& = delete;  // The span would outlive the elements.
+
+ private:
+  Tensor() = default;
+
+  absl::Status CheckDtype(Dtype wanted) const;
+
+  Dtype dtype_ = Dtype::kFloat64;
+  std::vector<std::int64_t> shape_;
+  std::shared_ptr<const std::string> bytes_;
+  bool column_major_ = false;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_CLIENT_CPP_TENSOR_H_

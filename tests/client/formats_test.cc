@@ -1,0 +1,248 @@
+// Files built byte by byte. tests/e2e/test_cli.py covers those that NumPy and SciPy write.
+
+#include <sys/stat.h>
+
+#include <complex>
+#include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+#include <iterator>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "client/cli/formats/file.h"
+#include "client/cli/formats/npy.h"
+#include "client/cli/formats/recording.h"
+#include "client/cli/formats/wav.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace spectrad::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+template <typename T>
+std::vector<T> ElementsOf(const Tensor& tensor) {
+  const std::span<const T> elements = tensor.As<T>().value();
+  return {elements.begin(), elements.end()};
+}
+
+template <typename T>
+std::string ErrorOf(const absl::StatusOr<T>& result) {
+  return std::string(result.status().message());
+}
+
+// Integers of `width` bytes each.
+std::string Bytes(int width, const std::vector<std::int64_t>& numbers, bool big_endian = false) {
+  std::string bytes;
+  for (const std::int64_t number : numbers) {
+    for (int i = 0; i < width; ++i) {
+      bytes += static_cast<char>(number >> 8 * (big_endian ? width - 1 - i : i));
+    }
+  }
+  return bytes;
+}
+
+std::string Npy(std::string_view header, std::string_view data) {
+  return absl::StrCat("\x93NUMPY", Bytes(1, {1, 0}), Bytes(2, {std::ssize(header)}), header, data);
+}
+
+std::string Npy(std::string_view descr, std::string_view shape, std::string_view data) {
+  return Npy(absl::StrCat("{'descr': '", descr, "', 'fortran_order': False, 'shape': ", shape, "}"),
+             data);
+}
+
+TEST(NpyTest, KeysMayComeInAnyOrderAndSpelling) {
+  const Tensor tensor =
+      DecodeNpy(Npy(R"({"shape":(1L,2L),"fortran_order":True,"descr":"|i1",}  )", "\1\2")).value();
+  EXPECT_THAT(tensor.shape(), ElementsAre(1, 2));
+  EXPECT_TRUE(tensor.column_major());
+  EXPECT_THAT(ElementsOf<std::int8_t>(tensor), ElementsAre(1, 2));
+}
+
+TEST(NpyTest, BigEndianComplexNumbersKeepTheOrderOfTheirParts) {
+  const std::string one_and_two = Bytes(4, {0x3f800000, 0x40000000}, /*big_endian=*/true);
+  EXPECT_THAT(ElementsOf<std::complex<float>>(DecodeNpy(Npy(">c8", "(1,)", one_and_two)).value()),
+              ElementsAre(std::complex<float>(1, 2)));
+}
+
+TEST(NpyTest, Uint64IsReadOnlyIfEveryValueFitsInt64) {
+  EXPECT_THAT(
+      ElementsOf<std::int64_t>(DecodeNpy(Npy("<u8", "(1,)", Bytes(8, {INT64_MAX}))).value()),
+      ElementsAre(INT64_MAX));
+  EXPECT_THAT(ErrorOf(DecodeNpy(Npy("<u8", "(2,)", Bytes(8, {1, INT64_MIN})))),
+              HasSubstr("9223372036854775808"));
+}
+
+TEST(NpyTest, AFileCutAnywhereIsRefused) {
+  const std::string file = Npy("<i2", "(2, 2)", Bytes(2, {1, 2, 3, 4}));
+  ASSERT_TRUE(DecodeNpy(file).ok());
+  for (std::size_t size = 6; size < file.size(); ++size) {
+    EXPECT_THAT(ErrorOf(DecodeNpy(file.substr(0, size))), HasSubstr("cut short")) << size;
+  }
+}
+
+TEST(NpyTest, AShapeThatCannotBeIsRefused) {
+  EXPECT_THAT(ErrorOf(DecodeNpy(Npy("<f4", "(4611686018427387904, 4)", ""))), HasSubstr("too few"));
+  for (const char* shape : {"(-1,)", "(99999999999999999999,)", "(1 1)", "(1.0,)", "1", "(1,"}) {
+    EXPECT_THAT(ErrorOf(DecodeNpy(Npy("|u1", shape, "a"))), HasSubstr("damaged")) << shape;
+  }
+}
+
+TEST(NpyTest, ControlCharactersInAHeaderDoNotReachTheMessage) {
+  EXPECT_THAT(ErrorOf(DecodeNpy(Npy("\x1b[2J", "(1,)", "a"))), HasSubstr("'\\x1b[2J'"));
+}
+
+TEST(NpyTest, AWrittenHeaderAlignsTheDataTo64Bytes) {
+  const std::string header =
+      EncodeNpyHeader(Tensor::Create(Dtype::kInt16, {1}, "ab").value()).value();
+  EXPECT_EQ(header, Npy("{'descr': '<i2', 'fortran_order': False, 'shape': (1,), }" +
+                            std::string(60, ' ') + "\n",
+                        ""));
+  EXPECT_EQ(header.size(), 128);
+}
+
+TEST(NpyTest, ADtypeThatNumpyLacksIsNotWritten) {
+  EXPECT_THAT(ErrorOf(EncodeNpyHeader(Tensor::Create(Dtype::kBfloat16, {1}, "ab").value())),
+              HasSubstr("cannot hold bfloat16"));
+}
+
+struct Wav {
+  std::string magic = "RIFF";
+  int encoding = 1;
+  int channels = 1;
+  int bits = 16;
+  int frame_bytes = channels * ((bits + 7) / 8);
+  int second_bytes = 8000 * frame_bytes;
+  std::string data = Bytes(2, {0, 16384, -32768, 8192});
+  std::int64_t data_bytes = std::ssize(data);
+  // Chunks on either side of the data chunk.
+  std::string before = {};
+  std::string after = {};
+
+  std::string File() const {
+    const bool big = magic == "RIFX";
+    const bool rf64 = magic == "RF64";
+    const std::string chunks =
+        absl::StrCat("fmt ", Bytes(4, {16}, big), Bytes(2, {encoding, channels}, big),
+                     Bytes(4, {8000, second_bytes}, big), Bytes(2, {frame_bytes, bits}, big),
+                     before, "data", Bytes(4, {rf64 ? -1 : data_bytes}, big), data, after);
+    if (!rf64) return absl::StrCat(magic, Bytes(4, {4 + std::ssize(chunks)}, big), "WAVE", chunks);
+    return absl::StrCat(magic, Bytes(4, {-1}), "WAVEds64", Bytes(4, {28}),
+                        Bytes(8, {40 + std::ssize(chunks), data_bytes, data_bytes / frame_bytes}),
+                        Bytes(4, {0}), chunks);
+  }
+};
+
+std::vector<float> SamplesOf(const Wav& wav) {
+  return ElementsOf<float>(DecodeWav(wav.File()).value().samples);
+}
+
+std::string ErrorOf(const Wav& wav) { return ErrorOf(DecodeWav(wav.File())); }
+
+TEST(WavTest, ChannelsAreRowsRelativeToFullScale) {
+  const Recording recording = DecodeWav(Wav{.channels = 2}.File()).value();
+  EXPECT_EQ(recording.rate, 8000);
+  EXPECT_THAT(recording.samples.shape(), ElementsAre(2, 2));
+  EXPECT_THAT(ElementsOf<float>(recording.samples), ElementsAre(0, -1, 0.5, 0.25));
+}
+
+TEST(WavTest, BigEndianAnd24BitSamplesAreExact) {
+  EXPECT_THAT(SamplesOf({.magic = "RIFX", .bits = 24, .data = Bytes(3, {1, -0x7fffff}, true)}),
+              ElementsAre(0x1p-23, -1 + 0x1p-23));
+}
+
+TEST(WavTest, MuLawIsExpanded) {
+  EXPECT_THAT(SamplesOf({.encoding = 7, .bits = 8, .data = Bytes(1, {0xff, 0x80})}),
+              ElementsAre(0, 32124 / 32768.0));
+}
+
+TEST(WavTest, WhatSurroundsTheSamplesDoesNotChangeThem) {
+  const std::string odd_chunk = absl::StrCat("note", Bytes(4, {3}), "abc", Bytes(1, {0}));
+  for (const Wav& wav : {Wav{.magic = "RF64"}, Wav{.data_bytes = 0xffffffff},
+                         Wav{.before = odd_chunk}, Wav{.after = odd_chunk},
+                         Wav{.after = std::string(100, '\0')}, Wav{.after = "TAGa title"}}) {
+    EXPECT_THAT(SamplesOf(wav), ElementsAre(0, 0.5, -1, 0.25));
+  }
+}
+
+TEST(WavTest, AFileCutAnywhereIsRefused) {
+  for (const std::string& file : {Wav{}.File(), Wav{.magic = "RF64"}.File()}) {
+    for (std::size_t size = 12; size < file.size(); ++size) {
+      EXPECT_THAT(ErrorOf(DecodeWav(file.substr(0, size))), HasSubstr("cut short")) << size;
+    }
+  }
+}
+
+TEST(WavTest, SamplesThatTheHeaderLeavesOutAreNotDropped) {
+  for (const std::int64_t promised : {0, 4}) {
+    EXPECT_THAT(ErrorOf({.data = std::string(40, '\x81'), .data_bytes = promised}),
+                HasSubstr("not finished"));
+  }
+}
+
+TEST(WavTest, AHeaderThatCannotBeFollowedIsRefusedWithTheCause) {
+  EXPECT_THAT(ErrorOf({.bits = 24, .frame_bytes = 4}), HasSubstr("frames of 4 bytes"));
+  EXPECT_THAT(ErrorOf({.second_bytes = 44100}), HasSubstr("44100 bytes a second"));
+  EXPECT_THAT(ErrorOf({.channels = 0}), HasSubstr("0 channels"));
+  EXPECT_THAT(ErrorOf({.bits = 64}), HasSubstr("64-bit integers"));
+  EXPECT_THAT(ErrorOf({.encoding = 0x1234}), HasSubstr("libsndfile"));
+  EXPECT_THAT(ErrorOf({.data = ""}), HasSubstr("no samples"));
+}
+
+class FileTest : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_NE(mkdtemp(folder_.data()), nullptr); }
+  void TearDown() override { fs::remove_all(folder_); }
+
+  std::string Path(std::string_view name) const { return absl::StrCat(folder_, "/", name); }
+  std::string Read(std::string_view name) const { return ReadFile(Path(name), 100).value(); }
+  int FileCount() const { return std::distance(fs::directory_iterator(folder_), {}); }
+
+ private:
+  std::string folder_ = testing::TempDir() + "formats_test.XXXXXX";
+};
+
+TEST_F(FileTest, IfOneFileCannotBeWrittenNoneIs) {
+  ASSERT_TRUE(WriteFiles({{Path("a"), {"o", "ld"}}}).ok());
+  const absl::Status status = WriteFiles({{Path("a"), {"new"}}, {Path("missing/b"), {"new"}}});
+  EXPECT_THAT(std::string(status.message()), HasSubstr("missing/b: No such file"));
+  EXPECT_EQ(Read("a"), "old");
+  EXPECT_EQ(FileCount(), 1);
+}
+
+TEST_F(FileTest, ReplacingAFileKeepsItsLinksAndPermissions) {
+  ASSERT_TRUE(WriteFiles({{Path("a"), {"old"}}}).ok());
+  fs::permissions(Path("a"), fs::perms::owner_all);
+  fs::create_symlink("a", Path("link"));
+  ASSERT_TRUE(WriteFiles({{Path("link"), {"new"}}}).ok());
+  EXPECT_EQ(Read("a"), "new");
+  EXPECT_EQ(fs::status(Path("a")).permissions(), fs::perms::owner_all);
+}
+
+TEST_F(FileTest, APipeIsNotReplacedByAFile) {
+  ASSERT_EQ(mkfifo(Path("pipe").c_str(), 0600), 0);
+  EXPECT_FALSE(WriteFiles({{Path("pipe"), {"new"}}}).ok());
+  EXPECT_TRUE(fs::is_fifo(Path("pipe")));
+}
+
+TEST_F(FileTest, ReadingStopsAtTheLimit) {
+  ASSERT_TRUE(WriteFiles({{Path("a"), {"abcd"}}}).ok());
+  EXPECT_EQ(ReadFile(Path("a"), 4).value(), "abcd");
+  EXPECT_THAT(ErrorOf(ReadFile(Path("a"), 3)), HasSubstr("more than the 3 bytes"));
+}
+
+TEST_F(FileTest, TheFormatComesFromTheContentsNotTheName) {
+  ASSERT_TRUE(WriteFiles({{Path("a.npy"), {Wav{}.File()}}, {Path("b.wav"), {"text"}}}).ok());
+  EXPECT_EQ(ReadRecording(Path("a.npy")).value().rate, 8000);
+  EXPECT_THAT(ErrorOf(ReadRecording(Path("b.wav"))), HasSubstr("b.wav: it is neither"));
+}
+
+}  // namespace
+}  // namespace spectrad::cli
