@@ -9,13 +9,18 @@ fi
 build_dir=$1
 shift
 
-exec {server_output}< <(exec "$build_dir/bin/spectrad" --listen=127.0.0.1:0)
+# A named pipe, because after a signal bash cannot wait for a process substitution.
+scratch=$(mktemp -d)
+mkfifo "$scratch/output"
+"$build_dir/bin/spectrad" --listen=127.0.0.1:0 >"$scratch/output" &
 server=$!
 stop_server() {
   kill "$server" 2>/dev/null || true
   wait "$server" || true
+  rm -r "$scratch"
 }
 trap stop_server EXIT
+exec {server_output}<"$scratch/output"
 
 ready='^spectrad listening on ([^ ]+) '
 if ! read -r -t 120 -u "$server_output" line || [[ ! $line =~ $ready ]]; then

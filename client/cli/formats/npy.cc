@@ -140,7 +140,7 @@ class HeaderParser {
 
 // Parses the header and erases it from `contents`.
 absl::StatusOr<Header> TakeHeader(std::string& contents) {
-  const absl::Status cut_short = absl::InvalidArgumentError("it is cut short inside its header");
+  absl::Status cut_short = absl::InvalidArgumentError("it is cut short inside its header");
   constexpr std::size_t kLengthAt = kMagic.size() + 2;
   if (!IsNpy(contents)) return absl::InvalidArgumentError("it is not a .npy file");
   if (contents.size() < kLengthAt) return cut_short;
