@@ -71,10 +71,10 @@ constexpr decltype(auto) VisitDtype(Dtype dtype, Visitor&& visit) {
 
 // The real type of arithmetic on T, as RealFor() gives it for a Dtype.
 template <typename T>
-using RealOf = std::conditional_t<std::is_same_v<T, double> || std::is_same_v<T, Complex<double>> ||
-                                      std::is_same_v<T, std::int32_t> ||
-                                      std::is_same_v<T, std::int64_t>,
-                                  double, float>;
+using RealOf =
+    std::conditional_t<std::is_same_v<T, double> || std::is_same_v<T, Complex<double>> ||
+                           std::is_same_v<T, std::int32_t> || std::is_same_v<T, std::int64_t>,
+                       double, float>;
 
 // An element's value, as a real or complex number of its arithmetic's precision.
 template <typename T>

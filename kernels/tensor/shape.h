@@ -27,6 +27,9 @@ constexpr std::int64_t MultiplySizes(std::int64_t a, std::int64_t b) {
   std::int64_t product = 0;
   return __builtin_mul_overflow(a, b, &product) ? kTooLarge : product;
 }
+constexpr std::int64_t RoundUpSize(std::int64_t size, std::int64_t multiple) {
+  return AddSizes(size, (multiple - size % multiple) % multiple);
+}
 
 using Shape = absl::InlinedVector<std::int64_t, 4>;
 

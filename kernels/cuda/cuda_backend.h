@@ -1,0 +1,20 @@
+#ifndef SPECTRAD_KERNELS_CUDA_CUDA_BACKEND_H_
+#define SPECTRAD_KERNELS_CUDA_CUDA_BACKEND_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "kernels/program/backend.h"
+
+namespace spectrad {
+
+// At least 1, or an error that says why there is no GPU. Safe on a machine without a driver.
+absl::StatusOr<int> CountGpus();
+
+// Runs programs on the GPU of this number. Fails, and says why, unless cuFFT can be loaded and our
+// kernels can run there.
+absl::StatusOr<std::unique_ptr<Backend>> NewCudaBackend(int gpu);
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_KERNELS_CUDA_CUDA_BACKEND_H_

@@ -1,0 +1,49 @@
+#include "kernels/program/axes.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace spectrad {
+
+absl::StatusOr<int> ResolveAxis(std::string_view field, int axis, const Shape& shape) {
+  const int rank = shape.size();
+  if (axis < -rank || axis >= rank) {
+    return absl::InvalidArgumentError(absl::StrCat(field, " names axis ", axis, ", but shape ",
+                                                   ShapeToString(shape), " has axes ", -rank,
+                                                   " to ", rank - 1));
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
+absl::StatusOr<Axes> ResolveAxes(std::string_view field, absl::Span<const int> axes,
+                                 const Shape& shape) {
+  if (axes.size() > kMaxAxes) {
+    return absl::InvalidArgumentError(absl::StrCat(field, " has ", axes.size(),
+                                                   " entries, but shape ", ShapeToString(shape),
+                                                   " has ", shape.size(), " axes"));
+  }
+  Axes resolved;
+  for (const int axis : axes) {
+    ABSL_ASSIGN_OR_RETURN(const int index, ResolveAxis(field, axis, shape));
+    if (std::ranges::count(resolved, index) > 0) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(field, " is [", absl::StrJoin(axes, ", "), "], which names axis ", index,
+                       " of shape ", ShapeToString(shape), " twice; axes must be distinct"));
+    }
+    resolved.push_back(index);
+  }
+  return resolved;
+}
+
+Axes MemoryOrder(int rank, bool column_major) {
+  Axes order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  if (column_major) std::ranges::reverse(order);
+  return order;
+}
+
+}  // namespace spectrad

@@ -1,0 +1,32 @@
+// Axis numbers as requests give them, and sets of axes.
+
+#ifndef SPECTRAD_KERNELS_PROGRAM_AXES_H_
+#define SPECTRAD_KERNELS_PROGRAM_AXES_H_
+
+#include <string_view>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "kernels/tensor/shape.h"
+
+namespace spectrad {
+
+inline constexpr int kMaxAxes = 32;
+
+// Distinct axes, counted from 0.
+using Axes = absl::InlinedVector<int, 8>;
+
+// Counts `axis` from 0, or says why the request's `field` names no axis of `shape`.
+absl::StatusOr<int> ResolveAxis(std::string_view field, int axis, const Shape& shape);
+
+// The same for a list, in which no axis may come twice.
+absl::StatusOr<Axes> ResolveAxes(std::string_view field, absl::Span<const int> axes,
+                                 const Shape& shape);
+
+// The axes from the slowest in memory to the fastest.
+Axes MemoryOrder(int rank, bool column_major);
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_KERNELS_PROGRAM_AXES_H_

@@ -1,0 +1,91 @@
+// What a device offers to run Programs.
+
+#ifndef SPECTRAD_KERNELS_PROGRAM_BACKEND_H_
+#define SPECTRAD_KERNELS_PROGRAM_BACKEND_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "kernels/program/program.h"
+
+namespace spectrad {
+
+// What a back end needs to run the transforms of one PlanKey. Many lanes may use it at once.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+};
+
+// For each primitive of a program, its plan or null.
+using Plans = std::vector<std::shared_ptr<Plan>>;
+
+// The rows of one run. Each input and output is those rows' bytes, one row after another, and is
+// read or written in whole elements.
+class Batch {
+ public:
+  virtual ~Batch() = default;
+
+  virtual std::int64_t rows() const = 0;
+  virtual void Read(int input, std::int64_t offset, absl::Span<std::byte> to) = 0;
+  virtual void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) = 0;
+
+  // Whether nobody waits for the results any more. A lane asks between passes.
+  virtual bool Abandoned() = 0;
+  // A lane calls this once only its last copies out are left, so that the next batch can start.
+  virtual void Computed() = 0;
+};
+
+// Runs one batch at a time, in memory of its own. Used by one thread.
+class Lane {
+ public:
+  virtual ~Lane() = default;
+
+  // Returns when the outputs are written. A row's outputs have the same bits in any batch.
+  virtual absl::Status Run(const Program& program, const Plans& plans, Batch& batch) = 0;
+};
+
+// One device. Thread-safe; must outlive its lanes and plans.
+class Backend {
+ public:
+  struct Device {
+    // "cpu", or "cuda:" and the GPU's number.
+    std::string id;
+    std::string model;
+    std::int64_t memory_bytes = 0;
+  };
+
+  // How the device likes its work. Costs and bytes are those of Program, times the rows.
+  struct Appetite {
+    int lanes = 1;
+    // How many lanes may run rows that are each above the caps on a batch.
+    int long_lanes = 1;
+    std::int64_t max_batch_bytes = 0;
+    std::int64_t max_batch_cost = 0;
+    // The work that pays for starting a batch beside a running one of the same program.
+    std::int64_t launch_cost = 0;
+  };
+
+  virtual ~Backend() = default;
+
+  virtual const Device& device() const = 0;
+  virtual Appetite appetite() const = 0;
+
+  // The memory that a batch needs, with its scratch. Plans come on top.
+  virtual std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const = 0;
+  // An estimate of the memory that a plan holds and works in.
+  virtual std::int64_t PlanBytes(const PlanKey& key) const = 0;
+
+  virtual absl::StatusOr<std::unique_ptr<Lane>> NewLane() = 0;
+  // May take seconds: never call it from a lane.
+  virtual absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) = 0;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_KERNELS_PROGRAM_BACKEND_H_

@@ -1,0 +1,57 @@
+#ifndef SPECTRAD_KERNELS_PROGRAM_PLAN_CACHE_H_
+#define SPECTRAD_KERNELS_PROGRAM_PLAN_CACHE_H_
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "kernels/program/backend.h"
+
+namespace spectrad {
+
+// The plans of one back end that were used last. An evicted plan lives on while somebody holds it.
+// Thread-safe.
+class PlanCache {
+ public:
+  struct Options {
+    int max_plans = 256;
+    // By Backend::PlanBytes(). A plan above this is not kept.
+    std::int64_t max_bytes = std::int64_t{2} << 30;
+  };
+
+  PlanCache(Backend& backend, Options options) : backend_(backend), options_(options) {}
+
+  // The program's plans if all are there. Never plans.
+  std::optional<Plans> Find(const Program& program) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // The program's plans, building those that are missing.
+  absl::StatusOr<Plans> Build(const Program& program) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::StatusOr<std::shared_ptr<Plan>> Build(const PlanKey& key) ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  struct Entry {
+    PlanKey key;
+    std::shared_ptr<Plan> plan;
+  };
+
+  std::shared_ptr<Plan> Find(const PlanKey& key) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Keep(const PlanKey& key, std::shared_ptr<Plan> plan) ABSL_LOCKS_EXCLUDED(mutex_);
+  void EvictDownTo(int plans) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  Backend& backend_;
+  const Options options_;
+  std::mutex mutex_;
+  // The most recently used first.
+  std::list<Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<PlanKey, std::list<Entry>::iterator> index_ ABSL_GUARDED_BY(mutex_);
+  std::int64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_KERNELS_PROGRAM_PLAN_CACHE_H_

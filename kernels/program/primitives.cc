@@ -1,0 +1,112 @@
+#include "kernels/program/primitives.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include "kernels/tensor/shape.h"
+
+namespace spectrad {
+namespace {
+
+std::int64_t Log2(std::int64_t n) { return std::bit_width(static_cast<std::uint64_t>(n)); }
+
+std::int64_t Cost(const Gather& gather) {
+  std::int64_t cost = BytesOf(gather.to);
+  for (const GatherAxis& axis : gather.axes) cost = MultiplySizes(cost, axis.length);
+  return cost;
+}
+
+std::int64_t Cost(const Transform& transform) {
+  const PlanKey& plan = transform.plan;
+  const std::int64_t per_point = Log2(plan.points()) * (plan.smooth() ? 1 : 4);
+  return MultiplySizes(transform.count, MultiplySizes(plan.points(), per_point));
+}
+
+std::int64_t Cost(const Select& select) {
+  const std::int64_t scan = MultiplySizes(select.n, BytesOf(select.dtype));
+  const std::int64_t sort = MultiplySizes(select.k, 8 * Log2(select.k));
+  return MultiplySizes(select.count, AddSizes(scan, sort));
+}
+
+std::vector<int*> Buffers(Gather& gather) { return {&gather.source, &gather.target}; }
+std::vector<int*> Buffers(Transform& transform) { return {&transform.source, &transform.target}; }
+std::vector<int*> Buffers(Select& select) {
+  return {&select.source, &select.values, &select.indices};
+}
+
+}  // namespace
+
+std::vector<GatherAxis> MergeAxes(const std::vector<GatherAxis>& axes) {
+  std::vector<GatherAxis> merged;
+  for (const GatherAxis& axis : axes) {
+    if (axis.length == 1 && axis.valid == 1) continue;
+    if (!merged.empty() && axis.valid == axis.length &&
+        merged.back().stride == MultiplySizes(axis.stride, axis.length)) {
+      merged.back() = {MultiplySizes(merged.back().length, axis.length),
+                       MultiplySizes(merged.back().valid, axis.length), axis.stride};
+    } else {
+      merged.push_back(axis);
+    }
+  }
+  return merged;
+}
+
+std::vector<GatherAxis> BatchAxes(const Gather& gather, std::int64_t rows) {
+  std::vector<GatherAxis> axes = {{rows, rows, gather.source_elements}};
+  axes.insert(axes.end(), gather.axes.begin(), gather.axes.end());
+  axes = MergeAxes(axes);
+  while (axes.size() < 2) axes.insert(axes.begin(), GatherAxis{});
+  return axes;
+}
+
+int TransposedAxis(const std::vector<GatherAxis>& axes) {
+  constexpr std::int64_t kShortest = 8;
+  if (std::abs(axes.back().stride) <= 2 || axes.back().length < kShortest) return -1;
+  for (int i = 0; i + 1 < axes.size(); ++i) {
+    if (axes[i].stride == 1 && axes[i].length >= kShortest) return i;
+  }
+  return -1;
+}
+
+std::int64_t PlanKey::points() const { return ElementCount(lengths); }
+
+std::int64_t PlanKey::bins() const {
+  if (domain == Domain::kComplex) return points();
+  return ElementCount({lengths[0], lengths[1], lengths[2] / 2 + 1});
+}
+
+std::int64_t PlanKey::input_bytes() const {
+  return domain == Domain::kRealInput ? MultiplySizes(points(), complex_bytes() / 2)
+                                      : MultiplySizes(bins(), complex_bytes());
+}
+
+std::int64_t PlanKey::output_bytes() const {
+  return domain == Domain::kRealOutput ? MultiplySizes(points(), complex_bytes() / 2)
+                                       : MultiplySizes(bins(), complex_bytes());
+}
+
+bool PlanKey::smooth() const {
+  return std::ranges::all_of(lengths, [](std::int64_t length) {
+    length >>= std::countr_zero(static_cast<std::uint64_t>(length));
+    for (const int prime : {3, 5, 7}) {
+      while (length % prime == 0) length /= prime;
+    }
+    return length == 1;
+  });
+}
+
+std::int64_t CostOf(const Primitive& primitive) {
+  return std::visit([](const auto& typed) { return Cost(typed); }, primitive);
+}
+
+const PlanKey* PlanOf(const Primitive& primitive) {
+  const auto* transform = std::get_if<Transform>(&primitive);
+  return transform != nullptr ? &transform->plan : nullptr;
+}
+
+std::vector<int*> BuffersOf(Primitive& primitive) {
+  return std::visit([](auto& typed) { return Buffers(typed); }, primitive);
+}
+
+}  // namespace spectrad

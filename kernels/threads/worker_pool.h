@@ -1,0 +1,49 @@
+#ifndef SPECTRAD_KERNELS_THREADS_WORKER_POOL_H_
+#define SPECTRAD_KERNELS_THREADS_WORKER_POOL_H_
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
+
+namespace spectrad {
+
+// The cores that this process may run on.
+int AvailableCores();
+
+// A fixed set of threads that run tasks in the order given. Thread-safe.
+class WorkerPool {
+ public:
+  explicit WorkerPool(int threads);
+
+  // Waits for every task that was posted.
+  ~WorkerPool();
+
+  void Post(absl::AnyInvocable<void()> task) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Calls `body(begin, end)` on ranges of `grain` indices that cover [0, count), and returns when
+  // all are done. The caller takes ranges too and never waits for a worker to become free, so
+  // calls may nest, and a busy pool only makes the loop serial.
+  void ParallelFor(std::int64_t count, std::int64_t grain,
+                   absl::FunctionRef<void(std::int64_t, std::int64_t)> body)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  void Work() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  std::mutex mutex_;
+  std::condition_variable posted_;
+  std::deque<absl::AnyInvocable<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_KERNELS_THREADS_WORKER_POOL_H_
