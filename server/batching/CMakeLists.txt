@@ -1,0 +1,3 @@
+spectrad_library(spectrad_batching
+  SOURCES admission.cc batcher.cc ledger.cc scheduler.cc
+  DEPS spectrad_program spectrad_threads absl::btree absl::int128 absl::node_hash_map)

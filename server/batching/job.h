@@ -1,0 +1,69 @@
+// A request as the batcher sees it.
+
+#ifndef SPECTRAD_SERVER_BATCHING_JOB_H_
+#define SPECTRAD_SERVER_BATCHING_JOB_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "kernels/program/program.h"
+
+namespace spectrad {
+
+using Clock = std::chrono::steady_clock;
+
+// The bytes of all rows of an input. Many threads may read at once, in whole elements.
+class Source {
+ public:
+  virtual ~Source() = default;
+  virtual void Read(std::int64_t offset, absl::Span<std::byte> to) const = 0;
+};
+
+// The place of all rows of an output. Many threads may write separate parts, in whole elements.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  virtual void Write(std::int64_t offset, absl::Span<const std::byte> from) = 0;
+};
+
+// Who waits for a job, and for how long.
+struct Caller {
+  // Callers with different numbers take turns.
+  std::uint64_t id = 0;
+  Clock::time_point deadline = Clock::time_point::max();
+  // Optional; must outlive the job.
+  const std::atomic<bool>* cancelled = nullptr;
+};
+
+struct Outcome {
+  absl::Status status = {};
+  // The most jobs that shared a batch with this one, itself included.
+  int batch_jobs = 0;
+  // Until its first rows were dispatched, and from then until its last were written.
+  Clock::duration queued = {};
+  Clock::duration computed = {};
+};
+
+struct Job {
+  Program program;
+  // At least 1.
+  std::int64_t rows = 1;
+  // One for each of the program's; they must live until `done` is called.
+  absl::InlinedVector<const Source*, 2> inputs = {};
+  absl::InlinedVector<Sink*, 2> outputs = {};
+  Caller caller = {};
+  // How many pieces may run at once.
+  int max_lanes = std::numeric_limits<int>::max();
+  absl::AnyInvocable<void(const Outcome&)> done = {};
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_BATCHING_JOB_H_

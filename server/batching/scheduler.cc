@@ -1,0 +1,163 @@
+#include "server/batching/scheduler.h"
+
+#include <algorithm>
+
+#include "kernels/tensor/shape.h"
+
+namespace spectrad {
+
+std::int64_t RowsPerBatch(const Program& program, const Backend::Appetite& appetite) {
+  return std::min(appetite.max_batch_bytes / std::max<std::int64_t>(1, program.bytes()),
+                  appetite.max_batch_cost / std::max<std::int64_t>(1, program.cost));
+}
+
+absl::Status Scheduler::Ticket::Standing(Clock::time_point now) const {
+  if (job.caller.cancelled != nullptr && job.caller.cancelled->load()) {
+    return absl::CancelledError("the caller cancelled the request");
+  }
+  if (now >= job.caller.deadline) {
+    return absl::DeadlineExceededError("the deadline passed before the request was done");
+  }
+  return absl::OkStatus();
+}
+
+Scheduler::Queue* Scheduler::Add(std::unique_ptr<Ticket> ticket) {
+  const auto [entry, is_new] = queues_.try_emplace(std::move(ticket->job.program));
+  Queue& queue = entry->second;
+  if (is_new) {
+    queue.program = &entry->first;
+    const std::int64_t rows = RowsPerBatch(*queue.program, appetite_);
+    queue.max_rows = std::max<std::int64_t>(1, rows);
+    queue.long_rows = rows == 0;
+  }
+  ++accounts_[ticket->job.caller.id].jobs;
+  Advance(queue, ticket.release());
+  Refresh(queue);
+  return is_new ? &queue : nullptr;
+}
+
+void Scheduler::SetPlans(Queue& queue, absl::StatusOr<Plans> plans) {
+  if (plans.ok()) {
+    queue.plans = *std::move(plans);
+  } else {
+    while (!queue.waiting.empty()) {
+      Ticket* ticket = PopFirst(queue);
+      ticket->outcome.status = plans.status();
+      Advance(queue, ticket);
+    }
+  }
+  Refresh(queue);
+}
+
+std::optional<Scheduler::Dispatch> Scheduler::Next(Clock::time_point now) {
+  while (Queue* queue = First()) {
+    served_ = std::max(served_, queue->waiting.begin()->first.first);
+    Dispatch dispatch = Take(*queue, now);
+    if (dispatch.rows > 0) {
+      ++queue->computing;
+      ++queue->running;
+      long_running_ += queue->long_rows;
+    }
+    Refresh(*queue);
+    if (dispatch.rows > 0) return dispatch;
+  }
+  return std::nullopt;
+}
+
+void Scheduler::Computed(Dispatch& dispatch) {
+  if (std::exchange(dispatch.computed, true)) return;
+  --dispatch.queue->computing;
+  Refresh(*dispatch.queue);
+}
+
+void Scheduler::Finish(Dispatch& dispatch, const absl::Status& status, Clock::time_point now) {
+  Computed(dispatch);
+  Queue& queue = *dispatch.queue;
+  for (const Piece& piece : dispatch.pieces) {
+    Ticket* ticket = piece.ticket;
+    Outcome& outcome = ticket->outcome;
+    --ticket->pieces_running;
+    outcome.computed = now - ticket->submitted - outcome.queued;
+    if (!status.ok()) {
+      outcome.status.Update(ticket->Standing(now));
+      outcome.status.Update(status);
+    }
+    if (!ticket->waiting) Advance(queue, ticket);
+  }
+  --queue.running;
+  long_running_ -= queue.long_rows;
+  Refresh(queue);
+}
+
+Scheduler::Queue* Scheduler::First() const {
+  const bool take_long = !ready_long_.empty() && long_running_ < appetite_.long_lanes &&
+                         (ready_.empty() || ready_long_.begin()->first < ready_.begin()->first);
+  if (take_long) return ready_long_.begin()->second;
+  return ready_.empty() ? nullptr : ready_.begin()->second;
+}
+
+Scheduler::Dispatch Scheduler::Take(Queue& queue, Clock::time_point now) {
+  Dispatch dispatch = {&queue};
+  dispatch.pieces.reserve(std::min<std::int64_t>(queue.waiting.size(), queue.max_rows));
+  while (!queue.waiting.empty() && dispatch.rows < queue.max_rows) {
+    Ticket* ticket = PopFirst(queue);
+    ticket->outcome.status.Update(ticket->Standing(now));
+    if (ticket->outcome.status.ok()) {
+      if (ticket->rows_taken == 0) ticket->outcome.queued = now - ticket->submitted;
+      const std::int64_t rows =
+          std::min(ticket->job.rows - ticket->rows_taken, queue.max_rows - dispatch.rows);
+      dispatch.pieces.push_back({ticket, ticket->rows_taken, dispatch.rows, rows});
+      dispatch.rows += rows;
+      ticket->rows_taken += rows;
+      ++ticket->pieces_running;
+    }
+    Advance(queue, ticket);
+  }
+  for (const Piece& piece : dispatch.pieces) {
+    int& batch_jobs = piece.ticket->outcome.batch_jobs;
+    batch_jobs = std::max<int>(batch_jobs, dispatch.pieces.size());
+  }
+  return dispatch;
+}
+
+void Scheduler::Advance(Queue& queue, Ticket* ticket) {
+  const std::int64_t rows_left = ticket->job.rows - ticket->rows_taken;
+  if (rows_left > 0 && ticket->outcome.status.ok()) {
+    if (ticket->pieces_running >= ticket->job.max_lanes) return;
+    absl::uint128& served = accounts_[ticket->job.caller.id].served;
+    served = std::max(served, served_);
+    queue.waiting.emplace(Turn{served, turns_++}, ticket);
+    queue.waiting_rows += rows_left;
+    ticket->waiting = true;
+    served += MultiplySizes(queue.program->cost, std::min(rows_left, queue.max_rows));
+  } else if (ticket->pieces_running == 0) {
+    const auto account = accounts_.find(ticket->job.caller.id);
+    if (--account->second.jobs == 0) accounts_.erase(account);
+    ended_.emplace_back(ticket);
+  }
+}
+
+Scheduler::Ticket* Scheduler::PopFirst(Queue& queue) {
+  Ticket* ticket = queue.waiting.begin()->second;
+  queue.waiting.erase(queue.waiting.begin());
+  queue.waiting_rows -= ticket->job.rows - ticket->rows_taken;
+  ticket->waiting = false;
+  return ticket;
+}
+
+void Scheduler::Refresh(Queue& queue) {
+  const bool worth_a_lane =
+      queue.computing == 0 || queue.waiting_rows >= queue.max_rows ||
+      MultiplySizes(queue.waiting_rows, queue.program->cost) >= appetite_.launch_cost;
+  std::optional<Turn> turn;
+  if (queue.plans && !queue.waiting.empty() && worth_a_lane) turn = queue.waiting.begin()->first;
+  if (turn != queue.listed) {
+    auto& ready = queue.long_rows ? ready_long_ : ready_;
+    if (queue.listed) ready.erase(*queue.listed);
+    if (turn) ready.emplace(*turn, &queue);
+    queue.listed = turn;
+  }
+  if (queue.waiting.empty() && queue.running == 0) queues_.erase(queues_.find(*queue.program));
+}
+
+}  // namespace spectrad

@@ -1,0 +1,131 @@
+#ifndef SPECTRAD_SERVER_BATCHING_SCHEDULER_H_
+#define SPECTRAD_SERVER_BATCHING_SCHEDULER_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "absl/numeric/int128.h"
+#include "absl/status/statusor.h"
+#include "kernels/program/backend.h"
+#include "server/batching/job.h"
+
+namespace spectrad {
+
+// The most rows of `program` that fit one batch; 0 if even one row is above the caps.
+std::int64_t RowsPerBatch(const Program& program, const Backend::Appetite& appetite);
+
+// Decides which rows run next. Has no threads, no clock and no lock.
+//
+// Each program has a queue. Callers take turns by cost served: a job's turn comes after the work
+// that its caller already has in line, and a job that is cut takes a new turn for each piece. The
+// job whose turn is first takes along all that waits in its queue, up to the caps.
+class Scheduler {
+ public:
+  struct Queue;
+
+  // A job and its progress.
+  struct Ticket {
+    Job job;
+    Outcome outcome = {};
+    Clock::time_point submitted = {};
+    std::int64_t rows_taken = 0;
+    int pieces_running = 0;
+    bool waiting = false;
+
+    // OK while the job is worth running.
+    absl::Status Standing(Clock::time_point now) const;
+  };
+
+  struct Piece {
+    Ticket* ticket;
+    // Where the piece starts in its job and in its batch.
+    std::int64_t job_row;
+    std::int64_t batch_row;
+    std::int64_t rows;
+  };
+
+  // One batch. Its pointers hold until Finish().
+  struct Dispatch {
+    Queue* queue = nullptr;
+    std::vector<Piece> pieces = {};
+    std::int64_t rows = 0;
+    bool computed = false;
+  };
+
+  using Turn = std::pair<absl::uint128, std::uint64_t>;
+
+  struct Queue {
+    const Program* program = nullptr;
+    // Unset while they are being built.
+    std::optional<Plans> plans;
+    std::int64_t max_rows = 1;
+    bool long_rows = false;
+    absl::btree_map<Turn, Ticket*> waiting;
+    std::int64_t waiting_rows = 0;
+    // Batches before Computed(), and before Finish().
+    int computing = 0;
+    int running = 0;
+    // Its place among the queues that a lane may take from.
+    std::optional<Turn> listed;
+  };
+
+  using Tickets = std::vector<std::unique_ptr<Ticket>>;
+
+  explicit Scheduler(const Backend::Appetite& appetite) : appetite_(appetite) {}
+
+  // Returns the job's queue if that is new. It then waits, and stays valid, until SetPlans().
+  Queue* Add(std::unique_ptr<Ticket> ticket);
+  // An error fails the jobs in the queue.
+  void SetPlans(Queue& queue, absl::StatusOr<Plans> plans);
+
+  // Whether a free lane should call Next().
+  bool HasWork() const { return First() != nullptr; }
+  // Whether every job has ended.
+  bool empty() const { return queues_.empty(); }
+
+  // The next batch, if any. Drops the cancelled and expired jobs that it meets.
+  std::optional<Dispatch> Next(Clock::time_point now);
+  // The device is done with the batch, so its queue may start another of any size.
+  void Computed(Dispatch& dispatch);
+  // An error fails every job with rows in the batch.
+  void Finish(Dispatch& dispatch, const absl::Status& status, Clock::time_point now);
+
+  // The jobs that have ended since the last call, each exactly once.
+  Tickets TakeEnded() { return std::exchange(ended_, {}); }
+
+ private:
+  struct Account {
+    // Where the caller's next turn starts.
+    absl::uint128 served = 0;
+    int jobs = 0;
+  };
+
+  Queue* First() const;
+  Dispatch Take(Queue& queue, Clock::time_point now);
+  // Puts a job that is not waiting back in line, or ends it, or leaves it to its running pieces.
+  void Advance(Queue& queue, Ticket* ticket);
+  Ticket* PopFirst(Queue& queue);
+  // Lists or unlists a queue after a change, and destroys it if it has nothing left.
+  void Refresh(Queue& queue);
+
+  const Backend::Appetite appetite_;
+  absl::node_hash_map<Program, Queue> queues_;
+  absl::btree_map<Turn, Queue*> ready_;
+  absl::btree_map<Turn, Queue*> ready_long_;
+  int long_running_ = 0;
+  absl::flat_hash_map<std::uint64_t, Account> accounts_;
+  // The latest turn that has led a batch.
+  absl::uint128 served_ = 0;
+  std::uint64_t turns_ = 0;
+  Tickets ended_;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_BATCHING_SCHEDULER_H_

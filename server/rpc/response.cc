@@ -1,0 +1,120 @@
+#include "server/rpc/response.h"
+
+#include <chrono>
+#include <cstring>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "server/rpc/values.h"
+#include "server/rpc/varint.h"
+#include "spectrad/v1/spectral.pb.h"
+
+namespace spectrad {
+namespace {
+
+// Room for the Execution field.
+constexpr int kExecutionBytes = 96;
+
+static_assert(
+    int{v1::FftResponse::kOutputFieldNumber} == v1::ComputeResponse::kOutputFieldNumber &&
+    int{v1::TopKResponse::kOutputFieldNumber} == v1::ComputeResponse::kOutputFieldNumber &&
+    int{v1::TopKResponse::kIndicesFieldNumber} == v1::ComputeResponse::kIndicesFieldNumber &&
+    int{v1::TopKResponse::kExecutionFieldNumber} == v1::ComputeResponse::kExecutionFieldNumber);
+
+int FieldOf(Result::Role role) {
+  return role == Result::Role::kOutput ? v1::ComputeResponse::kOutputFieldNumber
+                                       : v1::ComputeResponse::kIndicesFieldNumber;
+}
+
+std::int64_t PayloadBytes(const TensorType& type, Response::Form form) {
+  return form.as_values ? MultiplySizes(ElementCount(type.shape), ValueBytesOf(type.dtype))
+                        : type.bytes();
+}
+
+// The start of a length-delimited field that holds `content` and then `more` bytes.
+std::string FieldStart(int field, std::string_view content, std::int64_t more) {
+  std::string start;
+  AppendTag(field, kDelimited, start);
+  AppendVarint(content.size() + more, start);
+  return start.append(content);
+}
+
+// All of a result's field that comes before its payload.
+std::string HeaderOf(const Result& result, Response::Form form) {
+  v1::Tensor tensor;
+  tensor.set_dtype(static_cast<v1::Dtype>(result.type.dtype));
+  tensor.mutable_shape()->Add(result.type.shape.begin(), result.type.shape.end());
+  tensor.set_column_major(form.column_major);
+  std::string content = tensor.SerializeAsString();
+  const std::int64_t payload = PayloadBytes(result.type, form);
+  if (payload > 0) {
+    content +=
+        FieldStart(form.as_values ? v1::Tensor::kValuesFieldNumber : v1::Tensor::kDataFieldNumber,
+                   "", payload);
+  }
+  return FieldStart(FieldOf(result.role), content, payload);
+}
+
+std::int64_t Micros(Clock::duration duration) {
+  return std::chrono::duration_cast<std::chrono::microseconds>(duration).count();
+}
+
+}  // namespace
+
+std::int64_t Response::TensorBytes(absl::Span<const Result> results, Form form) {
+  std::int64_t bytes = 0;
+  for (const Result& result : results) bytes = AddSizes(bytes, PayloadBytes(result.type, form));
+  return bytes;
+}
+
+absl::StatusOr<Response> Response::Create(absl::Span<const Result> results, Form form) {
+  absl::InlinedVector<std::string, 2> headers;
+  std::int64_t bytes = TensorBytes(results, form) + kExecutionBytes;
+  for (const Result& result : results) bytes += headers.emplace_back(HeaderOf(result, form)).size();
+
+  Response response;
+  response.bytes_.reset(static_cast<std::byte*>(std::malloc(bytes)));
+  if (response.bytes_ == nullptr) {
+    return absl::UnavailableError(absl::StrCat("the server cannot allocate ", bytes, " bytes"));
+  }
+  for (int i = 0; i < results.size(); ++i) {
+    response.Append(headers[i]);
+    response.gaps_.emplace_back(response.bytes_.get() + response.size_, results[i].type.dtype,
+                                form.as_values);
+    response.size_ += PayloadBytes(results[i].type, form);
+  }
+  return response;
+}
+
+absl::InlinedVector<Sink*, 2> Response::sinks() {
+  absl::InlinedVector<Sink*, 2> sinks;
+  for (Gap& gap : gaps_) sinks.push_back(&gap);
+  return sinks;
+}
+
+grpc::Slice Response::Finish(Method method, std::string_view device, const Outcome& outcome) && {
+  v1::Execution execution;
+  execution.set_device(device);
+  execution.set_batch_requests(outcome.batch_jobs);
+  execution.set_queue_micros(Micros(outcome.queued));
+  execution.set_compute_micros(Micros(outcome.computed));
+  const int field = method == Method::kFft ? int{v1::FftResponse::kExecutionFieldNumber}
+                                           : int{v1::ComputeResponse::kExecutionFieldNumber};
+  Append(FieldStart(field, execution.SerializeAsString(), 0));
+  return {bytes_.release(), static_cast<std::size_t>(size_), std::free};
+}
+
+void Response::Append(std::string_view bytes) {
+  std::memcpy(bytes_.get() + size_, bytes.data(), bytes.size());
+  size_ += bytes.size();
+}
+
+void Response::Gap::Write(std::int64_t offset, absl::Span<const std::byte> from) {
+  if (as_values_) {
+    WriteValues(dtype_, from, start_ + offset / BytesOf(dtype_) * ValueBytesOf(dtype_));
+  } else {
+    std::memcpy(start_ + offset, from.data(), from.size());
+  }
+}
+
+}  // namespace spectrad
