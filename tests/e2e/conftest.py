@@ -28,6 +28,14 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item, call):
+    """Ends the run with the test that lost the shared server, whose port is then anyone's."""
+    shared = item.funcargs.get("server") if call.when == "call" else None
+    if shared and not shared.running:
+        item.session.shouldfail = f"the shared server ended during {item.name}"
+
+
 @pytest.fixture(scope="session")
 def build_dir():
     """The folder that holds bin/, libexec/ and python/."""
@@ -55,7 +63,7 @@ def service(server):
 
 @pytest.fixture
 def start_server(build_dir, device_option):
-    """start_server(*flags, device=..., env=..., wrap=...) runs a server until the test ends."""
+    """start_server(*flags, device=..., **options) runs a ServerProcess until the test ends."""
     with contextlib.ExitStack() as stack:
 
         def start(*flags, device=device_option, **options):

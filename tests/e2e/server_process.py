@@ -27,10 +27,10 @@ class ServerProcess:
     SPECTRAD_SERVER_WRAPPER.
     """
 
-    def __init__(self, build_dir, flags, env=None, wrap=True):
+    def __init__(self, build_dir, flags, listen="127.0.0.1:0", env=None, wrap=True):
         self._program = str(build_dir / "bin/spectrad")
         self._wrapper = WRAPPER if wrap else []
-        self._command = [*self._wrapper, self._program, "--listen=127.0.0.1:0", *flags]
+        self._command = [*self._wrapper, self._program, f"--listen={listen}", *flags]
         self._env = os.environ | (env or {})
 
     def __enter__(self):
@@ -52,6 +52,10 @@ class ServerProcess:
             assert status == 0, self._report(f"ended with status {status}")
 
     @property
+    def running(self):
+        return self._process.poll() is None
+
+    @property
     def stdout(self):
         return (self._logs / "out").read_text(errors="replace")
 
@@ -61,7 +65,7 @@ class ServerProcess:
 
     def stop(self, signal_number=signal.SIGTERM):
         """Signals the server unless it has ended, and returns its exit status."""
-        if self._process.poll() is None:
+        if self.running:
             os.kill(self.pid, signal_number)
         return self._process.wait(PATIENCE_SECONDS)
 
@@ -70,7 +74,7 @@ class ServerProcess:
         find = READY_LINE.search if self._wrapper else READY_LINE.match
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (ready := find(self.stdout)):
-            assert self._process.poll() is None, self._report("ended before it was ready")
+            assert self.running, self._report("ended before it was ready")
             assert time.monotonic() < deadline, self._report("never printed its ready line")
             time.sleep(0.005)
         return ready.groups()
@@ -85,7 +89,7 @@ class ServerProcess:
         return family
 
     def _kill(self):
-        if self._process.poll() is None:
+        if self.running:
             for pid in self._family():
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
