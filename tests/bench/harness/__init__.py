@@ -1,0 +1,1 @@
+"""What the benchmark suites in the folder above share."""

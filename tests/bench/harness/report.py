@@ -1,0 +1,30 @@
+"""Formats measurements for a terminal and for the docs."""
+
+import os
+import platform
+import re
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+
+def describe_cpu() -> str:
+    model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+
+
+def median_with_spread(samples: Sequence[float], format_spec: str = ",.0f") -> str:
+    """The median, and half the range as a share of it."""
+    median = statistics.median(samples)
+    return f"{median:{format_spec}} ±{(max(samples) - min(samples)) / 2 / median:.0%}"
+
+
+def table(rows: Sequence[dict[str, str]]) -> str:
+    """An aligned Markdown table with the keys as headings: a label, then figures."""
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])])
+    return "\n".join(
+        f"| {' | '.join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])} |"
+        for line in lines
+    )
