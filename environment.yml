@@ -27,6 +27,7 @@ dependencies:
   - scipy=1.17
   # Linters
   - buf=1.66
+  - clang-22=22.1
   - clang-tools=22.1
   - mypy=2.3
   - ruff=0.16

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstring>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -44,16 +45,20 @@ SPECTRAD_FFTW(float, fftwf);
 SPECTRAD_FFTW(double, fftw);
 #undef SPECTRAD_FFTW
 
-// Where FFTW's tasks run, while this thread executes a plan.
+// Where FFTW's tasks run while this thread executes a plan. It is null on a planner's thread, where
+// FFTW runs tasks too, to fill the tables of a prime length.
 thread_local WorkerPool* current_pool = nullptr;
 
 void RunTasks(void* (*task)(char*), char* arguments, std::size_t argument_bytes, int tasks,
               void* /*unused*/) {
   WorkerPool* pool = current_pool;
-  pool->ParallelFor(tasks, 1, [&](std::int64_t i, std::int64_t /*end*/) {
-    current_pool = pool;
-    task(arguments + i * argument_bytes);
-  });
+  const auto run = [&](std::int64_t begin, std::int64_t end) {
+    WorkerPool* before = std::exchange(current_pool, pool);
+    for (std::int64_t i = begin; i < end; ++i) task(arguments + i * argument_bytes);
+    current_pool = before;
+  };
+  if (pool == nullptr) return run(0, tasks);
+  pool->ParallelFor(tasks, 1, run);
 }
 
 int TasksFor(const PlanKey& key) {
@@ -124,6 +129,7 @@ class TypedPlan final : public FftwPlan {
           failed = true;
         }
       }
+      current_pool = nullptr;
     });
     return failed ? NoMemory(key_) : absl::OkStatus();
   }

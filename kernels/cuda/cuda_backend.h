@@ -11,9 +11,18 @@ namespace spectrad {
 // At least 1, or an error that says why there is no GPU. Safe on a machine without a driver.
 absl::StatusOr<int> CountGpus();
 
+namespace cuda {
+class Gpu;
+}
+
+class CudaBackend : public Backend {
+ public:
+  virtual cuda::Gpu& gpu() = 0;
+};
+
 // Runs programs on the GPU of this number. Fails, and says why, unless cuFFT can be loaded and our
 // kernels can run there.
-absl::StatusOr<std::unique_ptr<Backend>> NewCudaBackend(int gpu);
+absl::StatusOr<std::unique_ptr<CudaBackend>> NewCudaBackend(int gpu);
 
 }  // namespace spectrad
 

@@ -1,0 +1,94 @@
+#include "kernels/cuda/cuda_backend.h"
+
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "kernels/cuda/enqueue.h"
+#include "kernels/cuda/gather.h"
+#include "kernels/cuda/lane.h"
+#include "kernels/cuda/transform.h"
+#include "kernels/tensor/shape.h"
+
+namespace spectrad {
+namespace cuda {
+namespace {
+
+// Shows whether this build has code for the GPU.
+absl::Status RunOneKernel(Gpu& gpu) {
+  ABSL_ASSIGN_OR_RETURN(const Stream stream, gpu.NewStream());
+  ABSL_ASSIGN_OR_RETURN(const DeviceBytes zeros, gpu.Allocate(sizeof(float), stream.get()));
+  const std::string doing =
+      absl::StrCat("running a kernel on sm_", gpu.properties().major, gpu.properties().minor);
+  ABSL_RETURN_IF_ERROR(
+      Check(EnqueueGather({.axes = {{.valid = 0}}}, 1, nullptr, zeros.get(), stream.get()), doing));
+  return Check(cudaStreamSynchronize(stream.get()), doing);
+}
+
+class GpuBackend final : public CudaBackend {
+ public:
+  explicit GpuBackend(std::unique_ptr<Gpu> gpu)
+      : gpu_(std::move(gpu)),
+        device_{absl::StrCat("cuda:", gpu_->number()), gpu_->properties().name,
+                static_cast<std::int64_t>(gpu_->properties().totalGlobalMem)} {}
+
+  Gpu& gpu() override { return *gpu_; }
+  const Device& device() const override { return device_; }
+
+  // A lane spends most of its time copying, so it takes several to fill PCIe both ways.
+  Appetite appetite() const override {
+    return {.lanes = 8,
+            .long_lanes = 6,
+            .max_batch_bytes = kMaxBatchBytes,
+            .max_batch_cost = 1'000'000'000,
+            .launch_cost = 1'000'000};
+  }
+
+  std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
+    return MemoryBytes(program, rows);
+  }
+
+  // The work area; Bluestein's algorithm adds tables, and pads to as much as four times the length.
+  std::int64_t PlanBytes(const PlanKey& key) const override {
+    return MultiplySizes(ComplexKeyFor(key).input_bytes(), key.smooth() ? 1 : 12);
+  }
+
+  absl::StatusOr<std::unique_ptr<Lane>> NewLane() override { return cuda::NewLane(*gpu_); }
+
+  absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) override {
+    return ComplexPlan::Create(*gpu_, planners_, ComplexKeyFor(key));
+  }
+
+ private:
+  const std::unique_ptr<Gpu> gpu_;
+  const Device device_;
+  // They build the plans for larger batches.
+  WorkerPool planners_{2};
+};
+
+}  // namespace
+}  // namespace cuda
+
+absl::StatusOr<int> CountGpus() {
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    return absl::UnavailableError("there is no NVIDIA driver");
+  }
+  int count = 0;
+  ABSL_RETURN_IF_ERROR(cuda::Check(cudaGetDeviceCount(&count), "looking for a GPU"));
+  if (count == 0) return absl::UnavailableError("the driver shows no GPU");
+  return count;
+}
+
+absl::StatusOr<std::unique_ptr<CudaBackend>> NewCudaBackend(int gpu) {
+  ABSL_ASSIGN_OR_RETURN(const int count, CountGpus());
+  if (gpu >= count) {
+    return absl::UnavailableError(absl::StrCat("the GPUs here are numbered 0 to ", count - 1));
+  }
+  ABSL_RETURN_IF_ERROR(cuda::LoadCufft());
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<cuda::Gpu> opened, cuda::Gpu::Open(gpu));
+  ABSL_RETURN_IF_ERROR(cuda::RunOneKernel(*opened));
+  return std::make_unique<cuda::GpuBackend>(std::move(opened));
+}
+
+}  // namespace spectrad

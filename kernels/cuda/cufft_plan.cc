@@ -1,0 +1,122 @@
+#include "kernels/cuda/cufft_plan.h"
+
+#include <cufft.h>
+#include <dlfcn.h>
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+
+namespace spectrad::cuda {
+namespace {
+
+struct Library {
+  absl::Status status;
+  decltype(&cufftCreate) create = nullptr;
+  decltype(&cufftDestroy) destroy = nullptr;
+  decltype(&cufftSetAutoAllocation) set_auto_allocation = nullptr;
+  decltype(&cufftMakePlanMany64) make_plan = nullptr;
+  decltype(&cufftSetStream) set_stream = nullptr;
+  decltype(&cufftSetWorkArea) set_work_area = nullptr;
+  decltype(&cufftExecC2C) execute_single = nullptr;
+  decltype(&cufftExecZ2Z) execute_double = nullptr;
+};
+
+Library Load() {
+  Library library;
+  const std::string name = absl::StrCat("libcufft.so.", CUFFT_VER_MAJOR);
+  void* loaded = nullptr;
+  for (const std::string& path : {name, "/usr/local/cuda/lib64/" + name}) {
+    if (loaded == nullptr) loaded = dlopen(path.c_str(), RTLD_NOW);
+  }
+  if (loaded == nullptr) {
+    library.status = absl::UnavailableError(absl::StrCat(
+        "cuFFT (", name, ", of CUDA 13) cannot be loaded; put its folder on LD_LIBRARY_PATH"));
+    return library;
+  }
+  const auto find = [&]<typename Function>(Function& function, const char* symbol) {
+    function = reinterpret_cast<Function>(dlsym(loaded, symbol));
+    if (function == nullptr) {
+      library.status = absl::UnavailableError(absl::StrCat(name, " has no ", symbol));
+    }
+  };
+  find(library.create, "cufftCreate");
+  find(library.destroy, "cufftDestroy");
+  find(library.set_auto_allocation, "cufftSetAutoAllocation");
+  find(library.make_plan, "cufftMakePlanMany64");
+  find(library.set_stream, "cufftSetStream");
+  find(library.set_work_area, "cufftSetWorkArea");
+  find(library.execute_single, "cufftExecC2C");
+  find(library.execute_double, "cufftExecZ2Z");
+  return library;
+}
+
+const Library& Cufft() {
+  static const Library& library = *new Library(Load());
+  return library;
+}
+
+absl::Status Check(cufftResult result, std::string_view doing) {
+  if (result == CUFFT_SUCCESS) return absl::OkStatus();
+  cudaGetLastError();
+  if (result == CUFFT_ALLOC_FAILED) {
+    return absl::UnavailableError(absl::StrCat("cuFFT ran out of memory while ", doing));
+  }
+  return absl::InternalError(absl::StrCat("cuFFT failed while ", doing, ": error ", result));
+}
+
+}  // namespace
+
+absl::Status LoadCufft() { return Cufft().status; }
+
+absl::StatusOr<std::unique_ptr<CufftPlan>> CufftPlan::Create(Gpu& gpu, const PlanKey& key,
+                                                             std::int64_t batch) {
+  ABSL_RETURN_IF_ERROR(LoadCufft());
+  ABSL_RETURN_IF_ERROR(gpu.Use());
+  cufftHandle handle = 0;
+  ABSL_RETURN_IF_ERROR(Check(Cufft().create(&handle), "planning"));
+  std::unique_ptr<CufftPlan> plan(new CufftPlan(gpu, key, handle));
+  std::vector<long long> lengths;  // NOLINT(google-runtime-int): cuFFT's type.
+  for (const std::int64_t length : key.lengths) {
+    if (length > 1) lengths.push_back(length);
+  }
+  if (lengths.empty()) lengths.push_back(1);
+  ABSL_RETURN_IF_ERROR(Check(Cufft().set_auto_allocation(handle, 0), "planning"));
+  ABSL_RETURN_IF_ERROR(Check(
+      Cufft().make_plan(handle, lengths.size(), lengths.data(), nullptr, 1, 0, nullptr, 1, 0,
+                        key.double_precision ? CUFFT_Z2Z : CUFFT_C2C, batch, &plan->work_bytes_),
+      "planning"));
+  ++gpu.counters().plans_built;
+  return plan;
+}
+
+CufftPlan::~CufftPlan() {
+  if (gpu_.Use().ok()) Cufft().destroy(handle_);
+}
+
+absl::Status CufftPlan::Enqueue(const void* source, void* target, const Workplace& place) {
+  DeviceBytes larger_area;
+  if (work_bytes_ > place.work_area_bytes) {
+    ABSL_ASSIGN_OR_RETURN(larger_area, gpu_.Allocate(work_bytes_, place.stream));
+  }
+  ++gpu_.counters().plan_launches;
+  void* input = const_cast<void*>(source);  // A complex transform out of place only reads it.
+  const int sign = key_.inverse ? CUFFT_INVERSE : CUFFT_FORWARD;
+  const std::lock_guard lock(lent_);
+  ABSL_RETURN_IF_ERROR(Check(Cufft().set_stream(handle_, place.stream), "setting a stream"));
+  if (work_bytes_ > 0) {
+    ABSL_RETURN_IF_ERROR(
+        Check(Cufft().set_work_area(handle_, larger_area ? larger_area.get() : place.work_area),
+              "setting a work area"));
+  }
+  return Check(key_.double_precision
+                   ? Cufft().execute_double(handle_, static_cast<cufftDoubleComplex*>(input),
+                                            static_cast<cufftDoubleComplex*>(target), sign)
+                   : Cufft().execute_single(handle_, static_cast<cufftComplex*>(input),
+                                            static_cast<cufftComplex*>(target), sign),
+               "transforming");
+}
+
+}  // namespace spectrad::cuda

@@ -1,0 +1,80 @@
+#include "kernels/cuda/enqueue.h"
+
+#include <algorithm>
+
+#include "kernels/cuda/gather.h"
+#include "kernels/cuda/select.h"
+#include "kernels/cuda/transform.h"
+#include "kernels/tensor/shape.h"
+
+namespace spectrad::cuda {
+namespace {
+
+std::int64_t BufferBytes(std::int64_t row_bytes, std::int64_t rows) {
+  return RoundUpSize(WithSpareRows(MultiplySizes(row_bytes, rows)), 256);
+}
+
+std::int64_t ScratchBytes(const Primitive& primitive, std::int64_t rows) {
+  if (const auto* transform = std::get_if<Transform>(&primitive)) {
+    return TransformScratchBytes(*transform, rows);
+  }
+  if (const auto* select = std::get_if<Select>(&primitive))
+    return SelectScratchBytes(*select, rows);
+  return 0;
+}
+
+struct Enqueuer {
+  Plan* plan;
+  std::int64_t rows;
+  const Memory& memory;
+  const Workplace& place;
+
+  std::byte* At(int buffer) const { return memory.buffers[buffer]; }
+
+  absl::Status operator()(const Gather& gather) const {
+    return Check(EnqueueGather(gather, rows, At(gather.source), At(gather.target), place.stream),
+                 "gathering");
+  }
+
+  absl::Status operator()(const Transform& transform) const {
+    return EnqueueTransform(transform, static_cast<ComplexPlan&>(*plan), rows, At(transform.source),
+                            At(transform.target), memory.scratch, place);
+  }
+
+  absl::Status operator()(const Select& select) const {
+    return Check(EnqueueSelect(select, rows, At(select.source), At(select.values),
+                               reinterpret_cast<std::int64_t*>(At(select.indices)), memory.scratch,
+                               place.stream),
+                 "selecting");
+  }
+};
+
+}  // namespace
+
+std::int64_t MemoryBytes(const Program& program, std::int64_t rows) {
+  std::int64_t bytes = 0;
+  for (const Primitive& primitive : program.primitives) {
+    bytes = std::max(bytes, ScratchBytes(primitive, rows));
+  }
+  for (const std::int64_t row_bytes : program.buffer_bytes) {
+    bytes = AddSizes(bytes, BufferBytes(row_bytes, rows));
+  }
+  return bytes;
+}
+
+Memory PlaceMemory(const Program& program, std::int64_t rows, std::byte* block) {
+  Memory memory;
+  for (const std::int64_t row_bytes : program.buffer_bytes) {
+    memory.buffers.push_back(block);
+    block += BufferBytes(row_bytes, rows);
+  }
+  memory.scratch = block;
+  return memory;
+}
+
+absl::Status Enqueue(const Primitive& primitive, Plan* plan, std::int64_t rows,
+                     const Memory& memory, const Workplace& place) {
+  return std::visit(Enqueuer{plan, rows, memory, place}, primitive);
+}
+
+}  // namespace spectrad::cuda

@@ -1,0 +1,32 @@
+// Runs a Program on buffers that are already on the device.
+
+#ifndef SPECTRAD_KERNELS_CUDA_ENQUEUE_H_
+#define SPECTRAD_KERNELS_CUDA_ENQUEUE_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "kernels/cuda/runtime.h"
+#include "kernels/program/backend.h"
+
+namespace spectrad::cuda {
+
+// The device memory of one batch.
+struct Memory {
+  absl::InlinedVector<std::byte*, 8> buffers;
+  std::byte* scratch = nullptr;
+};
+
+// The size of the block that PlaceMemory() divides; saturates.
+std::int64_t MemoryBytes(const Program& program, std::int64_t rows);
+Memory PlaceMemory(const Program& program, std::int64_t rows, std::byte* block);
+
+// Does not wait for the device. `plan` is the primitive's ComplexPlan, or null.
+absl::Status Enqueue(const Primitive& primitive, Plan* plan, std::int64_t rows,
+                     const Memory& memory, const Workplace& place);
+
+}  // namespace spectrad::cuda
+
+#endif  // SPECTRAD_KERNELS_CUDA_ENQUEUE_H_

@@ -1,0 +1,143 @@
+#include "kernels/cuda/lane.h"
+
+#include <algorithm>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status_macros.h"
+#include "kernels/cuda/complex_plan.h"
+#include "kernels/cuda/enqueue.h"
+#include "kernels/tensor/shape.h"
+
+namespace spectrad::cuda {
+namespace {
+
+// The buffers with their spare rows, and the scratch of a real transform of odd length.
+constexpr std::int64_t kDeviceBytes = 2 * kMaxBatchBytes + 2 * kTileBytes + (1 << 20);
+constexpr std::int64_t kWorkAreaBytes = 4 * kTileBytes;
+constexpr std::int64_t kStagingBytes = kMaxBatchBytes;
+// An input crosses PCIe in chunks, each while the next is copied into the staging.
+constexpr std::int64_t kChunkBytes = std::int64_t{2} << 20;
+
+class CudaLane final : public Lane {
+ public:
+  explicit CudaLane(Gpu& gpu) : gpu_(gpu) {}
+
+  absl::Status Open() {
+    ABSL_ASSIGN_OR_RETURN(stream_, gpu_.NewStream());
+    ABSL_ASSIGN_OR_RETURN(staging_, gpu_.AllocatePinned(kStagingBytes));
+    ABSL_ASSIGN_OR_RETURN(block_, gpu_.Allocate(kDeviceBytes, stream_.get()));
+    ABSL_ASSIGN_OR_RETURN(work_area_, gpu_.Allocate(kWorkAreaBytes, stream_.get()));
+    return Wait();
+  }
+
+  absl::Status Run(const Program& program, const Plans& plans, Batch& batch) override {
+    ABSL_RETURN_IF_ERROR(gpu_.Use());
+    const absl::Status status = RunOnStream(program, plans, batch);
+    // The next batch must not fill the staging while this one's copies are under way.
+    if (!status.ok()) Wait().IgnoreError();
+    return status;
+  }
+
+ private:
+  // A part of an output that is on its way to the staging.
+  struct Arrival {
+    int output;
+    std::int64_t offset;
+    absl::Span<const std::byte> staged;
+  };
+
+  absl::Status RunOnStream(const Program& program, const Plans& plans, Batch& batch) {
+    const std::int64_t rows = batch.rows();
+    DeviceBytes larger_block;
+    if (const std::int64_t bytes = MemoryBytes(program, rows); bytes > kDeviceBytes) {
+      ABSL_ASSIGN_OR_RETURN(larger_block, gpu_.Allocate(bytes, stream_.get()));
+    }
+    const Memory memory = PlaceMemory(program, rows, (larger_block ? larger_block : block_).get());
+    ABSL_RETURN_IF_ERROR(CopyIn(program, memory, batch));
+    const Workplace place = {stream_.get(), work_area_.get(), kWorkAreaBytes};
+    for (int i = 0; i < program.primitives.size(); ++i) {
+      if (larger_block) {
+        ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(batch));
+      }
+      ABSL_RETURN_IF_ERROR(Enqueue(program.primitives[i], plans[i].get(), rows, memory, place));
+    }
+    return CopyOut(program, memory, batch);
+  }
+
+  absl::Status CopyIn(const Program& program, const Memory& memory, Batch& batch) {
+    std::int64_t used = 0;
+    for (int i = 0; i < program.inputs.size(); ++i) {
+      const std::int64_t bytes = program.inputs[i].bytes * batch.rows();
+      for (std::int64_t offset = 0; offset < bytes; offset += kChunkBytes) {
+        const std::int64_t size = std::min(kChunkBytes, bytes - offset);
+        if (used + size > kStagingBytes) {
+          ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(batch));
+          used = 0;
+        }
+        std::byte* staged = staging_.get() + used;
+        batch.Read(i, offset, absl::MakeSpan(staged, size));
+        ABSL_RETURN_IF_ERROR(
+            Check(cudaMemcpyAsync(memory.buffers[program.inputs[i].buffer] + offset, staged, size,
+                                  cudaMemcpyHostToDevice, stream_.get()),
+                  "copying in"));
+        used += RoundUpSize(size, 256);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // The stream orders these copies after those that read the staging.
+  absl::Status CopyOut(const Program& program, const Memory& memory, Batch& batch) {
+    absl::InlinedVector<Arrival, 4> arrivals;
+    std::int64_t used = 0;
+    const auto deliver = [&] {
+      for (const auto& [output, offset, staged] : arrivals) batch.Write(output, offset, staged);
+      arrivals.clear();
+      used = 0;
+    };
+    for (int i = 0; i < program.outputs.size(); ++i) {
+      const std::int64_t bytes = program.outputs[i].bytes * batch.rows();
+      for (std::int64_t offset = 0; offset < bytes;) {
+        if (used == kStagingBytes) {
+          ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(batch));
+          deliver();
+        }
+        const std::int64_t size = std::min(kStagingBytes - used, bytes - offset);
+        std::byte* staged = staging_.get() + used;
+        ABSL_RETURN_IF_ERROR(
+            Check(cudaMemcpyAsync(staged, memory.buffers[program.outputs[i].buffer] + offset, size,
+                                  cudaMemcpyDeviceToHost, stream_.get()),
+                  "copying out"));
+        arrivals.push_back({i, offset, absl::MakeSpan(staged, size)});
+        used += RoundUpSize(size, 256);
+        offset += size;
+      }
+    }
+    ABSL_RETURN_IF_ERROR(Wait());
+    batch.Computed();
+    deliver();
+    return absl::OkStatus();
+  }
+
+  absl::Status Wait() { return Check(cudaStreamSynchronize(stream_.get()), "running a batch"); }
+
+  absl::Status WaitUnlessAbandoned(Batch& batch) {
+    return batch.Abandoned() ? absl::CancelledError("the request was abandoned") : Wait();
+  }
+
+  Gpu& gpu_;
+  Stream stream_;
+  PinnedBytes staging_;
+  DeviceBytes block_;
+  DeviceBytes work_area_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Lane>> NewLane(Gpu& gpu) {
+  auto lane = std::make_unique<CudaLane>(gpu);
+  ABSL_RETURN_IF_ERROR(lane->Open());
+  return lane;
+}
+
+}  // namespace spectrad::cuda

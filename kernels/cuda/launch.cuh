@@ -1,0 +1,37 @@
+// The shape of kernels that give each thread an element at a time.
+
+#ifndef SPECTRAD_KERNELS_CUDA_LAUNCH_CUH_
+#define SPECTRAD_KERNELS_CUDA_LAUNCH_CUH_
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cstdint>
+
+namespace spectrad::cuda {
+
+inline constexpr int kMaxBlocks = 1 << 16;
+
+__host__ __device__ constexpr std::int64_t CeilDiv(std::int64_t a, std::int64_t b) {
+  return (a + b - 1) / b;
+}
+
+// The index is unsigned because the compiler divides those in 32 bits whenever they fit.
+template <typename Body>
+__global__ void __launch_bounds__(256)
+    ForEachKernel(std::uint64_t count, const __grid_constant__ Body body) {
+  const std::uint64_t step = std::uint64_t{gridDim.x} * blockDim.x;
+  for (std::uint64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += step) body(i);
+}
+
+// Calls `body(i)` on the device for each i below `count`, which is at least 1.
+template <typename Body>
+cudaError_t ForEach(std::int64_t count, cudaStream_t stream, const Body& body) {
+  const int blocks = std::min<std::int64_t>(CeilDiv(count, 256), kMaxBlocks);
+  ForEachKernel<<<blocks, 256, 0, stream>>>(count, body);
+  return cudaGetLastError();
+}
+
+}  // namespace spectrad::cuda
+
+#endif  // SPECTRAD_KERNELS_CUDA_LAUNCH_CUH_

@@ -1,0 +1,62 @@
+#include "kernels/cuda/runtime.h"
+
+#include <algorithm>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+
+namespace spectrad::cuda {
+
+absl::Status Check(cudaError_t error, std::string_view doing) {
+  if (error == cudaSuccess) return absl::OkStatus();
+  cudaGetLastError();  // Or the thread's next launch would report it again.
+  return {error == cudaErrorMemoryAllocation ? absl::StatusCode::kUnavailable
+                                             : absl::StatusCode::kInternal,
+          absl::StrCat("CUDA failed while ", doing, ": ", cudaGetErrorString(error))};
+}
+
+absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(int number) {
+  std::unique_ptr<Gpu> gpu(new Gpu(number));
+  ABSL_RETURN_IF_ERROR(gpu->Use());
+  ABSL_RETURN_IF_ERROR(
+      Check(cudaGetDeviceProperties(&gpu->properties_, number), "opening the GPU"));
+  cudaMemPoolProps properties = {};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location = {cudaMemLocationTypeDevice, number};
+  cudaMemPool_t pool = nullptr;
+  ABSL_RETURN_IF_ERROR(Check(cudaMemPoolCreate(&pool, &properties), "making a memory pool"));
+  gpu->pool_.reset(pool);
+  // The pool keeps this much for the next long rows, and leaves the rest of the GPU to others.
+  std::uint64_t kept = gpu->properties_.totalGlobalMem / 8;
+  ABSL_RETURN_IF_ERROR(Check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept),
+                             "making a memory pool"));
+  return gpu;
+}
+
+absl::Status Gpu::Use() const { return Check(cudaSetDevice(number_), "opening the GPU"); }
+
+absl::StatusOr<Stream> Gpu::NewStream() const {
+  ABSL_RETURN_IF_ERROR(Use());
+  cudaStream_t stream = nullptr;
+  ABSL_RETURN_IF_ERROR(
+      Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream"));
+  return Stream(stream);
+}
+
+absl::StatusOr<PinnedBytes> Gpu::AllocatePinned(std::int64_t bytes) {
+  ++counters_.allocations;
+  void* memory = nullptr;
+  ABSL_RETURN_IF_ERROR(Check(cudaMallocHost(&memory, bytes), "pinning memory"));
+  return PinnedBytes(static_cast<std::byte*>(memory));
+}
+
+absl::StatusOr<DeviceBytes> Gpu::Allocate(std::int64_t bytes, cudaStream_t stream) {
+  ++counters_.allocations;
+  void* memory = nullptr;
+  ABSL_RETURN_IF_ERROR(
+      Check(cudaMallocFromPoolAsync(&memory, std::max<std::int64_t>(bytes, 1), pool_.get(), stream),
+            "allocating device memory"));
+  return DeviceBytes(static_cast<std::byte*>(memory), {stream});
+}
+
+}  // namespace spectrad::cuda

@@ -1,0 +1,83 @@
+// Owning types for the CUDA runtime's handles, and its errors as statuses.
+
+#ifndef SPECTRAD_KERNELS_CUDA_RUNTIME_H_
+#define SPECTRAD_KERNELS_CUDA_RUNTIME_H_
+
+#include <cuda_runtime_api.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace spectrad::cuda {
+
+// UNAVAILABLE for a lack of memory, INTERNAL for any other error. `doing` is as in "copying in".
+absl::Status Check(cudaError_t error, std::string_view doing);
+
+// Releasing can only fail once the context is lost, and then nothing is left to release.
+struct Release {
+  void operator()(cudaStream_t stream) const { cudaStreamDestroy(stream); }
+  void operator()(cudaMemPool_t pool) const { cudaMemPoolDestroy(pool); }
+  void operator()(std::byte* pinned) const { cudaFreeHost(pinned); }
+};
+using Stream = std::unique_ptr<CUstream_st, Release>;
+using PinnedBytes = std::unique_ptr<std::byte, Release>;
+
+struct FreeInStream {
+  cudaStream_t stream = nullptr;
+  void operator()(std::byte* bytes) const { cudaFreeAsync(bytes, stream); }
+};
+// Device memory for work on one stream, which must outlive it. It is freed in stream order, so its
+// owner need not wait for that work.
+using DeviceBytes = std::unique_ptr<std::byte, FreeInStream>;
+
+// One GPU and its pool of memory. Thread-safe.
+class Gpu {
+ public:
+  // How often the slow things have happened.
+  struct Counters {
+    std::atomic<std::int64_t> allocations = 0;
+    std::atomic<std::int64_t> plans_built = 0;
+    // Asked for, but not yet built and tested.
+    std::atomic<std::int64_t> plans_pending = 0;
+    std::atomic<std::int64_t> plans_rejected = 0;
+    std::atomic<std::int64_t> plan_launches = 0;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Gpu>> Open(int number);
+
+  // Makes this the calling thread's device.
+  absl::Status Use() const;
+
+  absl::StatusOr<Stream> NewStream() const;
+  absl::StatusOr<PinnedBytes> AllocatePinned(std::int64_t bytes);
+  // Aligned to 256 bytes.
+  absl::StatusOr<DeviceBytes> Allocate(std::int64_t bytes, cudaStream_t stream);
+
+  int number() const { return number_; }
+  const cudaDeviceProp& properties() const { return properties_; }
+  Counters& counters() { return counters_; }
+
+ private:
+  explicit Gpu(int number) : number_(number) {}
+
+  const int number_;
+  cudaDeviceProp properties_ = {};
+  std::unique_ptr<CUmemPoolHandle_st, Release> pool_;
+  Counters counters_;
+};
+
+// A stream, with a work area that it lends to cuFFT plans.
+struct Workplace {
+  cudaStream_t stream = nullptr;
+  void* work_area = nullptr;
+  std::int64_t work_area_bytes = 0;
+};
+
+}  // namespace spectrad::cuda
+
+#endif  // SPECTRAD_KERNELS_CUDA_RUNTIME_H_

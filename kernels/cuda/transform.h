@@ -1,0 +1,28 @@
+// The Transform primitive, as tiles of complex transforms with our own passes around them.
+
+#ifndef SPECTRAD_KERNELS_CUDA_TRANSFORM_H_
+#define SPECTRAD_KERNELS_CUDA_TRANSFORM_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "kernels/cuda/complex_plan.h"
+
+namespace spectrad::cuda {
+
+// The key of the ComplexPlan that does the work of `key`.
+PlanKey ComplexKeyFor(const PlanKey& key);
+
+// The room that a source or target of `bytes` needs, since plans round their count up.
+std::int64_t WithSpareRows(std::int64_t bytes);
+
+std::int64_t TransformScratchBytes(const Transform& transform, std::int64_t rows);
+
+absl::Status EnqueueTransform(const Transform& transform, ComplexPlan& plan, std::int64_t rows,
+                              const std::byte* source, std::byte* target, std::byte* scratch,
+                              const Workplace& place);
+
+}  // namespace spectrad::cuda
+
+#endif  // SPECTRAD_KERNELS_CUDA_TRANSFORM_H_
