@@ -128,9 +128,9 @@ def test_complex_elements_rank_by_magnitude(service, array, indices):
 
 
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
-def test_magnitudes_closer_than_double_precision_do_not_tie(service, dtype):
-    array = np.array([1, 1 + 1e-10j, 1 + 2e-10j], dtype)
-    assert service.run(array, top_k(3)).indices.tolist() == [2, 1, 0]
+def test_magnitudes_are_compared_in_double_precision(service, dtype):
+    array = np.array([1, 1 + 1e-10j, 1 + 1e-6j, 1 + 2e-6j], dtype)
+    assert service.run(array, top_k(4)).indices.tolist() == [3, 2, 0, 1]
 
 
 def test_axis_zero_differs_from_an_omitted_axis(service):

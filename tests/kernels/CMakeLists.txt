@@ -1,0 +1,12 @@
+spectrad_test(kernels_test
+  SOURCES program/compile_test.cc program/plan_cache_test.cc tensor/tensor_test.cc
+    threads/worker_pool_test.cc
+  DEPS spectrad_program spectrad_threads)
+
+# One suite for both back ends.
+spectrad_test(backend_test
+  SOURCES backend_fixture.cc fft_test.cc isolation_test.cc top_k_reference.cc top_k_test.cc
+  DEPS spectrad_program $<TARGET_NAME_IF_EXISTS:spectrad_cpu> $<TARGET_NAME_IF_EXISTS:spectrad_cuda>)
+if(SPECTRAD_CUDA)
+  target_sources(backend_test PRIVATE cuda/steady_state_test.cc)
+endif()

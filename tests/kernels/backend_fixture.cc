@@ -1,0 +1,114 @@
+#include "tests/kernels/backend_fixture.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cuda/cuda_backend.h"
+#include "kernels/tensor/element.h"
+#ifdef SPECTRAD_HAS_CUDA
+#include "kernels/cuda/runtime.h"
+#endif
+
+namespace spectrad {
+namespace {
+
+absl::StatusOr<std::unique_ptr<Backend>> Open(const std::string& device) {
+#ifdef SPECTRAD_HAS_CPU
+  if (device == "cpu") return NewCpuBackend(3);
+#endif
+#ifdef SPECTRAD_HAS_CUDA
+  if (device == "cuda") return NewCudaBackend(0);
+#endif
+  return absl::UnavailableError("this build has no such back end");
+}
+
+class ArrayBatch final : public Batch {
+ public:
+  ArrayBatch(std::int64_t rows, const Array& input, std::vector<Array>& outputs)
+      : rows_(rows), input_(input), outputs_(outputs) {}
+
+  std::int64_t rows() const override { return rows_; }
+  void Read(int /*input*/, std::int64_t offset, absl::Span<std::byte> to) override {
+    std::copy_n(input_.bytes.begin() + offset, to.size(), to.begin());
+  }
+  void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) override {
+    std::ranges::copy(from, outputs_[output].bytes.begin() + offset);
+  }
+  bool Abandoned() override { return false; }
+  void Computed() override {}
+
+ private:
+  const std::int64_t rows_;
+  const Array& input_;
+  std::vector<Array>& outputs_;
+};
+
+}  // namespace
+
+Array Array::Noise(const TensorType& type, std::mt19937_64& random) {
+  Array array = {type, std::vector<std::byte>(type.bytes())};
+  std::normal_distribution<double> normal;
+  VisitDtype(PartOf(type.dtype), [&]<typename T>(T part) {
+    for (std::size_t at = 0; at < array.bytes.size(); at += sizeof(T)) {
+      if constexpr (std::is_same_v<T, Float16>) part = RoundToFloat16(normal(random));
+      if constexpr (std::is_same_v<T, Bfloat16>) part = RoundToBfloat16(normal(random));
+      if constexpr (std::is_floating_point_v<T>) part = static_cast<T>(normal(random));
+      if constexpr (std::is_integral_v<T>) part = static_cast<T>(random());
+      std::memcpy(&array.bytes[at], &part, sizeof(T));
+    }
+  });
+  return array;
+}
+
+std::vector<Exact> Array::Values() const {
+  std::vector<Exact> values;
+  VisitDtype(type.dtype, [&]<typename T>(T) {
+    for (const T element : As<T>()) {
+      if constexpr (kIsComplex<T>) {
+        const long double offset = type.dtype == Dtype::kComplexUint8 ? 127.5 : 0;
+        values.emplace_back(element.re - offset, element.im - offset);
+      } else if constexpr (std::is_arithmetic_v<T>) {
+        values.emplace_back(element);
+      } else {
+        values.emplace_back(ValueOf(element));
+      }
+    }
+  });
+  return values;
+}
+
+void BackendTest::SetUp() {
+  absl::StatusOr<std::unique_ptr<Backend>> backend = Open(GetParam());
+  if (!backend.ok()) GTEST_SKIP() << backend.status().message();
+  backend_ = *std::move(backend);
+  plans_ = std::make_unique<PlanCache>(*backend_, PlanCache::Options{});
+  lane_ = backend_->NewLane().value();
+}
+
+std::vector<Array> BackendTest::Run(const Array& input, std::vector<Step> steps) {
+  const Compiled compiled = Compile({{input.type}, std::move(steps)}).value();
+  std::vector<Array> outputs;
+  outputs.reserve(compiled.results.size());
+  for (const Result& result : compiled.results) {
+    outputs.push_back({result.type, std::vector(result.type.bytes(), std::byte{0xff})});
+  }
+  if (compiled.rows > 0) {
+    ArrayBatch batch(compiled.rows, input, outputs);
+    EXPECT_EQ(lane_->Run(compiled.program, plans_->Build(compiled.program).value(), batch),
+              absl::OkStatus());
+  }
+  return outputs;
+}
+
+void BackendTest::AwaitPlans() {
+#ifdef SPECTRAD_HAS_CUDA
+  if (auto* cuda = dynamic_cast<CudaBackend*>(backend_.get())) {
+    while (cuda->gpu().counters().plans_pending > 0) std::this_thread::yield();
+  }
+#endif
+}
+
+}  // namespace spectrad

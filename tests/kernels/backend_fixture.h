@@ -1,0 +1,69 @@
+// Runs computations on each back end, with no server around it.
+
+#ifndef SPECTRAD_TESTS_KERNELS_BACKEND_FIXTURE_H_
+#define SPECTRAD_TESTS_KERNELS_BACKEND_FIXTURE_H_
+
+#include <complex>
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "gtest/gtest.h"
+#include "kernels/program/backend.h"
+#include "kernels/program/compile.h"
+#include "kernels/program/plan_cache.h"
+
+namespace spectrad {
+
+using Exact = std::complex<long double>;
+
+// A row-major tensor.
+struct Array {
+  TensorType type;
+  std::vector<std::byte> bytes;
+
+  template <typename T>
+  static Array Of(Dtype dtype, const Shape& shape, const std::vector<T>& parts) {
+    const auto* first = reinterpret_cast<const std::byte*>(parts.data());
+    return {{dtype, shape}, {first, first + parts.size() * sizeof(T)}};
+  }
+  // Floats are normal noise; integers take any value.
+  static Array Noise(const TensorType& type, std::mt19937_64& random);
+
+  template <typename T>
+  std::vector<T> As() const {
+    std::vector<T> parts(bytes.size() / sizeof(T));
+    if (!parts.empty()) std::memcpy(parts.data(), bytes.data(), bytes.size());
+    return parts;
+  }
+  std::vector<Exact> Values() const;
+};
+
+// The parameter is "cpu" or "cuda". A test skips if that device is not there.
+class BackendTest : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override;
+
+  // All rows in one batch.
+  std::vector<Array> Run(const Array& input, std::vector<Step> steps);
+  // Waits for the plans that earlier runs asked for, so that the next run uses them.
+  void AwaitPlans();
+
+  int Uniform(int low, int high) { return std::uniform_int_distribution(low, high)(random_); }
+
+  std::mt19937_64 random_{2026};
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<PlanCache> plans_;
+  std::unique_ptr<Lane> lane_;
+};
+
+#define SPECTRAD_ON_BOTH_BACKENDS(suite)                            \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values("cpu", "cuda"), \
+                           [](const auto& device) { return device.param; })
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_TESTS_KERNELS_BACKEND_FIXTURE_H_

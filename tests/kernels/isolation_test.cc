@@ -1,0 +1,68 @@
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/tensor/element.h"
+#include "tests/kernels/backend_fixture.h"
+
+namespace spectrad {
+namespace {
+
+using enum FftKind;
+
+class Isolation : public BackendTest {
+ protected:
+  // Puts a quiet row at the ends and in the middle of batches of NaN, infinite and loud rows.
+  template <typename Real>
+  void ExpectSameBitsInAnyBatch(Dtype dtype, const Shape& row_shape, FftStep step,
+                                const std::vector<int>& batch_rows) {
+    for (int axis = -row_shape.size(); axis < 0; ++axis) step.axes.push_back(axis);
+    const Array quiet = Array::Noise({dtype, row_shape}, random_);
+    const std::vector<Real> quiet_parts = quiet.As<Real>();
+    const std::vector<std::byte> alone = Run(quiet, {step})[0].bytes;
+    for (const int rows : batch_rows) {
+      SCOPED_TRACE(
+          absl::StrCat(rows, " x ", NameOf(dtype), ShapeToString(row_shape), " kind ", step.kind));
+      const auto is_quiet = [&](int row) { return row == 0 || row == rows - 1 || row % 7 == 3; };
+      std::vector<Real> parts;
+      parts.reserve(rows * quiet_parts.size());
+      for (int row = 0; row < rows; ++row) {
+        const Real gain = is_quiet(row) ? 1 : row % 3 == 0 ? INFINITY : row % 3 == 1 ? NAN : 1e8;
+        for (const Real part : quiet_parts) parts.push_back(part * gain);
+      }
+      Shape shape = row_shape;
+      shape.insert(shape.begin(), rows);
+      // Once while the batch's plan is being built, and once with it.
+      for (int pass = 0; pass < 2; ++pass, AwaitPlans()) {
+        const std::vector<std::byte> batched = Run(Array::Of(dtype, shape, parts), {step})[0].bytes;
+        for (int row = 0; row < rows; ++row) {
+          if (!is_quiet(row)) continue;
+          ASSERT_EQ(std::memcmp(alone.data(), &batched[row * alone.size()], alone.size()), 0)
+              << row;
+        }
+      }
+    }
+  }
+};
+SPECTRAD_ON_BOTH_BACKENDS(Isolation);
+
+TEST_P(Isolation, RealTransformsKeepTheirBitsBesideNanAndLoudRows) {
+  for (const std::int64_t n : {2, 39, 51, 65, 1000, 1001, 1024, 4099, 11025}) {
+    ExpectSameBitsInAnyBatch<float>(Dtype::kFloat32, {n}, {kRfft}, {2, 3, 13, 100});
+    ExpectSameBitsInAnyBatch<float>(Dtype::kComplex64, {n / 2 + 1}, {kIrfft, {}, {n}}, {3, 100});
+    ExpectSameBitsInAnyBatch<double>(Dtype::kFloat64, {n}, {kIhfft}, {3, 100});
+  }
+  ExpectSameBitsInAnyBatch<float>(Dtype::kFloat32, {65537}, {kRfft}, {3, 9});
+  ExpectSameBitsInAnyBatch<float>(Dtype::kFloat32, {6, 57}, {kRfft}, {3, 100});
+}
+
+TEST_P(Isolation, ComplexTransformsKeepTheirBitsWhereCufftChangesAlgorithm) {
+  ExpectSameBitsInAnyBatch<float>(Dtype::kComplex64, {8, 8}, {kFft}, {5, 512, 20000});
+  ExpectSameBitsInAnyBatch<float>(Dtype::kComplex64, {32768}, {kFft}, {5, 512});
+  ExpectSameBitsInAnyBatch<float>(Dtype::kComplex64, {3}, {kIfft}, {5, 300000});
+  ExpectSameBitsInAnyBatch<double>(Dtype::kComplex128, {9, 10, 11}, {kIfft}, {5, 70});
+}
+
+}  // namespace
+}  // namespace spectrad

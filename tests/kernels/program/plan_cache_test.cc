@@ -1,0 +1,59 @@
+#include "kernels/program/plan_cache.h"
+
+#include "gtest/gtest.h"
+#include "tests/kernels/puppet_backend.h"
+
+namespace spectrad {
+namespace {
+
+Program TransformOf(std::int64_t n) {
+  Program program;
+  program.primitives.emplace_back(Transform{.plan = {.lengths = {1, 1, n}}});
+  return program;
+}
+
+TEST(PlanCache, BuildsAPlanOnce) {
+  PuppetBackend backend;
+  PlanCache cache(backend, {});
+  EXPECT_FALSE(cache.Find(TransformOf(8)));
+  const Plans plans = cache.Build(TransformOf(8)).value();
+  EXPECT_EQ(cache.Find(TransformOf(8)), plans);
+  EXPECT_EQ(cache.Build(TransformOf(8)).value(), plans);
+  EXPECT_EQ(backend.plans_built, 1);
+}
+
+TEST(PlanCache, EvictsTheLeastRecentlyUsedByCountAndByBytes) {
+  for (const PlanCache::Options options : {PlanCache::Options{.max_plans = 2}, {.max_bytes = 25}}) {
+    PuppetBackend backend;
+    PlanCache cache(backend, options);
+    for (const int n : {10, 11, 10, 12}) ASSERT_TRUE(cache.Build(TransformOf(n)).ok());
+    EXPECT_TRUE(cache.Find(TransformOf(10)));
+    EXPECT_FALSE(cache.Find(TransformOf(11)));
+    EXPECT_TRUE(cache.Find(TransformOf(12)));
+  }
+}
+
+TEST(PlanCache, AnOversizedPlanEvictsNothing) {
+  PuppetBackend backend;
+  PlanCache cache(backend, {.max_bytes = 25});
+  for (const int n : {10, 100}) ASSERT_TRUE(cache.Build(TransformOf(n)).ok());
+  EXPECT_TRUE(cache.Find(TransformOf(10)));
+  EXPECT_FALSE(cache.Find(TransformOf(100)));
+}
+
+TEST(PlanCache, MakesRoomAndRetriesOnceAfterAFailure) {
+  PuppetBackend backend;
+  PlanCache cache(backend, {});
+  ASSERT_TRUE(cache.Build(TransformOf(10)).ok());
+  int failures = 1;
+  backend.plan = [&](const PlanKey&) {
+    return failures-- > 0 ? absl::InternalError("no memory") : absl::OkStatus();
+  };
+  EXPECT_TRUE(cache.Build(TransformOf(11)).ok());
+  EXPECT_FALSE(cache.Find(TransformOf(10)));
+  failures = 2;
+  EXPECT_EQ(cache.Build(TransformOf(12)).status().message(), "no memory");
+}
+
+}  // namespace
+}  // namespace spectrad

@@ -1,0 +1,43 @@
+#include "kernels/threads/worker_pool.h"
+
+#include <atomic>
+#include <latch>
+#include <vector>
+
+#include "gtest/gtest.h"
+
+namespace spectrad {
+namespace {
+
+TEST(WorkerPool, RunsEveryTaskBeforeItIsDestroyed) {
+  std::atomic<int> runs = 0;
+  {
+    WorkerPool pool(2);
+    for (int i = 0; i < 100; ++i) pool.Post([&] { ++runs; });
+  }
+  EXPECT_EQ(runs, 100);
+}
+
+TEST(WorkerPool, NestedLoopsVisitEachIndexOnce) {
+  WorkerPool pool(3);
+  std::vector<int> visits(10 * 101);
+  pool.ParallelFor(10, 1, [&](std::int64_t outer, std::int64_t /*end*/) {
+    pool.ParallelFor(101, 7, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) ++visits[outer * 101 + i];
+    });
+  });
+  EXPECT_EQ(visits, std::vector<int>(visits.size(), 1));
+}
+
+TEST(WorkerPool, LoopDoesNotWaitForBusyWorkers) {
+  std::latch loop_done(1);
+  WorkerPool pool(1);
+  pool.Post([&] { loop_done.wait(); });
+  std::int64_t visited = 0;
+  pool.ParallelFor(50, 4, [&](std::int64_t begin, std::int64_t end) { visited += end - begin; });
+  loop_done.count_down();
+  EXPECT_EQ(visited, 50);
+}
+
+}  // namespace
+}  // namespace spectrad

@@ -1,0 +1,122 @@
+#include "server/batching/batcher.h"
+
+#include <algorithm>
+#include <deque>
+#include <future>
+#include <latch>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "gtest/gtest.h"
+#include "tests/kernels/puppet_backend.h"
+
+namespace spectrad {
+namespace {
+
+// A job whose output should be its input.
+struct Copy final : Source, Sink {
+  void Read(std::int64_t offset, absl::Span<std::byte> to) const override {
+    std::copy_n(input.begin() + offset, to.size(), to.begin());
+  }
+  void Write(std::int64_t offset, absl::Span<const std::byte> from) override {
+    std::ranges::copy(from, output.begin() + offset);
+  }
+
+  // With `points`, the job needs a plan.
+  std::future<Outcome> Submit(Batcher& batcher, std::int64_t rows, std::int64_t row_bytes,
+                              std::uint64_t seed, std::int64_t points = 0) {
+    std::minstd_rand random(seed + 1);
+    input.resize(rows * row_bytes);
+    for (std::byte& byte : input) byte = static_cast<std::byte>(random());
+    output.resize(input.size());
+    Job job = {
+        {{row_bytes}, {{0, row_bytes}}, {{0, row_bytes}}, {}, row_bytes}, rows, {this}, {this}};
+    if (points > 0)
+      job.program.primitives.emplace_back(Transform{.plan = {.lengths = {1, 1, points}}});
+    job.caller.id = seed % 3;
+    job.done = [this](const Outcome& outcome) { done.set_value(outcome); };
+    std::future<Outcome> outcome = done.get_future();
+    batcher.Submit(std::move(job));
+    return outcome;
+  }
+
+  std::vector<std::byte> input;
+  std::vector<std::byte> output;
+  // Throws if it is set twice.
+  std::promise<Outcome> done;
+};
+
+// In two parts that split a row, as a lane with small staging would.
+absl::Status Echo(const Program& program, Batch& batch) {
+  std::vector<std::byte> bytes(program.inputs[0].bytes * batch.rows());
+  const std::int64_t split = bytes.size() / 3;
+  batch.Read(0, 0, absl::MakeSpan(bytes).first(split));
+  batch.Read(0, split, absl::MakeSpan(bytes).subspan(split));
+  batch.Computed();
+  batch.Write(0, 0, bytes);
+  return absl::OkStatus();
+}
+
+TEST(Batcher, EveryJobGetsItsOwnRowsExactlyOnce) {
+  PuppetBackend backend;
+  backend.run = Echo;
+  std::deque<Copy> copies(400);
+  {
+    const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+    std::vector<std::jthread> callers;
+    callers.reserve(4);
+    for (int caller = 0; caller < 4; ++caller) {
+      callers.emplace_back([&, caller] {
+        for (int i = caller; i < copies.size(); i += 4) {
+          const std::int64_t row_bytes = i % 101 == 0 ? 1'500'000 : 1000 + i % 3;
+          copies[i].Submit(*batcher, i % 50 == 7 ? 3000 : 1 + i % 3, row_bytes, i, i % 5);
+        }
+      });
+    }
+  }
+  for (const Copy& copy : copies) ASSERT_TRUE(copy.output == copy.input);
+}
+
+TEST(Batcher, JobsThatArriveDuringARunShareTheNext) {
+  PuppetBackend backend;
+  std::latch started(1);
+  std::latch release(1);
+  backend.run = [&](const Program& program, Batch& batch) {
+    if (batch.rows() == 1) {
+      started.count_down();
+      release.wait();
+    }
+    return Echo(program, batch);
+  };
+  std::deque<Copy> copies(21);
+  const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+  std::vector<std::future<Outcome>> outcomes;
+  for (Copy& copy : copies) {
+    outcomes.push_back(copy.Submit(*batcher, 1, 16, outcomes.size()));
+    started.wait();
+  }
+  release.count_down();
+  for (int i = 0; i < copies.size(); ++i) EXPECT_EQ(outcomes[i].get().batch_jobs, i == 0 ? 1 : 20);
+}
+
+TEST(Batcher, LanesServeOthersWhileAPlanIsBuilt) {
+  PuppetBackend backend;
+  backend.puppet_appetite.lanes = 1;
+  backend.run = Echo;
+  std::latch release(1);
+  backend.plan = [&](const PlanKey& key) {
+    if (key.points() != 13) return absl::OkStatus();
+    release.wait();
+    return absl::InternalError("no plan");
+  };
+  Copy slow, quick;
+  const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+  std::future<Outcome> failed = slow.Submit(*batcher, 1, 16, 1, 13);
+  EXPECT_TRUE(quick.Submit(*batcher, 1, 16, 2, 8).get().status.ok());
+  release.count_down();
+  EXPECT_EQ(failed.get().status.message(), "no plan");
+}
+
+}  // namespace
+}  // namespace spectrad

@@ -1,0 +1,203 @@
+#include "server/batching/scheduler.h"
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "gtest/gtest.h"
+
+namespace spectrad {
+namespace {
+
+using Dispatch = Scheduler::Dispatch;
+using std::chrono::seconds;
+
+// Batches hold up to 10 rows of a small program, and 4 rows pay for a second lane.
+class SchedulerTest : public testing::Test {
+ protected:
+  static constexpr int kSmall = 10;
+  static constexpr int kOtherSmall = 9;
+  static constexpr int kLong = 1000;
+
+  void Add(int row_bytes, std::int64_t rows, Caller caller = {}, int max_lanes = 8) {
+    if (Scheduler::Queue* queue = AddUnplanned(row_bytes, rows, caller, max_lanes)) {
+      scheduler_.SetPlans(*queue, Plans{});
+    }
+  }
+
+  Scheduler::Queue* AddUnplanned(int row_bytes, std::int64_t rows, Caller caller = {},
+                                 int max_lanes = 8) {
+    auto ticket = std::make_unique<Scheduler::Ticket>();
+    ticket->job.program.buffer_bytes = {row_bytes};
+    ticket->job.program.cost = row_bytes;
+    ticket->job.rows = rows;
+    ticket->job.caller = caller;
+    ticket->job.max_lanes = max_lanes;
+    ticket->submitted = now_;
+    return scheduler_.Add(std::move(ticket));
+  }
+
+  Dispatch Next() { return scheduler_.Next(now_).value_or(Dispatch{}); }
+  void Finish(Dispatch dispatch, const absl::Status& status = {}) {
+    scheduler_.Finish(dispatch, status, now_);
+  }
+
+  // As "caller:first row+rows" for each piece.
+  static std::string Pieces(const Dispatch& dispatch) {
+    return absl::StrJoin(dispatch.pieces, " ", [](std::string* out, const Scheduler::Piece& piece) {
+      absl::StrAppend(out, piece.ticket->job.caller.id, ":", piece.job_row, "+", piece.rows);
+    });
+  }
+
+  std::string RunNext() {
+    const Dispatch dispatch = Next();
+    std::string pieces = Pieces(dispatch);
+    if (dispatch.rows > 0) Finish(dispatch);
+    return pieces;
+  }
+
+  std::vector<absl::StatusCode> Ended() {
+    std::vector<absl::StatusCode> codes;
+    for (const auto& ticket : scheduler_.TakeEnded())
+      codes.push_back(ticket->outcome.status.code());
+    return codes;
+  }
+
+  void TearDown() override {
+    while (!RunNext().empty()) continue;
+    EXPECT_TRUE(scheduler_.empty());
+  }
+
+  Clock::time_point now_;
+  Scheduler scheduler_{{.lanes = 3,
+                        .long_lanes = 2,
+                        .max_batch_bytes = 100,
+                        .max_batch_cost = 100,
+                        .launch_cost = 40}};
+};
+
+TEST_F(SchedulerTest, ALoneJobRunsAtOnceAndOthersGatherBehindIt) {
+  Add(kSmall, 1, {1});
+  Dispatch first = Next();
+  EXPECT_EQ(Pieces(first), "1:0+1");
+  Add(kSmall, 1, {2});
+  Add(kSmall, 2, {3});
+  EXPECT_FALSE(scheduler_.HasWork());
+  scheduler_.Computed(first);
+  EXPECT_EQ(RunNext(), "2:0+1 3:0+2");
+  Finish(first);
+}
+
+TEST_F(SchedulerTest, ASecondLaneJoinsOnceEnoughWaits) {
+  Add(kSmall, 1, {1});
+  const Dispatch first = Next();
+  Add(kSmall, 3, {2});
+  EXPECT_FALSE(scheduler_.HasWork());
+  Add(kSmall, 1, {3});
+  EXPECT_EQ(RunNext(), "2:0+3 3:0+1");
+  Finish(first);
+}
+
+TEST_F(SchedulerTest, AnOddShapeDoesNotCloseABatch) {
+  Add(kSmall, 1, {1});
+  Add(kOtherSmall, 1, {2});
+  Add(kSmall, 1, {3});
+  EXPECT_EQ(RunNext(), "1:0+1 3:0+1");
+  EXPECT_EQ(RunNext(), "2:0+1");
+}
+
+TEST_F(SchedulerTest, ALargeJobIsCutAcrossLanesAndEndsOnce) {
+  Add(kSmall, 25, {1});
+  const Dispatch a = Next(), b = Next(), c = Next();
+  EXPECT_EQ(Pieces(a) + " " + Pieces(b) + " " + Pieces(c), "1:0+10 1:10+10 1:20+5");
+  Finish(c);
+  Finish(a);
+  EXPECT_TRUE(Ended().empty());
+  Finish(b);
+  EXPECT_EQ(Ended(), std::vector{absl::StatusCode::kOk});
+}
+
+TEST_F(SchedulerTest, AQuietCallerGoesAheadOfAFlood) {
+  for (int i = 0; i < 20; ++i) Add(kSmall, 10, {1});
+  EXPECT_EQ(RunNext(), "1:0+10");
+  Add(kOtherSmall, 1, {2});
+  EXPECT_EQ(RunNext(), "2:0+1");
+}
+
+TEST_F(SchedulerTest, LargeJobsTakeTurnsByPiece) {
+  Add(kSmall, 30, {1});
+  Add(kSmall, 30, {2});
+  for (const char* expected : {"1:0+10", "2:0+10", "1:10+10", "2:10+10"}) {
+    EXPECT_EQ(RunNext(), expected);
+  }
+}
+
+TEST_F(SchedulerTest, LongRowsLeaveALaneForSmallJobs) {
+  Add(kLong, 5, {1});
+  const Dispatch a = Next(), b = Next();
+  EXPECT_FALSE(scheduler_.HasWork());
+  Add(kSmall, 1, {2});
+  EXPECT_EQ(RunNext(), "2:0+1");
+  Finish(a);
+  EXPECT_EQ(RunNext(), "1:2+1");
+  Finish(b);
+}
+
+TEST_F(SchedulerTest, AJobStaysWithinItsLanes) {
+  Add(kLong, 2, {1}, 1);
+  const Dispatch first = Next();
+  EXPECT_FALSE(scheduler_.HasWork());
+  Finish(first);
+  EXPECT_EQ(RunNext(), "1:1+1");
+}
+
+TEST_F(SchedulerTest, CancelledAndExpiredJobsAreDroppedWithoutHarmToTheirBatch) {
+  const std::atomic<bool> cancelled = true;
+  Add(kSmall, 1, {.id = 1, .cancelled = &cancelled});
+  Add(kSmall, 1, {.id = 2, .deadline = now_ + seconds(1)});
+  Add(kSmall, 1, {.id = 3, .deadline = now_ + seconds(3)});
+  now_ += seconds(2);
+  EXPECT_EQ(RunNext(), "3:0+1");
+  using enum absl::StatusCode;
+  EXPECT_EQ(Ended(), (std::vector{kCancelled, kDeadlineExceeded, kOk}));
+}
+
+TEST_F(SchedulerTest, AFailedPieceEndsItsJobAfterTheOtherPieces) {
+  Add(kSmall, 100, {1});
+  const Dispatch a = Next(), b = Next();
+  Finish(a, absl::InternalError("fault"));
+  EXPECT_EQ(RunNext(), "");
+  EXPECT_TRUE(Ended().empty());
+  Finish(b);
+  EXPECT_EQ(Ended(), std::vector{absl::StatusCode::kInternal});
+}
+
+TEST_F(SchedulerTest, PlanningHoldsUpAndFailsOnlyItsOwnQueue) {
+  Scheduler::Queue* queue = AddUnplanned(kSmall, 1, {1});
+  EXPECT_EQ(AddUnplanned(kSmall, 1, {2}), nullptr);
+  Add(kOtherSmall, 1, {3});
+  EXPECT_EQ(RunNext(), "3:0+1");
+  scheduler_.SetPlans(*queue, absl::UnavailableError("no memory"));
+  using enum absl::StatusCode;
+  EXPECT_EQ(Ended(), (std::vector{kOk, kUnavailable, kUnavailable}));
+}
+
+TEST_F(SchedulerTest, ReportsTimesAndBatchSize) {
+  Add(kSmall, 1);
+  Add(kSmall, 1);
+  now_ += seconds(2);
+  const Dispatch dispatch = Next();
+  now_ += seconds(5);
+  Finish(dispatch);
+  const Outcome outcome = scheduler_.TakeEnded()[0]->outcome;
+  EXPECT_EQ(outcome.batch_jobs, 2);
+  EXPECT_EQ(outcome.queued, seconds(2));
+  EXPECT_EQ(outcome.computed, seconds(5));
+}
+
+}  // namespace
+}  // namespace spectrad
