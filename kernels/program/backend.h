@@ -37,8 +37,6 @@ class Batch {
 
   // Whether nobody waits for the results any more. A lane asks between passes.
   virtual bool Abandoned() = 0;
-  // A lane calls this once only its last copies out are left, so that the next batch can start.
-  virtual void Computed() = 0;
 };
 
 // Runs one batch at a time, in memory of its own. Used by one thread.

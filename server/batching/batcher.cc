@@ -16,13 +16,11 @@ constexpr std::int64_t kCopyGrain = std::int64_t{512} << 10;
 // The answers that are worth waking a courier for.
 constexpr int kAnswersPerTask = 8;
 
-}  // namespace
-
 // Shows a lane the pieces of a dispatch as one run of rows.
-class Batcher::RunningBatch final : public Batch {
+class RunningBatch final : public Batch {
  public:
-  RunningBatch(Batcher& batcher, Scheduler::Dispatch& dispatch)
-      : batcher_(batcher), dispatch_(dispatch), program_(*dispatch.queue->program) {}
+  RunningBatch(WorkerPool& couriers, const Scheduler::Dispatch& dispatch)
+      : couriers_(couriers), dispatch_(dispatch), program_(*dispatch.queue->program) {}
 
   std::int64_t rows() const override { return dispatch_.rows; }
 
@@ -43,33 +41,28 @@ class Batcher::RunningBatch final : public Batch {
     });
   }
 
-  void Computed() override {
-    std::unique_lock lock(batcher_.mutex_);
-    batcher_.scheduler_.Computed(dispatch_);
-    batcher_.Release(lock);
-  }
-
  private:
   // Calls `copy(job, offset in the job, bytes)` for each job's part of `bytes`.
   template <typename Byte, typename Copier>
   void Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<Byte> bytes, Copier copy) {
-    batcher_.couriers_.ParallelFor(
-        bytes.size(), kCopyGrain, [&](std::int64_t at, std::int64_t end) {
-          auto piece = std::prev(std::ranges::upper_bound(
-              dispatch_.pieces, (offset + at) / row_bytes, {}, &Scheduler::Piece::batch_row));
-          for (; at < end; ++piece) {
-            const std::int64_t within = offset + at - piece->batch_row * row_bytes;
-            const std::int64_t size = std::min(end - at, piece->rows * row_bytes - within);
-            copy(piece->ticket->job, piece->job_row * row_bytes + within, bytes.subspan(at, size));
-            at += size;
-          }
-        });
+    couriers_.ParallelFor(bytes.size(), kCopyGrain, [&](std::int64_t at, std::int64_t end) {
+      auto piece = std::prev(std::ranges::upper_bound(dispatch_.pieces, (offset + at) / row_bytes,
+                                                      {}, &Scheduler::Piece::batch_row));
+      for (; at < end; ++piece) {
+        const std::int64_t within = offset + at - piece->batch_row * row_bytes;
+        const std::int64_t size = std::min(end - at, piece->rows * row_bytes - within);
+        copy(piece->ticket->job, piece->job_row * row_bytes + within, bytes.subspan(at, size));
+        at += size;
+      }
+    });
   }
 
-  Batcher& batcher_;
-  Scheduler::Dispatch& dispatch_;
+  WorkerPool& couriers_;
+  const Scheduler::Dispatch& dispatch_;
   const Program& program_;
 };
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Batcher>> Batcher::Create(Backend& backend) {
   std::vector<std::unique_ptr<Lane>> lanes(backend.appetite().lanes);
@@ -128,35 +121,39 @@ void Batcher::Plan(Scheduler::Queue& queue) {
 }
 
 void Batcher::Drive(Lane& lane) {
+  // A copy of the queue's, so that an evicted plan is destroyed outside the lock.
+  Plans plans;
+  std::unique_lock lock(mutex_);
   while (true) {
-    std::unique_lock lock(mutex_);
-    work_.wait(lock, [this] { return scheduler_.HasWork() || (stopping_ && scheduler_.empty()); });
-    if (!scheduler_.HasWork()) return Release(lock);
-    std::optional<Scheduler::Dispatch> dispatch = scheduler_.Next(Clock::now());
-    Release(lock);
-    if (!dispatch) continue;
-
-    // A copy, so that the last holder of an evicted plan destroys it outside the lock.
-    const Plans plans = dispatch->queue->plans.value_or(Plans{});
-    RunningBatch batch(*this, *dispatch);
+    // A lane that has finished a batch takes the next itself, which saves waking another.
+    const std::optional<Scheduler::Dispatch> dispatch = scheduler_.Next(Clock::now());
+    const bool stop = stopping_ && scheduler_.empty();
+    Release(lock, /*idle=*/!dispatch);
+    if (stop) return;
+    if (!dispatch) {
+      plans.clear();
+      lock.lock();
+      work_.wait(lock, [this] { return NeedsLane(); });
+      continue;
+    }
+    plans = *dispatch->queue->plans;  // NOLINT(bugprone-unchecked-optional-access): it is running.
+    RunningBatch batch(couriers_, *dispatch);
     const absl::Status status = lane.Run(*dispatch->queue->program, plans, batch);
     lock.lock();
     scheduler_.Finish(*dispatch, status, Clock::now());
-    Release(lock);
   }
 }
 
-void Batcher::Release(std::unique_lock<std::mutex>& lock) {
-  const bool wake = scheduler_.HasWork() || (stopping_ && scheduler_.empty());
+bool Batcher::NeedsLane() const {
+  return scheduler_.HasWork() || (stopping_ && scheduler_.empty());
+}
+
+void Batcher::Release(std::unique_lock<std::mutex>& lock, bool idle) {
+  const bool wake = NeedsLane();
   Scheduler::Tickets ended = scheduler_.TakeEnded();
   lock.unlock();
   if (wake) work_.notify_one();
-  Answer(std::move(ended));
-}
-
-void Batcher::Answer(Scheduler::Tickets ended) {
-  // A lone job is answered here: another lane is free or busy anyway, and it saves a wake-up.
-  if (ended.size() == 1) return ended[0]->job.done(ended[0]->outcome);
+  if (idle && ended.size() == 1) return ended[0]->job.done(ended[0]->outcome);
   for (auto first = ended.begin(); first != ended.end();) {
     const auto last = first + std::min<std::ptrdiff_t>(kAnswersPerTask, ended.end() - first);
     couriers_.Post(

@@ -35,15 +35,14 @@ class Batcher {
   void Warm(std::vector<PlanKey> keys);
 
  private:
-  class RunningBatch;
-
   Batcher(Backend& backend, std::vector<std::unique_ptr<Lane>> lanes);
 
   void Drive(Lane& lane) ABSL_LOCKS_EXCLUDED(mutex_);
   void Plan(Scheduler::Queue& queue) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Unlocks, wakes a lane if one is needed, and answers the jobs that have ended.
-  void Release(std::unique_lock<std::mutex>& lock);
-  void Answer(Scheduler::Tickets ended);
+  bool NeedsLane() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Unlocks, wakes a lane if one is needed, and has the couriers answer the jobs that have ended.
+  // An `idle` lane answers a lone job itself.
+  void Release(std::unique_lock<std::mutex>& lock, bool idle = false);
 
   PlanCache plans_;
   std::mutex mutex_;

@@ -54,7 +54,6 @@ std::optional<Scheduler::Dispatch> Scheduler::Next(Clock::time_point now) {
     served_ = std::max(served_, queue->waiting.begin()->first.first);
     Dispatch dispatch = Take(*queue, now);
     if (dispatch.rows > 0) {
-      ++queue->computing;
       ++queue->running;
       long_running_ += queue->long_rows;
     }
@@ -64,14 +63,8 @@ std::optional<Scheduler::Dispatch> Scheduler::Next(Clock::time_point now) {
   return std::nullopt;
 }
 
-void Scheduler::Computed(Dispatch& dispatch) {
-  if (std::exchange(dispatch.computed, true)) return;
-  --dispatch.queue->computing;
-  Refresh(*dispatch.queue);
-}
-
-void Scheduler::Finish(Dispatch& dispatch, const absl::Status& status, Clock::time_point now) {
-  Computed(dispatch);
+void Scheduler::Finish(const Dispatch& dispatch, const absl::Status& status,
+                       Clock::time_point now) {
   Queue& queue = *dispatch.queue;
   for (const Piece& piece : dispatch.pieces) {
     Ticket* ticket = piece.ticket;
@@ -147,7 +140,7 @@ Scheduler::Ticket* Scheduler::PopFirst(Queue& queue) {
 
 void Scheduler::Refresh(Queue& queue) {
   const bool worth_a_lane =
-      queue.computing == 0 || queue.waiting_rows >= queue.max_rows ||
+      queue.running == 0 || queue.waiting_rows >= queue.max_rows ||
       MultiplySizes(queue.waiting_rows, queue.program->cost) >= appetite_.launch_cost;
   std::optional<Turn> turn;
   if (queue.plans && !queue.waiting.empty() && worth_a_lane) turn = queue.waiting.begin()->first;

@@ -55,7 +55,6 @@ class Scheduler {
     Queue* queue = nullptr;
     std::vector<Piece> pieces = {};
     std::int64_t rows = 0;
-    bool computed = false;
   };
 
   using Turn = std::pair<absl::uint128, std::uint64_t>;
@@ -68,8 +67,6 @@ class Scheduler {
     bool long_rows = false;
     absl::btree_map<Turn, Ticket*> waiting;
     std::int64_t waiting_rows = 0;
-    // Batches before Computed(), and before Finish().
-    int computing = 0;
     int running = 0;
     // Its place among the queues that a lane may take from.
     std::optional<Turn> listed;
@@ -91,10 +88,8 @@ class Scheduler {
 
   // The next batch, if any. Drops the cancelled and expired jobs that it meets.
   std::optional<Dispatch> Next(Clock::time_point now);
-  // The device is done with the batch, so its queue may start another of any size.
-  void Computed(Dispatch& dispatch);
   // An error fails every job with rows in the batch.
-  void Finish(Dispatch& dispatch, const absl::Status& status, Clock::time_point now);
+  void Finish(const Dispatch& dispatch, const absl::Status& status, Clock::time_point now);
 
   // The jobs that have ended since the last call, each exactly once.
   Tickets TakeEnded() { return std::exchange(ended_, {}); }

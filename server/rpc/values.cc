@@ -54,7 +54,7 @@ absl::Status CheckIntegers(std::string_view field, Dtype dtype, const Source& do
   VisitPart(dtype, [&]<typename T>(T) {
     if constexpr (std::is_integral_v<T>) {
       const double lowest = std::max<double>(std::numeric_limits<T>::min(), -0x1p53);
-      const double highest = std::min<double>(std::numeric_limits<T>::max(), 0x1p53);
+      const double highest = std::min(static_cast<double>(std::numeric_limits<T>::max()), 0x1p53);
       ForEachValue(doubles, 0, count, [&](std::int64_t i, double value) {
         if (value >= lowest && value <= highest && value == std::trunc(value)) return true;
         status = absl::InvalidArgumentError(

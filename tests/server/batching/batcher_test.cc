@@ -53,7 +53,6 @@ absl::Status Echo(const Program& program, Batch& batch) {
   const std::int64_t split = bytes.size() / 3;
   batch.Read(0, 0, absl::MakeSpan(bytes).first(split));
   batch.Read(0, split, absl::MakeSpan(bytes).subspan(split));
-  batch.Computed();
   batch.Write(0, 0, bytes);
   return absl::OkStatus();
 }

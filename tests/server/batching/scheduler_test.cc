@@ -42,7 +42,7 @@ class SchedulerTest : public testing::Test {
   }
 
   Dispatch Next() { return scheduler_.Next(now_).value_or(Dispatch{}); }
-  void Finish(Dispatch dispatch, const absl::Status& status = {}) {
+  void Finish(const Dispatch& dispatch, const absl::Status& status = {}) {
     scheduler_.Finish(dispatch, status, now_);
   }
 
@@ -82,14 +82,13 @@ class SchedulerTest : public testing::Test {
 
 TEST_F(SchedulerTest, ALoneJobRunsAtOnceAndOthersGatherBehindIt) {
   Add(kSmall, 1, {1});
-  Dispatch first = Next();
+  const Dispatch first = Next();
   EXPECT_EQ(Pieces(first), "1:0+1");
   Add(kSmall, 1, {2});
   Add(kSmall, 2, {3});
   EXPECT_FALSE(scheduler_.HasWork());
-  scheduler_.Computed(first);
-  EXPECT_EQ(RunNext(), "2:0+1 3:0+2");
   Finish(first);
+  EXPECT_EQ(RunNext(), "2:0+1 3:0+2");
 }
 
 TEST_F(SchedulerTest, ASecondLaneJoinsOnceEnoughWaits) {
