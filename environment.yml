@@ -21,6 +21,7 @@ dependencies:
   - grpcurl=1.9
   - gtest=1.18
   - numpy=2.4
+  - pip
   - protobuf=7.35
   - pytest=9.1
   - python=3.11

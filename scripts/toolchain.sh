@@ -81,3 +81,9 @@ use_toolchain() {
   done
   set -u
 }
+
+# PyTorch is a peer in the GPU benchmarks only, and is large, so it is installed on first use.
+use_torch() {
+  python -c 'import torch' 2>/dev/null || python -m pip install --quiet 'torch==2.11.*' >&2 ||
+    die "pip could not install PyTorch"
+}

@@ -85,7 +85,6 @@ class CpuLane final : public Lane {
       ABSL_RETURN_IF_ERROR(
           std::visit([&](const auto& typed) { return Run(typed, plan); }, program.primitives[i]));
     }
-    batch.Computed();
     for (int i = 0; i < program.outputs.size(); ++i) batch.Write(i, 0, BytesOf(program.outputs[i]));
     return absl::OkStatus();
   }

@@ -1,41 +1,229 @@
+// An element and its index form an item: one integer that is smaller the higher the element ranks.
+// A sample gives a threshold, one vectorised pass keeps the items up to it, and only those are
+// sorted. If too many pass, the threshold tightens to the k-th so far; if too few, the pass runs
+// again without one.
+
 #include "kernels/cpu/select.h"
 
 #include <algorithm>
-#include <utility>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/cpu/grain.h"
+#include "kernels/cpu/sort_smallest.h"
 #include "kernels/tensor/rank_key.h"
-#include "kernels/tensor/shape.h"
 
 namespace spectrad::cpu {
+namespace {
 
-std::int64_t SelectScratchBytes(const Select& select) { return MultiplySizes(select.n, 16); }
+// The elements that are compared with the threshold at once.
+constexpr int kBlock = 64;
+
+struct Sampling {
+  explicit Sampling(const Select& select) : capacity(select.n) {
+    const auto n = static_cast<double>(select.n);
+    const auto k = static_cast<double>(select.k);
+    // Balances the size of the sample against the items that pass needlessly.
+    const double step = std::floor(std::min(0.6 * std::cbrt(n * n / k), std::sqrt(n / 3)));
+    if (step < 4) return;
+    const double rank_wanted = std::ceil(k / step + 3 * std::sqrt(k / step) + 1.5);
+    const double most_passing = step * (rank_wanted + 3 * std::sqrt(rank_wanted)) + 2 * kBlock;
+    if (most_passing > n) return;
+    stride = static_cast<std::uint32_t>(step);
+    rank = static_cast<std::uint32_t>(rank_wanted);
+    capacity = std::max<std::int64_t>(static_cast<std::int64_t>(most_passing), select.n / stride);
+  }
+
+  // One element is sampled from each `stride`; with 0, the whole run is sorted.
+  std::uint32_t stride = 0;
+  // Of the threshold in the sample, from 1.
+  std::uint32_t rank = 0;
+  // The items that a buffer holds.
+  std::int64_t capacity;
+};
+
+// Finds the first whole block from `i` on with keys up to `limit`, and returns a bit for each such
+// key; 0 if `i` reaches `end`.
+template <typename T>
+[[gnu::always_inline]] inline std::uint64_t ScanBlocks(const T* elements, std::uint32_t& i,
+                                                       std::uint32_t end, RankKeyOf<T> flip,
+                                                       RankKeyOf<T> limit) {
+  using Key = RankKeyOf<T>;
+  for (std::size_t at = i; at < end; at += kBlock) {
+    std::array<Key, kBlock> keys;
+    Key least = ~Key{0};
+    for (int j = 0; j < kBlock; ++j) {
+      keys[j] = RankKey(elements[at + j]) ^ flip;
+      least = std::min(least, keys[j]);
+    }
+    if (least > limit) continue;
+    std::array<std::uint8_t, kBlock> passes;
+    for (int j = 0; j < kBlock; ++j) passes[j] = keys[j] <= limit;
+    std::uint64_t bits = 0;
+    for (int j = 0; j < kBlock; j += 8) {
+      std::uint64_t bytes = 0;
+      std::memcpy(&bytes, &passes[j], 8);
+      bits |= (bytes * 0x0102040810204080 >> 56) << j;  // Gathers the low bit of each byte.
+    }
+    i = at;
+    return bits;
+  }
+  i = end;
+  return 0;
+}
+
+#ifdef __x86_64__
+template <typename T>
+[[gnu::target("avx2,fma")]] std::uint64_t ScanBlocksAvx2(const T* elements, std::uint32_t& i,
+                                                         std::uint32_t end, RankKeyOf<T> flip,
+                                                         RankKeyOf<T> limit) {
+  return ScanBlocks(elements, i, end, flip, limit);
+}
+#endif
+
+template <typename T>
+auto* FastestScan() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return &ScanBlocksAvx2<T>;
+#endif
+  return &ScanBlocks<T>;
+}
+
+template <typename T>
+using ItemOf = std::conditional_t<sizeof(RankKeyOf<T>) == 8, __uint128_t, std::uint64_t>;
+
+// Selects from one run after another, in buffers of its own.
+template <typename T>
+class Selector {
+  using Key = RankKeyOf<T>;
+  using Item = ItemOf<T>;
+
+ public:
+  explicit Selector(const Select& select)
+      : select_(select),
+        sampling_(select),
+        flip_(select.smallest ? Key{0} : static_cast<Key>(~Key{0})),
+        index_shift_(std::countl_zero(static_cast<std::uint32_t>(select.n - 1) | 1U)),
+        items_(std::make_unique_for_overwrite<Item[]>(2 * sampling_.capacity)),
+        dense_(select.inner > 1 ? select.n : 0) {}
+
+  void Run(std::int64_t run, const T* source, T* values, std::int64_t* indices) {
+    const std::int64_t inner = select_.inner;
+    const T* elements = source + run / inner * select_.n * inner + run % inner;
+    if (inner > 1) {
+      for (std::int64_t i = 0; i < select_.n; ++i) dense_[i] = elements[i * inner];
+      elements = dense_.data();
+    }
+    const std::uint32_t k = select_.k;
+    std::uint32_t count = select_.n;
+    if (sampling_.stride == 0) {
+      for (std::uint32_t i = 0; i < count; ++i) items_[i] = ItemAt(elements, i);
+    } else {
+      count = Filter(elements, Threshold(elements));
+      if (count < k) count = Filter(elements, ~Item{0});
+    }
+    Sort(count, k);
+    if (!select_.sorted) {
+      for (std::uint32_t i = 0; i < k; ++i) items_[i] &= 0xffffffffU;
+      Sort(k, k);
+    }
+    for (std::int64_t i = 0, to = run / inner * k * inner + run % inner; i < k; ++i, to += inner) {
+      indices[to] = IndexOf(items_[i]);
+      values[to] = elements[indices[to]];
+    }
+  }
+
+ private:
+  Item ItemAt(const T* elements, std::uint32_t i) const {
+    return Item{static_cast<Key>(RankKey(elements[i]) ^ flip_)} << 32 | i << index_shift_;
+  }
+  std::uint32_t IndexOf(Item item) const {
+    return static_cast<std::uint32_t>(item) >> index_shift_;
+  }
+
+  void Sort(std::uint32_t count, std::uint32_t wanted) {
+    SortSmallest(&items_[0], &items_[sampling_.capacity], count, wanted);
+  }
+
+  Item Threshold(const T* elements) {
+    const std::uint32_t count = select_.n / sampling_.stride;
+    for (std::uint32_t i = 0; i < count; ++i) {
+      random_ = random_ * 6364136223846793005 + 1;
+      items_[i] =
+          ItemAt(elements, i * sampling_.stride + ((random_ >> 32) * sampling_.stride >> 32));
+    }
+    Sort(count, sampling_.rank);
+    return items_[sampling_.rank - 1];
+  }
+
+  // Returns how many items are in the buffer.
+  std::uint32_t Filter(const T* elements, Item threshold) {
+    const std::uint32_t whole_blocks = select_.n / kBlock * kBlock;
+    std::uint32_t count = 0;
+    const auto offer = [&](std::uint32_t i) {
+      items_[count] = ItemAt(elements, i);
+      count += items_[count] <= threshold;
+    };
+    for (std::uint32_t i = 0; i < whole_blocks;) {
+      // Beyond the threshold's own index, an equal key loses.
+      const auto key = static_cast<Key>(threshold >> 32);
+      const bool beyond = i > IndexOf(threshold);
+      if (beyond && key == 0) return count;
+      const std::uint32_t end =
+          beyond ? whole_blocks
+                 : std::min(whole_blocks, (IndexOf(threshold) / kBlock + 1) * kBlock);
+      std::uint64_t bits = scan_(elements, i, end, flip_, key - beyond);
+      if (bits == 0) continue;
+      for (; bits != 0; bits &= bits - 1) offer(i + std::countr_zero(bits));
+      i += kBlock;
+      if (count + kBlock > sampling_.capacity) {
+        Sort(count, select_.k);
+        count = select_.k;
+        threshold = items_[count - 1];
+      }
+    }
+    for (std::uint32_t i = whole_blocks; i < select_.n; ++i) offer(i);
+    return count;
+  }
+
+  const Select select_;
+  const Sampling sampling_;
+  const Key flip_;
+  // Leaves no gap between an item's key and its index, so that equal keys spread over the bins.
+  const int index_shift_;
+  decltype(FastestScan<T>()) const scan_ = FastestScan<T>();
+  // The buffer, and as much again to sort it.
+  const std::unique_ptr<Item[]> items_;
+  // A copy of a strided run.
+  std::vector<T> dense_;
+  std::uint64_t random_ = 1;
+};
+
+}  // namespace
+
+std::int64_t SelectScratchBytes(const Select& select) {
+  const std::int64_t item_bytes =
+      VisitDtype(select.dtype, []<typename T>(T) { return sizeof(ItemOf<T>); });
+  return 2 * Sampling(select).capacity * item_bytes +
+         (select.inner > 1 ? select.n * BytesOf(select.dtype) : 0);
+}
 
 void RunSelect(const Select& select, std::int64_t rows, const void* source, void* values,
                std::int64_t* indices, WorkerPool& pool) {
-  VisitDtype(select.dtype, [&]<typename T>(T) {
-    const auto body = [&](std::int64_t begin, std::int64_t end) {
-      std::vector<std::pair<std::uint64_t, std::int64_t>> ranked(select.n);
+  const auto select_runs = [&](std::int64_t begin, std::int64_t end) {
+    VisitDtype(select.dtype, [&]<typename T>(T) {
+      Selector<T> selector(select);
       for (std::int64_t run = begin; run < end; ++run) {
-        const T* from = static_cast<const T*>(source) + run * select.n;
-        for (std::int64_t i = 0; i < select.n; ++i) {
-          const std::uint64_t key = RankKey(from[i]);
-          ranked[i] = {select.smallest ? key : ~key, i};
-        }
-        const auto last = ranked.begin() + select.k;
-        std::nth_element(ranked.begin(), last, ranked.end());
-        std::sort(ranked.begin(), last, [&](const auto& a, const auto& b) {
-          return select.sorted ? a < b : a.second < b.second;
-        });
-        for (std::int64_t i = 0; i < select.k; ++i) {
-          indices[run * select.k + i] = ranked[i].second;
-          static_cast<T*>(values)[run * select.k + i] = from[ranked[i].second];
-        }
+        selector.Run(run, static_cast<const T*>(source), static_cast<T*>(values), indices);
       }
-    };
-    pool.ParallelFor(select.count * rows, GrainFor(CostOf(select) / select.count), body);
-  });
+    });
+  };
+  pool.ParallelFor(select.count * rows, GrainFor(CostOf(select) / select.count), select_runs);
 }
 
 }  // namespace spectrad::cpu

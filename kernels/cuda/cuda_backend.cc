@@ -45,7 +45,7 @@ class GpuBackend final : public CudaBackend {
   }
 
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
-    return MemoryBytes(program, rows);
+    return MemoryBytes(*gpu_, program, rows);
   }
 
   // The work area; Bluestein's algorithm adds tables, and pads to as much as four times the length.

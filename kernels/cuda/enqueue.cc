@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/gather.h"
-#include "kernels/cuda/select.h"
+#include "kernels/cuda/select/select.h"
 #include "kernels/cuda/transform.h"
 #include "kernels/tensor/shape.h"
 
@@ -14,16 +14,18 @@ std::int64_t BufferBytes(std::int64_t row_bytes, std::int64_t rows) {
   return RoundUpSize(WithSpareRows(MultiplySizes(row_bytes, rows)), 256);
 }
 
-std::int64_t ScratchBytes(const Primitive& primitive, std::int64_t rows) {
+std::int64_t ScratchBytes(const Gpu& gpu, const Primitive& primitive, std::int64_t rows) {
   if (const auto* transform = std::get_if<Transform>(&primitive)) {
     return TransformScratchBytes(*transform, rows);
   }
-  if (const auto* select = std::get_if<Select>(&primitive))
-    return SelectScratchBytes(*select, rows);
+  if (const auto* select = std::get_if<Select>(&primitive)) {
+    return SelectScratchBytes(ProblemOf(*select, rows, gpu.properties()));
+  }
   return 0;
 }
 
 struct Enqueuer {
+  const Gpu& gpu;
   Plan* plan;
   std::int64_t rows;
   const Memory& memory;
@@ -42,19 +44,21 @@ struct Enqueuer {
   }
 
   absl::Status operator()(const Select& select) const {
-    return Check(EnqueueSelect(select, rows, At(select.source), At(select.values),
-                               reinterpret_cast<std::int64_t*>(At(select.indices)), memory.scratch,
-                               place.stream),
+    const SelectProblem problem = ProblemOf(select, rows, gpu.properties());
+    const SelectBuffers buffers = {At(select.source), At(select.values),
+                                   reinterpret_cast<std::int64_t*>(At(select.indices)),
+                                   memory.scratch};
+    return Check(EnqueueSelect(select, problem, ChoosePlan(problem), buffers, place.stream),
                  "selecting");
   }
 };
 
 }  // namespace
 
-std::int64_t MemoryBytes(const Program& program, std::int64_t rows) {
+std::int64_t MemoryBytes(const Gpu& gpu, const Program& program, std::int64_t rows) {
   std::int64_t bytes = 0;
   for (const Primitive& primitive : program.primitives) {
-    bytes = std::max(bytes, ScratchBytes(primitive, rows));
+    bytes = std::max(bytes, ScratchBytes(gpu, primitive, rows));
   }
   for (const std::int64_t row_bytes : program.buffer_bytes) {
     bytes = AddSizes(bytes, BufferBytes(row_bytes, rows));
@@ -72,9 +76,9 @@ Memory PlaceMemory(const Program& program, std::int64_t rows, std::byte* block) 
   return memory;
 }
 
-absl::Status Enqueue(const Primitive& primitive, Plan* plan, std::int64_t rows,
+absl::Status Enqueue(const Gpu& gpu, const Primitive& primitive, Plan* plan, std::int64_t rows,
                      const Memory& memory, const Workplace& place) {
-  return std::visit(Enqueuer{plan, rows, memory, place}, primitive);
+  return std::visit(Enqueuer{gpu, plan, rows, memory, place}, primitive);
 }
 
 }  // namespace spectrad::cuda

@@ -20,11 +20,11 @@ struct Memory {
 };
 
 // The size of the block that PlaceMemory() divides; saturates.
-std::int64_t MemoryBytes(const Program& program, std::int64_t rows);
+std::int64_t MemoryBytes(const Gpu& gpu, const Program& program, std::int64_t rows);
 Memory PlaceMemory(const Program& program, std::int64_t rows, std::byte* block);
 
 // Does not wait for the device. `plan` is the primitive's ComplexPlan, or null.
-absl::Status Enqueue(const Primitive& primitive, Plan* plan, std::int64_t rows,
+absl::Status Enqueue(const Gpu& gpu, const Primitive& primitive, Plan* plan, std::int64_t rows,
                      const Memory& memory, const Workplace& place);
 
 }  // namespace spectrad::cuda

@@ -13,12 +13,14 @@ namespace spectrad::cuda {
 namespace {
 
 constexpr int kTile = 32;
-constexpr int kTileLinesPerPass = 8;
+constexpr int kTileLinesPerPass = 4;
 
-// A tensor's 32 axes, and one for the rows.
+// A tensor's 32, and one for the rows.
+constexpr int kMaxAxes = 33;
+
 struct Geometry {
   int rank;
-  GatherAxis axes[33];
+  GatherAxis axes[kMaxAxes];
 };
 
 template <typename From, typename To>
@@ -43,28 +45,37 @@ struct CopyElement {
   }
 };
 
+// How the tiles lie along each axis, worked out on the host.
+struct Tiling {
+  int down_axis;
+  std::uint32_t tiles;
+  std::uint32_t counts[kMaxAxes];
+  std::int64_t target_strides[kMaxAxes];
+};
+
 template <typename From, typename To>
 __global__ void __launch_bounds__(kTile* kTileLinesPerPass)
     TransposeTiles(const From* __restrict__ source, To* __restrict__ target,
-                   const __grid_constant__ Geometry geometry, int down_axis, std::uint64_t tiles) {
+                   const __grid_constant__ Geometry geometry,
+                   const __grid_constant__ Tiling tiling) {
   __shared__ To tile[kTile][kTile + 1];
-  const int last_axis = geometry.rank - 1;
-  for (std::uint64_t index = blockIdx.x; index < tiles; index += gridDim.x) {
-    std::uint64_t rest = index;
-    std::int64_t from = 0, to = 0, target_stride = 1, down_stride = 0, down = 0, across = 0;
+  const int last_axis = geometry.rank - 1, down_axis = tiling.down_axis;
+  const std::int64_t down_stride = tiling.target_strides[down_axis];
+  for (std::uint32_t index = blockIdx.x; index < tiling.tiles; index += gridDim.x) {
+    std::uint32_t rest = index;
+    std::int64_t from = 0, to = 0, down = 0, across = 0;
     bool padding = false;
+#pragma unroll 1
     for (int a = last_axis; a >= 0; --a) {
-      const GatherAxis& axis = geometry.axes[a];
-      const bool tiled = a == last_axis || a == down_axis;
-      const std::uint64_t count = tiled ? CeilDiv(axis.length, kTile) : axis.length;
-      const std::int64_t start = rest % count * (tiled ? kTile : 1);
-      rest /= count;
-      padding |= start >= axis.valid;
-      from += start * axis.stride;
-      to += start * target_stride;
+      const std::uint32_t outer = a > 0 ? rest / tiling.counts[a] : 0;
+      const std::int64_t start = std::int64_t{rest - outer * tiling.counts[a]} *
+                                 (a == last_axis || a == down_axis ? kTile : 1);
+      rest = outer;
+      padding |= start >= geometry.axes[a].valid;
+      from += start * geometry.axes[a].stride;
+      to += start * tiling.target_strides[a];
       if (a == last_axis) across = start;
-      if (a == down_axis) down = start, down_stride = target_stride;
-      target_stride *= axis.length;
+      if (a == down_axis) down = start;
     }
     const GatherAxis& last = geometry.axes[last_axis];
     const GatherAxis& dense = geometry.axes[down_axis];
@@ -93,20 +104,25 @@ cudaError_t EnqueueGather(const Gather& gather, std::int64_t rows, const void* s
                           cudaStream_t stream) {
   const std::vector<GatherAxis> axes = BatchAxes(gather, rows);
   Geometry geometry = {static_cast<int>(axes.size())};
-  if (axes.size() > std::size(geometry.axes)) return cudaErrorInvalidValue;
-  const int down_axis = TransposedAxis(axes);
-  std::int64_t elements = 1, tiles = 1;
-  for (int a = 0; a < geometry.rank; ++a) {
+  if (axes.size() > kMaxAxes) return cudaErrorInvalidValue;
+  Tiling tiling = {TransposedAxis(axes), 1};
+  std::int64_t elements = 1;
+  for (int a = geometry.rank - 1; a >= 0; --a) {
     geometry.axes[a] = axes[a];
+    tiling.counts[a] =
+        CeilDiv(axes[a].length, a == tiling.down_axis || a == geometry.rank - 1 ? kTile : 1);
+    tiling.tiles *= tiling.counts[a];
+    tiling.target_strides[a] = elements;
     elements *= axes[a].length;
-    tiles *= CeilDiv(axes[a].length, a == down_axis || a == geometry.rank - 1 ? kTile : 1);
   }
   return VisitConversion(gather.from, gather.to, [&]<typename From, typename To>(From, To) {
     const auto* from = static_cast<const From*>(source);
     auto* to = static_cast<To*>(target);
-    if (down_axis < 0) return ForEach(elements, stream, CopyElement<From, To>{from, to, geometry});
-    TransposeTiles<<<std::min<std::int64_t>(tiles, kMaxBlocks), dim3(kTile, kTileLinesPerPass), 0,
-                     stream>>>(from, to, geometry, down_axis, tiles);
+    if (tiling.down_axis < 0) {
+      return ForEach(elements, stream, CopyElement<From, To>{from, to, geometry});
+    }
+    TransposeTiles<<<std::min<std::int64_t>(tiling.tiles, kMaxBlocks),
+                     dim3(kTile, kTileLinesPerPass), 0, stream>>>(from, to, geometry, tiling);
     return cudaGetLastError();
   });
 }

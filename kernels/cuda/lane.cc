@@ -49,7 +49,7 @@ class CudaLane final : public Lane {
   absl::Status RunOnStream(const Program& program, const Plans& plans, Batch& batch) {
     const std::int64_t rows = batch.rows();
     DeviceBytes larger_block;
-    if (const std::int64_t bytes = MemoryBytes(program, rows); bytes > kDeviceBytes) {
+    if (const std::int64_t bytes = MemoryBytes(gpu_, program, rows); bytes > kDeviceBytes) {
       ABSL_ASSIGN_OR_RETURN(larger_block, gpu_.Allocate(bytes, stream_.get()));
     }
     const Memory memory = PlaceMemory(program, rows, (larger_block ? larger_block : block_).get());
@@ -59,7 +59,8 @@ class CudaLane final : public Lane {
       if (larger_block) {
         ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(batch));
       }
-      ABSL_RETURN_IF_ERROR(Enqueue(program.primitives[i], plans[i].get(), rows, memory, place));
+      ABSL_RETURN_IF_ERROR(
+          Enqueue(gpu_, program.primitives[i], plans[i].get(), rows, memory, place));
     }
     return CopyOut(program, memory, batch);
   }
@@ -114,7 +115,6 @@ class CudaLane final : public Lane {
       }
     }
     ABSL_RETURN_IF_ERROR(Wait());
-    batch.Computed();
     deliver();
     return absl::OkStatus();
   }

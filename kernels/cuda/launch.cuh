@@ -8,13 +8,11 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "kernels/tensor/sizes.h"
+
 namespace spectrad::cuda {
 
 inline constexpr int kMaxBlocks = 1 << 16;
-
-__host__ __device__ constexpr std::int64_t CeilDiv(std::int64_t a, std::int64_t b) {
-  return (a + b - 1) / b;
-}
 
 // The index is unsigned because the compiler divides those in 32 bits whenever they fit.
 template <typename Body>

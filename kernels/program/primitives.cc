@@ -61,7 +61,7 @@ std::vector<GatherAxis> BatchAxes(const Gather& gather, std::int64_t rows) {
 }
 
 int TransposedAxis(const std::vector<GatherAxis>& axes) {
-  constexpr std::int64_t kShortest = 8;
+  constexpr std::int64_t kShortest = 16;
   if (std::abs(axes.back().stride) <= 2 || axes.back().length < kShortest) return -1;
   for (int i = 0; i + 1 < axes.size(); ++i) {
     if (axes[i].stride == 1 && axes[i].length >= kShortest) return i;

@@ -90,8 +90,14 @@ struct Transform {
   bool operator==(const Transform&) const = default;
 };
 
-// The k first, by RankKey() and then by index, of each of `count` runs of n elements; 0 < k <= n.
+// The k first, by RankKey() and then by index, of each of `count` runs of n elements.
+// 0 < k <= n <= kMaxLength. The source has the shape [count / inner, n, inner], and the targets the
+// same with k.
 struct Select {
+  static constexpr std::int64_t kMaxLength = std::int64_t{1} << 31;
+  // The longest run with an `inner` above 1.
+  static constexpr std::int64_t kMaxStridedLength = 2048;
+
   int source = 0;
   int values = 0;
   // Of int64.
@@ -103,6 +109,7 @@ struct Select {
   bool smallest = false;
   // By rank; otherwise by index.
   bool sorted = true;
+  std::int64_t inner = 1;
 
   bool operator==(const Select&) const = default;
 };

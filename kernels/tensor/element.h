@@ -4,7 +4,6 @@
 #define SPECTRAD_KERNELS_TENSOR_ELEMENT_H_
 
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <type_traits>
 
@@ -63,10 +62,10 @@ constexpr decltype(auto) VisitDtype(Dtype dtype, Visitor&& visit) {
     case Dtype::kInt64: return visit(std::int64_t{});
     case Dtype::kComplexInt8: return visit(Complex<std::int8_t>{});
     case Dtype::kComplexInt16: return visit(Complex<std::int16_t>{});
-    case Dtype::kComplexUint8: return visit(Complex<std::uint8_t>{});
+    case Dtype::kComplexUint8: break;
   }
   // clang-format on
-  std::abort();
+  return visit(Complex<std::uint8_t>{});
 }
 
 // The real type of arithmetic on T, as RealFor() gives it for a Dtype.

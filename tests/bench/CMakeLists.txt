@@ -5,3 +5,10 @@ spectrad_executable(spectrad_echo_server
 spectrad_executable(spectrad_load_generator
   SOURCES load_connection.cc load_generator.cc probe.cc
   DEPS absl::flags absl::flags_parse absl::statusor absl::str_format spectrad_proto)
+
+add_library(spectrad_resident MODULE)
+spectrad_set_up_target(spectrad_resident
+  SOURCES on_device/resident_program.cc $<$<BOOL:${SPECTRAD_CUDA}>:on_device/read_once.cu>
+  DEPS spectrad_program $<TARGET_NAME_IF_EXISTS:spectrad_cpu> $<TARGET_NAME_IF_EXISTS:spectrad_cuda>)
+set_target_properties(spectrad_resident PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)

@@ -165,7 +165,12 @@ def test_enormous_lengths_are_over_a_limit_that_has_a_flag(service, kind, length
 
 @pytest.mark.parametrize("last", [top_k(1), fft(lengths=[4])])
 def test_an_enormous_intermediate_is_over_a_limit_though_the_result_is_small(service, last):
-    service.assert_refuses(compute_request(MATRIX, fft(lengths=[2**40]), last), EXHAUSTED, "--")
+    service.assert_refuses(compute_request(MATRIX, fft(lengths=[2**31]), last), EXHAUSTED, "--")
+
+
+def test_a_selection_from_more_than_two_billion_elements_names_that_limit(service):
+    request = compute_request(np.ones(4, "f4"), fft(lengths=[2**31 + 1]), top_k(1))
+    service.assert_refuses(request, "RESOURCE_EXHAUSTED", "steps[1].top_k", "2^31")
 
 
 def test_padding_an_enormous_number_of_empty_rows_is_over_a_limit(service):

@@ -45,5 +45,5 @@ def test_the_spectra_commands_in_the_readme_run(server, build_dir, tmp_path):
         for environment in [{"SPECTRAD_SERVER": server.address}]
         for command in re.findall(r"^\$ build/(bin/spectra .*)", PAGES, re.MULTILINE)
     ]
-    assert "SERVING" in outputs[0]
+    assert outputs[0] == "serving\n"
     assert re.search(r"^\s*440\s+440\b", outputs[1], re.MULTILINE)

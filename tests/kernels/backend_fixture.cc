@@ -38,7 +38,6 @@ class ArrayBatch final : public Batch {
     std::ranges::copy(from, outputs_[output].bytes.begin() + offset);
   }
   bool Abandoned() override { return false; }
-  void Computed() override {}
 
  private:
   const std::int64_t rows_;

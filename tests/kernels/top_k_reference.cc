@@ -103,6 +103,8 @@ Array PatternedArray(const TensorType& type, Pattern pattern, std::mt19937_64& r
         element = source[order[i % 16 == 0 ? i / 16 : i / 2 + count / 2]];
       if (pattern == Pattern::kSharedHighBits) {
         element = source[0];
+        // Or the magnitudes could differ by less than double precision shows.
+        if constexpr (kIsComplex<T>) element.im = 0;
         *reinterpret_cast<std::uint8_t*>(&element) = random();
       }
     }

@@ -80,6 +80,18 @@ TEST_P(TopK, MatchesAStableSortOnAnyAxisOfAnyType) {
   }
 }
 
+TEST_P(TopK, MatchesAStableSortOnAMiddleAxisWithAndWithoutATranspose) {
+  for (const Dtype dtype : {Dtype::kFloat16, Dtype::kFloat32, Dtype::kComplex128}) {
+    for (const std::int64_t n : {Select::kMaxStridedLength, Select::kMaxStridedLength + 1}) {
+      ExpectMatchesStableSort({dtype, {2, n, 17}}, 1, Pattern::kSpecials, {1, 40, n});
+    }
+  }
+}
+
+TEST_P(TopK, MatchesAStableSortOnManyShortRuns) {
+  ExpectMatchesStableSort({Dtype::kFloat32, {300, 9, 301}}, 1, Pattern::kSpecials, {1, 2});
+}
+
 TEST_P(TopK, MatchesAStableSortOnLongRows) {
   for (int trial = 0; trial < 16; ++trial) {
     const int n = Uniform(20'000, 90'000);
