@@ -58,6 +58,7 @@ list_packages() {
 # Installs what is missing, with CUDA if the argument is 1, and activates the toolchain.
 use_toolchain() {
   [[ $(uname -sm) == "Linux x86_64" ]] || die "the toolchain is for Linux on x86-64; use plain CMake"
+  [[ $root != *[[:space:]]* ]] || die "conda's compilers fail in a path with spaces; move '$root'"
   local packages stamp=$toolchain/spectrad-packages installer script
   mapfile -t packages < <(
     list_packages "$root/environment.yml"

@@ -61,6 +61,10 @@ absl::StatusOr<OpenDevice> Open(std::string_view device) {
                 << ", the first GPU that works: " << gpu->backend->device().model << '\n';
       return gpu;
     }
+#ifndef SPECTRAD_HAS_CPU
+    return absl::UnavailableError(
+        absl::StrCat("this build needs a GPU, but ", gpu.status().message()));
+#endif
     std::cerr << "spectrad: using the CPU, because no GPU works: " << gpu.status().message()
               << '\n';
     return OpenCpu();

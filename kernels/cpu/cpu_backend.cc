@@ -14,7 +14,10 @@
 #include "kernels/cpu/fftw_plan.h"
 #include "kernels/cpu/gather.h"
 #include "kernels/cpu/grain.h"
+#include "kernels/cpu/peaks.h"
+#include "kernels/cpu/segments.h"
 #include "kernels/cpu/select.h"
+#include "kernels/program/spectral_formulas.h"
 #include "kernels/threads/worker_pool.h"
 
 namespace spectrad {
@@ -105,6 +108,34 @@ class CpuLane final : public Lane {
     return absl::OkStatus();
   }
 
+  absl::Status Run(const Window& window, const FftwPlan* /*plan*/) {
+    RunWindow(window, rows_, buffers_.data());
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const Segments& segments, const FftwPlan* plan) {
+    return RunSegments(segments, *plan, rows_, buffers_.data(), pool_);
+  }
+
+  template <typename Typed>
+  absl::Status Run(const Typed& primitive, const FftwPlan* /*plan*/) {
+    if constexpr (std::is_same_v<Typed, MarkPeaks> || std::is_same_v<Typed, PickPeaks>) {
+      RunPeaks(primitive, rows_, buffers_.data(), pool_);
+    } else {
+      ForEachElement(primitive, rows_, buffers_.data(), [&](std::int64_t count, const auto& body) {
+        pool_.ParallelFor(count, GrainFor(CostOf(primitive) * rows_ / count),
+                          [&](std::int64_t i, std::int64_t end) {
+                            if constexpr (std::is_same_v<Typed, Combine>) {
+                              while (i < end) i += body.Line(i, end - i);
+                            } else {
+                              while (i < end) body(i++);
+                            }
+                          });
+      });
+    }
+    return absl::OkStatus();
+  }
+
   WorkerPool& pool_;
   AlignedBytes memory_;
   std::int64_t capacity_ = 0;
@@ -144,12 +175,17 @@ class CpuBackend final : public Backend {
         on_each_thread(transform->count, FftwPlan::ScratchBytes(transform->plan));
       } else if (const auto* select = std::get_if<Select>(&primitive)) {
         on_each_thread(select->count, SelectScratchBytes(*select));
+      } else if (const auto* segments = std::get_if<Segments>(&primitive)) {
+        on_each_thread(MultiplySizes(segments->signals, segments->lanes),
+                       FftwPlan::ScratchBytes(segments->plan));
+      } else if (const auto* pick = std::get_if<PickPeaks>(&primitive)) {
+        on_each_thread(pick->runs, PeakCells::CountFor(*pick) * sizeof(std::int32_t));
       }
     }
     return AddSizes(BufferBytes(program, rows), scratch);
   }
 
-  std::int64_t PlanBytes(const PlanKey& key) const override { return FftwPlan::PlanBytes(key); }
+  std::int64_t PlanBytes(const PlanKey& key) const override { return key.table_bytes(); }
 
   absl::StatusOr<std::unique_ptr<Lane>> NewLane() override {
     return std::make_unique<CpuLane>(pool_);

@@ -236,12 +236,6 @@ absl::StatusOr<std::shared_ptr<FftwPlan>> FftwPlan::Create(const PlanKey& key) {
   return key.double_precision ? TypedPlan<double>::Create(key) : TypedPlan<float>::Create(key);
 }
 
-// Twiddle factors for each axis; Rader's and Bluestein's algorithms add longer tables and buffers.
-std::int64_t FftwPlan::PlanBytes(const PlanKey& key) {
-  const std::int64_t lengths = AddSizes(key.lengths[0], AddSizes(key.lengths[1], key.lengths[2]));
-  return MultiplySizes(lengths, key.complex_bytes() * (key.smooth() ? 1 : 8));
-}
-
 std::int64_t FftwPlan::ScratchBytes(const PlanKey& key) {
   return AddSizes(key.input_bytes(), key.output_bytes());
 }

@@ -20,8 +20,7 @@ class FftwPlan : public Plan {
  public:
   static absl::StatusOr<std::shared_ptr<FftwPlan>> Create(const PlanKey& key);
 
-  // The memory of the plan's tables, and what each thread of Run() allocates at most.
-  static std::int64_t PlanBytes(const PlanKey& key);
+  // What each thread of Run() allocates at most.
   static std::int64_t ScratchBytes(const PlanKey& key);
 
   // Does what a Transform of `count` does.

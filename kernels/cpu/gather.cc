@@ -12,14 +12,22 @@
 namespace spectrad::cpu {
 namespace {
 
+// The part of one axis that a tile covers.
+struct Extent {
+  GatherAxis axis;
+  std::int64_t start;
+  std::int64_t count;
+};
+
 struct Tile {
-  // Of the tile's first element.
+  // The source's offset along the other axes, and whether it lies beyond their end.
   std::int64_t source;
+  bool padding;
+  // Of the tile's first element, and from one line to the next.
   std::int64_t target;
-  // The tile's own extent along its two axes.
-  GatherAxis down;
-  GatherAxis across;
   std::int64_t target_stride;
+  Extent down;
+  Extent across;
 };
 
 class Tiling {
@@ -48,25 +56,24 @@ class Tiling {
 
   Tile At(std::int64_t index) const {
     Tile tile = {};
-    bool padding = false;
     std::int64_t target_stride = 1;
     for (int i = axes_.size() - 1; i >= 0; --i) {
       const GatherAxis& axis = axes_[i];
       const std::int64_t start = index % TilesAlong(i) * steps_[i];
       index /= TilesAlong(i);
-      padding |= start >= axis.valid;
-      tile.source += start * axis.stride;
       tile.target += start * target_stride;
-      const GatherAxis part = {std::min(steps_[i], axis.length - start),
-                               std::min(steps_[i], axis.valid - start), axis.stride};
-      if (i + 1 == axes_.size()) tile.across = part;
-      if (i == down_) {
-        tile.down = part;
+      const Extent extent = {axis, start, std::min(steps_[i], axis.length - start)};
+      if (i + 1 == axes_.size()) {
+        tile.across = extent;
+      } else if (i == down_) {
+        tile.down = extent;
         tile.target_stride = target_stride;
+      } else {
+        tile.padding |= axis.SourceOf(start) >= axis.valid;
+        tile.source += axis.SourceOf(start) * axis.stride;
       }
       target_stride *= axis.length;
     }
-    if (padding) tile.down.valid = 0;
     return tile;
   }
 
@@ -81,15 +88,24 @@ class Tiling {
 
 template <typename From, typename To>
 void CopyTile(const Tile& tile, const void* source, void* target) {
-  const GatherAxis across = tile.across;
-  for (std::int64_t line = 0; line < tile.down.length; ++line) {
+  const GatherAxis down = tile.down.axis;
+  const GatherAxis across = tile.across.axis;
+  for (std::int64_t line = 0; line < tile.down.count; ++line) {
     To* to = static_cast<To*>(target) + tile.target + line * tile.target_stride;
-    std::int64_t i = 0;
-    if (line < tile.down.valid) {
-      const From* from = static_cast<const From*>(source) + tile.source + line * tile.down.stride;
-      for (; i < across.valid; ++i) to[i] = Convert<To>(from[i * across.stride]);
+    const std::int64_t source_line = down.SourceOf(tile.down.start + line);
+    const std::int64_t valid = tile.padding || source_line >= down.valid ? 0 : across.valid;
+    // A rotated line has two parts.
+    for (std::int64_t done = 0; done < tile.across.count;) {
+      const std::int64_t place = across.SourceOf(tile.across.start + done);
+      const std::int64_t count = std::min(tile.across.count - done, across.length - place);
+      const std::int64_t copied = std::clamp<std::int64_t>(valid - place, 0, count);
+      const std::int64_t first = tile.source + source_line * down.stride + place * across.stride;
+      for (std::int64_t i = 0; i < copied; ++i) {
+        to[done + i] = Convert<To>(static_cast<const From*>(source)[first + i * across.stride]);
+      }
+      std::fill(to + done + copied, to + done + count, To{});
+      done += count;
     }
-    std::fill(to + i, to + across.length, To{});
   }
 }
 
@@ -98,6 +114,7 @@ void CopyTile(const Tile& tile, const void* source, void* target) {
 void RunGather(const Gather& gather, std::int64_t rows, const void* source, void* target,
                WorkerPool& pool) {
   const Tiling tiling(gather, rows);
+  source = static_cast<const std::byte*>(source) + gather.offset * BytesOf(gather.from);
   const auto copy =
       VisitConversion(gather.from, gather.to,
                       []<typename From, typename To>(From, To) { return &CopyTile<From, To>; });

@@ -3,9 +3,10 @@ find_package(CUDAToolkit REQUIRED)
 # cuFFT is loaded at run time and the runtime is static, so the server starts on any machine.
 spectrad_library(spectrad_cuda
   SOURCES complex_plan.cc cuda_backend.cc cufft_plan.cc enqueue.cc lane.cc runtime.cc transform.cc
-    select/plan.cc select/select.cc
-    gather.cu real_kernels.cu select/buckets.cu select/short_runs.cu
-    select/index_order.cu select/one_block.cu
+    elementwise.cu gather.cu peaks.cu real_kernels.cu
+    segments/fused.cu segments/passes.cu segments/segments.cc
+    select/buckets.cu select/index_order.cu select/one_block.cu select/plan.cc select/select.cc
+    select/short_runs.cu
   DEPS spectrad_program spectrad_threads CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_compile_definitions(spectrad_cuda PUBLIC SPECTRAD_HAS_CUDA)
 target_compile_options(spectrad_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)

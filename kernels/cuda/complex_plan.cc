@@ -82,9 +82,12 @@ int ComplexPlan::BestSize(int wanted) {
 void ComplexPlan::Build(int size) {
   const std::int64_t count = std::int64_t{1} << size;
   absl::StatusOr<std::unique_ptr<CufftPlan>> plan = CufftPlan::Create(gpu_, key_, count);
-  if (plan.ok() && AgreesWithOne(**plan, count).value_or(false)) {
+  const absl::StatusOr<bool> agrees = plan.ok() ? AgreesWithOne(**plan, count) : plan.status();
+  if (agrees.value_or(false)) {
     sizes_[size].plan = *std::move(plan);
     sizes_[size].state = Size::kReady;
+  } else if (!agrees.ok() && ++sizes_[size].failures < 3) {
+    sizes_[size].state = Size::kUnasked;  // Memory may be free by the next time.
   } else {
     ++gpu_.counters().plans_rejected;
     sizes_[size].state = Size::kRejected;

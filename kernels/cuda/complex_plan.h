@@ -44,6 +44,7 @@ class ComplexPlan final : public Plan, public std::enable_shared_from_this<Compl
     std::atomic<State> state = kUnasked;
     // Set before the state becomes kReady.
     std::unique_ptr<CufftPlan> plan;
+    int failures = 0;
   };
 
   ComplexPlan(Gpu& gpu, WorkerPool& planners, const PlanKey& key)

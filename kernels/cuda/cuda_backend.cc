@@ -1,5 +1,6 @@
 #include "kernels/cuda/cuda_backend.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -45,12 +46,17 @@ class GpuBackend final : public CudaBackend {
   }
 
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
-    return MemoryBytes(*gpu_, program, rows);
+    // Bluestein's algorithm pads to as much as four times the length, and needs two such buffers.
+    std::int64_t work_area = 0;
+    for (const PlanKey& key : program.plan_keys()) {
+      work_area = std::max(work_area,
+                           MultiplySizes(ComplexKeyFor(key).input_bytes(), key.smooth() ? 1 : 8));
+    }
+    return AddSizes(MemoryBytes(*gpu_, program, rows), work_area);
   }
 
-  // The work area; Bluestein's algorithm adds tables, and pads to as much as four times the length.
   std::int64_t PlanBytes(const PlanKey& key) const override {
-    return MultiplySizes(ComplexKeyFor(key).input_bytes(), key.smooth() ? 1 : 12);
+    return ComplexKeyFor(key).table_bytes();
   }
 
   absl::StatusOr<std::unique_ptr<Lane>> NewLane() override { return cuda::NewLane(*gpu_); }

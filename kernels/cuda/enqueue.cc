@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "kernels/cuda/gather.h"
+#include "kernels/cuda/segments/segments.h"
 #include "kernels/cuda/select/select.h"
 #include "kernels/cuda/transform.h"
+#include "kernels/program/spectral_formulas.h"
 #include "kernels/tensor/shape.h"
 
 namespace spectrad::cuda {
@@ -21,6 +23,13 @@ std::int64_t ScratchBytes(const Gpu& gpu, const Primitive& primitive, std::int64
   if (const auto* select = std::get_if<Select>(&primitive)) {
     return SelectScratchBytes(ProblemOf(*select, rows, gpu.properties()));
   }
+  if (const auto* segments = std::get_if<Segments>(&primitive)) {
+    return SegmentsScratchBytes(*segments, rows);
+  }
+  if (const auto* pick = std::get_if<PickPeaks>(&primitive)) {
+    return MultiplySizes(MultiplySizes(rows, pick->runs),
+                         PeakCells::CountFor(*pick) * sizeof(std::int32_t));
+  }
   return 0;
 }
 
@@ -32,6 +41,16 @@ struct Enqueuer {
   const Workplace& place;
 
   std::byte* At(int buffer) const { return memory.buffers[buffer]; }
+
+  KernelCall Call() const { return {rows, memory.buffers.data(), memory.scratch, place.stream}; }
+
+  absl::Status operator()(const auto& primitive) const {
+    return Check(EnqueueKernel(primitive, Call()), "running a kernel");
+  }
+
+  absl::Status operator()(const Segments& segments) const {
+    return EnqueueSegments(segments, static_cast<ComplexPlan&>(*plan), Call(), place);
+  }
 
   absl::Status operator()(const Gather& gather) const {
     return Check(EnqueueGather(gather, rows, At(gather.source), At(gather.target), place.stream),

@@ -15,8 +15,8 @@ namespace {
 constexpr int kTile = 32;
 constexpr int kTileLinesPerPass = 4;
 
-// A tensor's 32, and one for the rows.
-constexpr int kMaxAxes = 33;
+// A tensor's 32, one for blocks, and one for the rows.
+constexpr int kMaxAxes = 34;
 
 struct Geometry {
   int rank;
@@ -36,7 +36,7 @@ struct CopyElement {
     for (int a = geometry.rank - 1; a >= 0; --a) {
       const GatherAxis& axis = geometry.axes[a];
       const std::uint64_t outer = a > 0 ? rest / axis.length : 0;
-      const std::int64_t place = rest - outer * axis.length;
+      const std::int64_t place = axis.SourceOf(rest - outer * axis.length);
       padding |= place >= axis.valid;
       offset += place * axis.stride;
       rest = outer;
@@ -116,7 +116,7 @@ cudaError_t EnqueueGather(const Gather& gather, std::int64_t rows, const void* s
     elements *= axes[a].length;
   }
   return VisitConversion(gather.from, gather.to, [&]<typename From, typename To>(From, To) {
-    const auto* from = static_cast<const From*>(source);
+    const auto* from = static_cast<const From*>(source) + gather.offset;
     auto* to = static_cast<To*>(target);
     if (tiling.down_axis < 0) {
       return ForEach(elements, stream, CopyElement<From, To>{from, to, geometry});

@@ -11,8 +11,8 @@
 namespace spectrad::cuda {
 namespace {
 
-// The buffers with their spare rows, and the scratch of a real transform of odd length.
-constexpr std::int64_t kDeviceBytes = 2 * kMaxBatchBytes + 2 * kTileBytes + (1 << 20);
+// The buffers with their spare rows, and the largest scratch: that of segments of odd length.
+constexpr std::int64_t kDeviceBytes = 2 * kMaxBatchBytes + 3 * kTileBytes + (1 << 20);
 constexpr std::int64_t kWorkAreaBytes = 4 * kTileBytes;
 constexpr std::int64_t kStagingBytes = kMaxBatchBytes;
 // An input crosses PCIe in chunks, each while the next is copied into the staging.

@@ -1,4 +1,5 @@
 spectrad_library(spectrad_program
-  SOURCES axes.cc builder.cc compile.cc fft_step.cc plan_cache.cc primitives.cc program.cc
-    top_k_step.cc
-  DEPS spectrad_tensor absl::flat_hash_map absl::hash absl::status_macros)
+  SOURCES axes.cc builder.cc compile.cc plan_cache.cc primitives.cc program.cc rows.cc view.cc
+    convolve_step.cc fft_step.cc layout_steps.cc peaks_step.cc pointwise_steps.cc reduce_step.cc
+    segment_steps.cc top_k_step.cc
+  DEPS spectrad_tensor spectrad_threads absl::flat_hash_map absl::hash absl::status_macros)

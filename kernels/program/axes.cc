@@ -11,6 +11,7 @@ namespace spectrad {
 
 absl::StatusOr<int> ResolveAxis(std::string_view field, int axis, const Shape& shape) {
   const int rank = shape.size();
+  if (rank == 0) return NeedAnAxis(shape);
   if (axis < -rank || axis >= rank) {
     return absl::InvalidArgumentError(absl::StrCat(field, " names axis ", axis, ", but shape ",
                                                    ShapeToString(shape), " has axes ", -rank,
@@ -37,6 +38,16 @@ absl::StatusOr<Axes> ResolveAxes(std::string_view field, absl::Span<const int> a
     resolved.push_back(index);
   }
   return resolved;
+}
+
+absl::Status NeedAnAxis(const Shape& shape) {
+  return shape.empty() ? absl::InvalidArgumentError(" needs an axis, but its input is a scalar")
+                       : absl::OkStatus();
+}
+
+absl::Status TooManyAxes(std::string_view what, int count) {
+  return absl::ResourceExhaustedError(
+      absl::StrCat(what, " has ", count, " axes, but the limit is ", kMaxAxes));
 }
 
 Axes MemoryOrder(int rank, bool column_major) {

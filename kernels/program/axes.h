@@ -24,6 +24,11 @@ absl::StatusOr<int> ResolveAxis(std::string_view field, int axis, const Shape& s
 absl::StatusOr<Axes> ResolveAxes(std::string_view field, absl::Span<const int> axes,
                                  const Shape& shape);
 
+// For a step that works on the last axis.
+absl::Status NeedAnAxis(const Shape& shape);
+
+absl::Status TooManyAxes(std::string_view what, int count);
+
 // The axes from the slowest in memory to the fastest.
 Axes MemoryOrder(int rank, bool column_major);
 

@@ -76,7 +76,7 @@ class Backend {
 
   // The memory that a batch needs, with its scratch. Plans come on top.
   virtual std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const = 0;
-  // An estimate of the memory that a plan holds and works in.
+  // An estimate of the memory that a plan holds.
   virtual std::int64_t PlanBytes(const PlanKey& key) const = 0;
 
   virtual absl::StatusOr<std::unique_ptr<Lane>> NewLane() = 0;

@@ -1,23 +1,13 @@
 #include "kernels/program/builder.h"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 namespace spectrad {
 namespace {
 
-View DenseView(int buffer, const TensorType& type, const Axes& order) {
-  View view = {buffer, 1, type.dtype, type.shape, Shape(type.shape.size())};
-  for (const int axis : std::views::reverse(order)) {
-    view.strides[axis] = view.buffer_elements;
-    view.buffer_elements = MultiplySizes(view.buffer_elements, type.shape[axis]);
-  }
-  return view;
-}
-
 bool CopiesWholeBuffer(const Gather& gather) {
-  if (gather.from != gather.to) return false;
+  if (gather.from != gather.to || gather.offset != 0) return false;
   const std::int64_t all = gather.source_elements;
   return gather.axes.empty() ? all == 1
                              : gather.axes.size() == 1 && gather.axes[0] == GatherAxis{all, all, 1};
@@ -58,56 +48,60 @@ void ShareBuffers(Program& program) {
 
 }  // namespace
 
-Axes View::OrderEndingWith(const Axes& last) const {
-  Axes order;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    if (std::ranges::count(last, axis) == 0) order.push_back(axis);
-  }
-  std::ranges::sort(
-      order, [&](int a, int b) { return std::pair(strides[b], a) < std::pair(strides[a], b); });
-  order.insert(order.end(), last.begin(), last.end());
-  return order;
-}
-
 View Builder::NewValue(const TensorType& type, const Axes& order) {
   program_.buffer_bytes.push_back(type.bytes());
   return DenseView(program_.buffer_bytes.size() - 1, type, order);
 }
 
-View Builder::AddInput(const TensorType& type, const Axes& order) {
-  View view = NewValue(type, order);
+View Builder::AddInput(const Input& input) {
+  Origins origins;
+  const TensorType type = rows_.Add(input, origins);
+  View view = NewValue(type, MemoryOrder(type.shape.size(), input.column_major));
+  view.origins = std::move(origins);
   program_.inputs.push_back({view.buffer, type.bytes()});
   return view;
 }
 
-void Builder::AddOutput(const View& view, const Axes& order) {
-  const TensorType type = {view.dtype, view.shape};
-  program_.outputs.push_back({Dense(view, type, order).buffer, type.bytes()});
+void Builder::AddOutput(const View& view, bool column_major) {
+  const View dense = Dense(view, view.type(), MemoryOrder(view.rank(), column_major));
+  program_.outputs.push_back({dense.buffer, view.type().bytes()});
 }
 
 void Builder::Add(Primitive primitive) { program_.primitives.push_back(std::move(primitive)); }
 
-View Builder::Dense(const View& view, const TensorType& type, const Axes& order) {
+View Builder::Dense(const View& view, const TensorType& type, const Axes& order,
+                    const Shape& rotations) {
   const std::int64_t elements = ElementCount(type.shape);
-  if (elements == 0) return NewValue(type, order);
+  if (elements == 0) return NewValue(type, order).From(view, {});
   Gather gather = {.source = view.buffer,
                    .from = view.dtype,
                    .to = type.dtype,
                    .source_elements = view.buffer_elements};
-  if (ElementCount(view.shape) == 0) {
+  if (view.empty()) {
     gather.axes = {{.length = elements, .valid = 0}};
   } else {
     for (const int axis : order) {
       const std::int64_t length = type.shape[axis];
-      gather.axes.push_back({length, std::min(length, view.shape[axis]), view.strides[axis]});
+      gather.axes.push_back({length, std::min(length, view.shape[axis]), view.strides[axis],
+                             rotations.empty() ? 0 : rotations[axis]});
     }
     gather.axes = MergeAxes(gather.axes);
+    gather.offset = view.offset;
   }
-  if (CopiesWholeBuffer(gather)) return DenseView(view.buffer, type, order);
-  View dense = NewValue(type, order);
+  if (CopiesWholeBuffer(gather)) return DenseView(view.buffer, type, order).From(view, {});
+  const View dense = NewValue(type, order);
   gather.target = dense.buffer;
   Add(std::move(gather));
-  return dense;
+  return dense.From(view, {});
+}
+
+View Builder::InPrecision(const View& view, bool double_precision) {
+  View result = view;
+  for (const Dtype precision : {view.dtype, double_precision ? Dtype::kFloat64 : view.dtype}) {
+    const Dtype dtype = IsComplex(view.dtype) ? ComplexFor(precision) : RealFor(precision);
+    if (dtype != result.dtype) result = Dense(result, {dtype, view.shape}, view.Order());
+  }
+  return result;
 }
 
 Program Builder::Finish() && {

@@ -1,81 +1,145 @@
 #include "kernels/program/compile.h"
 
-#include <bitset>
-#include <optional>
+#include <algorithm>
+#include <array>
+#include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "kernels/program/builder.h"
-#include "kernels/program/fft_step.h"
-#include "kernels/program/top_k_step.h"
+#include "kernels/program/lowering.h"
 
 namespace spectrad {
 namespace {
 
-absl::Status InStep(const Computation& computation, int i, std::string_view operation,
-                    const absl::Status& status) {
-  const std::string field =
-      computation.single_step ? "options" : absl::StrCat("steps[", i, "].", operation);
-  return {status.code(), absl::StrCat(field, ".", status.message())};
+// The proto's name for each kind of Operation.
+constexpr std::array<std::string_view, std::variant_size_v<Operation>> kNames = {
+    "fft",   "top_k",       "elementwise", "make_complex", "multiply", "shift",  "reduce",
+    "welch", "spectrogram", "peaks",       "convolve",     "slice",    "reshape"};
+
+absl::Status Within(std::string_view place, const absl::Status& status) {
+  return {status.code(), absl::StrCat(place, status.message())};
 }
+
+// One pass over a computation.
+class Lowering {
+ public:
+  Lowering(const Computation& computation, Rows& rows)
+      : computation_(computation), builder_(rows) {}
+
+  absl::Status Run() {
+    ABSL_ASSIGN_OR_RETURN(const Outputs trunk,
+                          Chain(computation_.steps, {builder_.AddInput(computation_.input)}));
+    if (computation_.branches.empty()) AddResults(trunk, std::nullopt);
+    for (int i = 0; i < computation_.branches.size(); ++i) {
+      const absl::StatusOr<Outputs> branch = Chain(computation_.branches[i], trunk);
+      if (!branch.ok()) return Within(absl::StrCat("branches[", i, "]."), branch.status());
+      AddResults(*branch, i);
+    }
+    return absl::OkStatus();
+  }
+
+  const std::vector<Result>& results() const { return results_; }
+  absl::Span<const View> views() const { return views_; }
+
+  Program Finish() && {
+    for (const View& view : views_) builder_.AddOutput(view, computation_.input.column_major);
+    return std::move(builder_).Finish();
+  }
+
+ private:
+  absl::StatusOr<Outputs> Chain(const std::vector<Step>& steps, Outputs value) {
+    for (int i = 0; i < steps.size(); ++i) {
+      const Operation& step = steps[i];
+      const absl::Status status =
+          std::visit([&](const auto& typed) { return Apply(typed, value); }, step);
+      if (status.ok()) continue;
+      if (computation_.single_step) return Within("options", status);
+      return Within(absl::StrCat("steps[", i, "].", kNames[step.index()]), status);
+    }
+    return value;
+  }
+
+  template <typename Typed>
+  absl::Status Apply(const Typed& step, Outputs& value) {
+    if (value.indices && !std::is_same_v<Typed, ElementwiseStep>) {
+      return absl::InvalidArgumentError(
+          " follows top_k or peaks, which only elementwise may follow");
+    }
+    auto result = ResultOf(step, value.output);
+    if (!result.ok()) return result.status();
+    if constexpr (std::is_same_v<decltype(result), absl::StatusOr<Outputs>>) {
+      if (operand_depth_ > 0) return absl::InvalidArgumentError(" is not allowed in an operand");
+      value = *std::move(result);
+    } else {
+      value.output = *std::move(result);
+    }
+    return absl::OkStatus();
+  }
+
+  auto ResultOf(const auto& step, const View& input) { return Lower(step, input, builder_); }
+
+  absl::StatusOr<View> ResultOf(const MakeComplexStep& step, const View& input) {
+    ABSL_ASSIGN_OR_RETURN(const View imaginary, ResultOf(step.imaginary, "."));
+    return LowerMakeComplex(input, imaginary, builder_);
+  }
+
+  absl::StatusOr<View> ResultOf(const MultiplyStep& step, const View& input) {
+    ABSL_ASSIGN_OR_RETURN(const View factor, ResultOf(step.factor, "."));
+    return LowerMultiply(input, factor, builder_);
+  }
+
+  absl::StatusOr<View> ResultOf(const ConvolveStep& step, const View& input) {
+    ABSL_ASSIGN_OR_RETURN(const View kernel, ResultOf(step.kernel, ".kernel."));
+    return LowerConvolve(step, input, kernel, builder_);
+  }
+
+  absl::StatusOr<View> ResultOf(const Operand& operand, std::string_view place) {
+    ++operand_depth_;
+    const absl::StatusOr<Outputs> result =
+        Chain(operand.steps, {builder_.AddInput(operand.tensor)});
+    --operand_depth_;
+    if (!result.ok()) return Within(place, result.status());
+    return result->output;
+  }
+
+  void AddResults(const Outputs& outputs, std::optional<int> branch) {
+    const auto add = [&](Result::Role role, const View& view) {
+      results_.push_back({role, view.type(), branch});
+      views_.push_back(view);
+    };
+    add(Result::Role::kOutput, outputs.output);
+    if (outputs.indices) add(Result::Role::kIndices, *outputs.indices);
+    if (outputs.positions) add(Result::Role::kPositions, *outputs.positions);
+  }
+
+  const Computation& computation_;
+  Builder builder_;
+  int operand_depth_ = 0;
+  std::vector<Result> results_;
+  absl::InlinedVector<View, 2> views_;
+};
 
 }  // namespace
 
 absl::StatusOr<Compiled> Compile(const Computation& computation) {
-  const std::vector<Step>& steps = computation.steps;
-  if (steps.size() > kMaxSteps) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("steps has ", steps.size(), " entries, but the limit is ", kMaxSteps));
-  }
-  TensorType type = computation.input.type;
-  std::bitset<kMaxAxes> touched;
-  std::vector<ResolvedFft> ffts;
-  std::optional<TopKStep> top_k;
-  for (int i = 0; i < steps.size(); ++i) {
-    if (top_k) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("steps[", i, "] follows top_k, which must be the last step"));
-    }
-    if (const auto* step = std::get_if<FftStep>(&steps[i])) {
-      absl::StatusOr<ResolvedFft> fft = Resolve(*step, type);
-      if (!fft.ok()) return InStep(computation, i, "fft", fft.status());
-      type = fft->ResultOf(type);
-      for (const int axis : fft->axes) touched.set(axis);
-      ffts.push_back(*std::move(fft));
-    } else {
-      const absl::StatusOr<TopKStep> resolved = Resolve(std::get<TopKStep>(steps[i]), type);
-      if (!resolved.ok()) return InStep(computation, i, "top_k", resolved.status());
-      type.shape[resolved->axis] = resolved->k;
-      touched.set(resolved->axis);
-      top_k = *resolved;
-    }
-  }
+  Rows rows;
+  Lowering whole(computation, rows);
+  ABSL_RETURN_IF_ERROR(whole.Run());
+  Compiled compiled = {whole.results()};
+  if (std::ranges::all_of(whole.views(), &View::empty)) return compiled;
 
-  Compiled compiled = {{{Result::Role::kOutput, type}}};
-  if (top_k) compiled.results.push_back({Result::Role::kIndices, {Dtype::kInt64, type.shape}});
-  if (ElementCount(type.shape) == 0) return compiled;
-
-  // One row is the same tensor with length 1 along the axes that count rows.
-  const Axes order = MemoryOrder(type.shape.size(), computation.input.column_major);
-  TensorType row = computation.input.type;
-  compiled.rows = 1;
-  for (const int axis : order) {
-    if (touched[axis]) break;
-    compiled.rows = MultiplySizes(compiled.rows, std::exchange(row.shape[axis], 1));
-  }
-
-  Builder builder;
-  View value = builder.AddInput(row, order);
-  for (const ResolvedFft& fft : ffts) value = Lower(fft, value, builder);
-  if (top_k) {
-    const Selection selection = Lower(*top_k, value, builder);
-    builder.AddOutput(selection.values, order);
-    builder.AddOutput(selection.indices, order);
+  if (rows.Choose(whole.views())) {
+    Lowering row(computation, rows);
+    ABSL_RETURN_IF_ERROR(row.Run());
+    compiled.program = std::move(row).Finish();
   } else {
-    builder.AddOutput(value, order);
+    compiled.program = std::move(whole).Finish();
   }
-  compiled.program = std::move(builder).Finish();
+  compiled.rows = rows.count();
+  compiled.feeds = rows.Feeds();
   return compiled;
 }
 

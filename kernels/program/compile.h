@@ -4,31 +4,33 @@
 #define SPECTRAD_KERNELS_PROGRAM_COMPILE_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/program/program.h"
+#include "kernels/program/rows.h"
 #include "kernels/program/steps.h"
 
 namespace spectrad {
 
-inline constexpr int kMaxSteps = 32;
-
 // A tensor of the response, in the memory order of the request's input.
 struct Result {
-  enum class Role { kOutput, kIndices };
+  enum class Role { kOutput, kIndices, kPositions };
 
   Role role;
   TensorType type;
+  std::optional<int> branch = {};
 };
 
 struct Compiled {
-  // One for each of the program's outputs.
+  // One for each of the program's outputs, branch by branch.
   std::vector<Result> results;
-  // The number of elements in the slowest axes, up to the first that a step touches. It is 0, and
-  // the program is empty, if the results have no elements.
+  // 0, with an empty program, if the results have no elements.
   std::int64_t rows = 0;
   Program program = {};
+  // One for each of the program's inputs.
+  std::vector<Feed> feeds = {};
 };
 
 // Returns INVALID_ARGUMENT, naming the request's field, if the steps make no sense. Takes little

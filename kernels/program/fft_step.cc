@@ -1,5 +1,3 @@
-#include "kernels/program/fft_step.h"
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -7,11 +5,20 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "kernels/program/lowering.h"
 
 namespace spectrad {
 namespace {
 
 using Domain = PlanKey::Domain;
+
+// An FftStep that is valid for its input, with its defaults filled in.
+struct ResolvedFft {
+  FftKind kind;
+  FftNorm norm;
+  Axes axes;
+  Shape lengths;
+};
 
 Domain DomainOf(FftKind kind) {
   if (kind == FftKind::kRfft || kind == FftKind::kIhfft) return Domain::kRealInput;
@@ -32,20 +39,21 @@ double ScaleOf(const ResolvedFft& fft) {
 absl::StatusOr<Axes> AxesOf(const FftStep& step, const Shape& shape) {
   if (!step.axes.empty()) {
     if (!step.lengths.empty() && step.lengths.size() != step.axes.size()) {
-      return absl::InvalidArgumentError(absl::StrCat("lengths has ", step.lengths.size(),
+      return absl::InvalidArgumentError(absl::StrCat(".lengths has ", step.lengths.size(),
                                                      " entries, but axes has ", step.axes.size(),
                                                      "; give one length for each axis"));
     }
-    return ResolveAxes("axes", step.axes, shape);
+    return ResolveAxes(".axes", step.axes, shape);
   }
+  ABSL_RETURN_IF_ERROR(NeedAnAxis(shape));
   if (step.lengths.size() > shape.size()) {
-    return absl::InvalidArgumentError(absl::StrCat("lengths has ", step.lengths.size(),
+    return absl::InvalidArgumentError(absl::StrCat(".lengths has ", step.lengths.size(),
                                                    " entries, but shape ", ShapeToString(shape),
                                                    " has ", shape.size(), " axes"));
   }
   std::vector<int> last;
   for (int axis = -std::max<int>(1, step.lengths.size()); axis < 0; ++axis) last.push_back(axis);
-  return ResolveAxes("axes", last, shape);
+  return ResolveAxes(".axes", last, shape);
 }
 
 absl::StatusOr<std::int64_t> LengthOf(const FftStep& step, const Axes& axes, int i,
@@ -60,12 +68,12 @@ absl::StatusOr<std::int64_t> LengthOf(const FftStep& step, const Axes& axes, int
     length = step.lengths[i];
   } else if (step.lengths[i] != -1) {
     return absl::InvalidArgumentError(
-        absl::StrCat("lengths[", i, "] is ", step.lengths[i],
+        absl::StrCat(".lengths[", i, "] is ", step.lengths[i],
                      ", but must be at least 1, or -1 for the input's length"));
   }
   if (length == 0 || length == kTooLarge) {
     return absl::InvalidArgumentError(
-        absl::StrCat("lengths must give axis ", axes[i], " of shape ", ShapeToString(shape),
+        absl::StrCat(".lengths must give axis ", axes[i], " of shape ", ShapeToString(shape),
                      " a length from 1 to 2^63 - 2, but it would be ", length == 0 ? "0" : "more"));
   }
   return length;
@@ -99,22 +107,11 @@ std::vector<Pass> PassesOf(const ResolvedFft& fft, const View& input) {
   return passes;
 }
 
-}  // namespace
-
-TensorType ResolvedFft::ResultOf(const TensorType& input) const {
-  const Domain domain = DomainOf(kind);
-  TensorType result = {
-      domain == Domain::kRealOutput ? RealFor(input.dtype) : ComplexFor(input.dtype), input.shape};
-  for (int i = 0; i < axes.size(); ++i) result.shape[axes[i]] = lengths[i];
-  if (domain == Domain::kRealInput) result.shape[axes.back()] = lengths.back() / 2 + 1;
-  return result;
-}
-
 absl::StatusOr<ResolvedFft> Resolve(const FftStep& step, const TensorType& input) {
   if (DomainOf(step.kind) == Domain::kRealInput && IsComplex(input.dtype)) {
     const bool rfft = step.kind == FftKind::kRfft;
     return absl::InvalidArgumentError(absl::StrCat(
-        "kind is ", rfft ? "RFFT" : "IHFFT", ", which takes real input, but its input is ",
+        ".kind is ", rfft ? "RFFT" : "IHFFT", ", which takes real input, but its input is ",
         NameOf(input.dtype), "; use ", rfft ? "FFT" : "IFFT"));
   }
   ResolvedFft fft = {step.kind, step.norm, {}, {}};
@@ -125,18 +122,21 @@ absl::StatusOr<ResolvedFft> Resolve(const FftStep& step, const TensorType& input
   return fft;
 }
 
-View Lower(const ResolvedFft& fft, const View& input, Builder& builder) {
-  const Domain domain = DomainOf(fft.kind);
-  const TensorType result = fft.ResultOf({input.dtype, input.shape});
-  if (ElementCount(result.shape) == 0) return builder.NewValue(result, input.OrderEndingWith({}));
+}  // namespace
 
+absl::StatusOr<View> Lower(const FftStep& step, const View& input, Builder& builder) {
+  ABSL_ASSIGN_OR_RETURN(const ResolvedFft fft, Resolve(step, input.type()));
+  const Domain domain = DomainOf(fft.kind);
   TensorType signal = {RealFor(input.dtype), input.shape};
   for (int i = 0; i < fft.axes.size(); ++i) signal.shape[fft.axes[i]] = fft.lengths[i];
   TensorType spectrum = {ComplexFor(input.dtype), signal.shape};
   if (domain != Domain::kComplex) spectrum.shape[fft.axes.back()] = fft.lengths.back() / 2 + 1;
 
   const std::vector<Pass> passes = PassesOf(fft, input);
-  if (passes.empty()) return builder.Dense(input, spectrum, input.OrderEndingWith({}));
+  if (passes.empty() || ElementCount(signal.shape) == 0) {
+    const TensorType& result = domain == Domain::kRealOutput ? signal : spectrum;
+    return builder.Dense(input, result, input.Order()).From(input, fft.axes);
+  }
   View value = input;
   double scale = ScaleOf(fft);
   for (const Pass& pass : passes) {
@@ -153,7 +153,7 @@ View Lower(const ResolvedFft& fft, const View& input, Builder& builder) {
     builder.Add(Transform{source.buffer, value.buffer, plan, ElementCount(others),
                           std::exchange(scale, 1)});
   }
-  return value;
+  return value.From(input, fft.axes);
 }
 
 }  // namespace spectrad

@@ -1,5 +1,6 @@
 #include "kernels/program/plan_cache.h"
 
+#include <future>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -17,16 +18,14 @@ std::optional<Plans> PlanCache::Find(const Program& program) {
   return plans;
 }
 
-absl::StatusOr<Plans> PlanCache::Build(const Program& program) {
+absl::StatusOr<Plans> PlanCache::Build(const Program& program, absl::FunctionRef<bool()> wanted) {
   Plans plans(program.primitives.size());
-  absl::flat_hash_map<PlanKey, std::shared_ptr<Plan>> built;
-  for (int i = 0; i < plans.size(); ++i) {
-    if (const PlanKey* key = PlanOf(program.primitives[i])) {
-      std::shared_ptr<Plan>& plan = built[*key];
-      if (plan == nullptr) {
-        ABSL_ASSIGN_OR_RETURN(plan, Build(*key));
-      }
-      plans[i] = plan;
+  for (const PlanKey& key : program.plan_keys()) {
+    if (!wanted()) return absl::CancelledError("nobody waits for the plans");
+    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Plan> plan, Build(key));
+    for (int i = 0; i < plans.size(); ++i) {
+      const PlanKey* own = PlanOf(program.primitives[i]);
+      if (own != nullptr && *own == key) plans[i] = plan;
     }
   }
   return plans;
@@ -34,14 +33,22 @@ absl::StatusOr<Plans> PlanCache::Build(const Program& program) {
 
 absl::StatusOr<std::shared_ptr<Plan>> PlanCache::Build(const PlanKey& key) {
   if (std::shared_ptr<Plan> plan = Find(key)) return plan;
-  absl::StatusOr<std::shared_ptr<Plan>> plan = backend_.NewPlan(key);
-  if (!plan.ok()) {
+  absl::StatusOr<std::shared_ptr<Plan>> built = backend_.NewPlan(key);
+  if (!built.ok()) {
     // cuFFT can report a lack of memory as any error.
     EvictDownTo(0);
-    plan = backend_.NewPlan(key);
+    std::promise<void> reaped;
+    const std::future<void> room = reaped.get_future();
+    reaper_.Post([reaped = std::move(reaped)]() mutable { reaped.set_value(); });
+    room.wait();
+    ABSL_ASSIGN_OR_RETURN(built, backend_.NewPlan(key));
   }
-  if (plan.ok() && backend_.PlanBytes(key) <= options_.max_bytes) {
-    Keep(key, *plan);
+  Plan* const address = built->get();
+  std::shared_ptr<Plan> plan(address, [this, owner = *std::move(built)](Plan*) mutable {
+    reaper_.Post([owner = std::move(owner)] {});
+  });
+  if (backend_.PlanBytes(key) <= options_.max_bytes) {
+    Keep(key, plan);
     EvictDownTo(options_.max_plans);
   }
   return plan;
@@ -64,12 +71,11 @@ void PlanCache::Keep(const PlanKey& key, std::shared_ptr<Plan> plan) {
 }
 
 void PlanCache::EvictDownTo(int plans) {
-  std::list<Entry> evicted;  // Destroyed after the lock is released, since that can be slow.
   const std::lock_guard lock(mutex_);
   while (entries_.size() > plans || bytes_ > options_.max_bytes) {
     bytes_ -= backend_.PlanBytes(entries_.back().key);
     index_.erase(entries_.back().key);
-    evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
+    entries_.pop_back();
   }
 }
 

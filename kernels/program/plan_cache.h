@@ -9,13 +9,16 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "kernels/program/backend.h"
+#include "kernels/threads/worker_pool.h"
 
 namespace spectrad {
 
-// The plans of one back end that were used last. An evicted plan lives on while somebody holds it.
-// Thread-safe.
+// The plans of one back end that were used last. An evicted plan lives on while somebody holds it,
+// and is then destroyed on a thread of the cache's, since that can wait for a planner. The cache
+// must outlive its plans. Thread-safe.
 class PlanCache {
  public:
   struct Options {
@@ -29,8 +32,11 @@ class PlanCache {
   // The program's plans if all are there. Never plans.
   std::optional<Plans> Find(const Program& program) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // The program's plans, building those that are missing.
-  absl::StatusOr<Plans> Build(const Program& program) ABSL_LOCKS_EXCLUDED(mutex_);
+  // The program's plans, building those that are missing. Asks `wanted()` before each, and if that
+  // is false returns CANCELLED without looking at the program again.
+  absl::StatusOr<Plans> Build(
+      const Program& program, absl::FunctionRef<bool()> wanted = [] { return true; })
+      ABSL_LOCKS_EXCLUDED(mutex_);
   absl::StatusOr<std::shared_ptr<Plan>> Build(const PlanKey& key) ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
@@ -45,6 +51,7 @@ class PlanCache {
 
   Backend& backend_;
   const Options options_;
+  WorkerPool reaper_{1};
   std::mutex mutex_;
   // The most recently used first.
   std::list<Entry> entries_ ABSL_GUARDED_BY(mutex_);

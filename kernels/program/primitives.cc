@@ -29,8 +29,48 @@ std::int64_t Cost(const Select& select) {
   return MultiplySizes(select.count, AddSizes(scan, sort));
 }
 
-std::vector<int*> Buffers(Gather& gather) { return {&gather.source, &gather.target}; }
-std::vector<int*> Buffers(Transform& transform) { return {&transform.source, &transform.target}; }
+std::int64_t Cost(const Pointwise& pointwise) { return MultiplySizes(pointwise.elements, 32); }
+
+std::int64_t Cost(const Combine& combine) {
+  std::int64_t cost = BytesOf(combine.first.dtype);
+  for (const CombineAxis& axis : combine.axes) cost = MultiplySizes(cost, axis.length);
+  return cost;
+}
+
+std::int64_t Cost(const Fold& fold) {
+  return MultiplySizes(fold.results, MultiplySizes(8, AddSizes(fold.n / fold.lanes, 4)));
+}
+
+std::int64_t Cost(const Window& window) { return MultiplySizes(window.length, 16); }
+
+std::int64_t Cost(const Segments& segments) {
+  const std::int64_t each =
+      AddSizes(Cost(Transform{.plan = segments.plan}), MultiplySizes(segments.plan.points(), 16));
+  return MultiplySizes(MultiplySizes(segments.signals, segments.count), each);
+}
+
+std::int64_t Cost(const MarkPeaks& mark) {
+  return MultiplySizes(mark.runs, MultiplySizes(mark.n, 16));
+}
+
+std::int64_t Cost(const PickPeaks& pick) {
+  return MultiplySizes(pick.runs, MultiplySizes(AddSizes(pick.candidates, pick.k), 64));
+}
+
+std::vector<int*> Buffers(auto& primitive) { return {&primitive.source, &primitive.target}; }
+std::vector<int*> Buffers(Combine& combine) {
+  return {&combine.first.buffer, &combine.second.buffer, &combine.target};
+}
+std::vector<int*> Buffers(Window& window) {
+  if (window.taps < 0) return {&window.target};
+  return {&window.taps, &window.target};
+}
+std::vector<int*> Buffers(Segments& segments) {
+  return {&segments.source, &segments.window, &segments.target};
+}
+std::vector<int*> Buffers(PickPeaks& pick) {
+  return {&pick.source, &pick.heights, &pick.starts, &pick.values, &pick.indices, &pick.positions};
+}
 std::vector<int*> Buffers(Select& select) {
   return {&select.source, &select.values, &select.indices};
 }
@@ -41,7 +81,8 @@ std::vector<GatherAxis> MergeAxes(const std::vector<GatherAxis>& axes) {
   std::vector<GatherAxis> merged;
   for (const GatherAxis& axis : axes) {
     if (axis.length == 1 && axis.valid == 1) continue;
-    if (!merged.empty() && axis.valid == axis.length &&
+    if (!merged.empty() && axis.valid == axis.length && axis.rotation == 0 &&
+        merged.back().rotation == 0 &&
         merged.back().stride == MultiplySizes(axis.stride, axis.length)) {
       merged.back() = {MultiplySizes(merged.back().length, axis.length),
                        MultiplySizes(merged.back().valid, axis.length), axis.stride};
@@ -50,6 +91,17 @@ std::vector<GatherAxis> MergeAxes(const std::vector<GatherAxis>& axes) {
     }
   }
   return merged;
+}
+
+void AppendAxis(const CombineAxis& axis, std::vector<CombineAxis>& axes) {
+  if (axis.length == 1) return;
+  if (!axes.empty() && axes.back().first_stride == MultiplySizes(axis.first_stride, axis.length) &&
+      axes.back().second_stride == MultiplySizes(axis.second_stride, axis.length)) {
+    axes.back() = {MultiplySizes(axes.back().length, axis.length), axis.first_stride,
+                   axis.second_stride};
+  } else {
+    axes.push_back(axis);
+  }
 }
 
 std::vector<GatherAxis> BatchAxes(const Gather& gather, std::int64_t rows) {
@@ -63,6 +115,7 @@ std::vector<GatherAxis> BatchAxes(const Gather& gather, std::int64_t rows) {
 int TransposedAxis(const std::vector<GatherAxis>& axes) {
   constexpr std::int64_t kShortest = 16;
   if (std::abs(axes.back().stride) <= 2 || axes.back().length < kShortest) return -1;
+  if (std::ranges::any_of(axes, &GatherAxis::rotation)) return -1;
   for (int i = 0; i + 1 < axes.size(); ++i) {
     if (axes[i].stride == 1 && axes[i].length >= kShortest) return i;
   }
@@ -96,11 +149,17 @@ bool PlanKey::smooth() const {
   });
 }
 
+std::int64_t PlanKey::table_bytes() const {
+  return MultiplySizes(AddSizes(lengths[0], AddSizes(lengths[1], lengths[2])),
+                       complex_bytes() * (smooth() ? 1 : 8));
+}
+
 std::int64_t CostOf(const Primitive& primitive) {
   return std::visit([](const auto& typed) { return Cost(typed); }, primitive);
 }
 
 const PlanKey* PlanOf(const Primitive& primitive) {
+  if (const auto* segments = std::get_if<Segments>(&primitive)) return &segments->plan;
   const auto* transform = std::get_if<Transform>(&primitive);
   return transform != nullptr ? &transform->plan : nullptr;
 }

@@ -13,30 +13,38 @@
 #include <variant>
 #include <vector>
 
+#include "kernels/program/options.h"
 #include "kernels/tensor/dtype.h"
 
 namespace spectrad {
 
-// One axis of a gather's target. Places from `valid` to `length` are filled with zeros.
+// One axis of a gather's target. Place p holds the source's place (p + rotation) % length, or zero
+// if that is not below `valid`.
 struct GatherAxis {
   std::int64_t length = 1;
   std::int64_t valid = 1;
   // In elements of the source.
   std::int64_t stride = 0;
+  std::int64_t rotation = 0;
+
+  constexpr std::int64_t SourceOf(std::int64_t place) const {
+    return place + rotation - (place + rotation >= length ? length : 0);
+  }
 
   bool operator==(const GatherAxis&) const = default;
 };
 
-// Copies a strided view of the source to a dense target: crop, pad, transpose and convert in one.
+// Copies a strided view of the source to a dense target: crop, pad, roll, transpose and convert.
 struct Gather {
   int source = 0;
   int target = 0;
   Dtype from = Dtype::kFloat32;
-  // `from`, RealFor(from) or ComplexFor(from).
+  // `from`, RealFor(from), ComplexFor(from), or a single-precision float type in double precision.
   Dtype to = Dtype::kFloat32;
   // The length of the source's rows.
   std::int64_t source_elements = 0;
   std::vector<GatherAxis> axes = {};
+  std::int64_t offset = 0;
 
   bool operator==(const Gather&) const = default;
 };
@@ -70,6 +78,8 @@ struct PlanKey {
   std::int64_t output_bytes() const;
   // Whether no length has a prime factor above 7. Other lengths take more time and memory.
   bool smooth() const;
+  // An estimate for a plan's twiddle factors, and the longer tables of a length that is not smooth.
+  std::int64_t table_bytes() const;
 
   bool operator==(const PlanKey&) const = default;
   template <typename H>
@@ -114,7 +124,164 @@ struct Select {
   bool operator==(const Select&) const = default;
 };
 
-using Primitive = std::variant<Gather, Transform, Select>;
+// A function of each of `elements` floats, real or complex.
+struct Pointwise {
+  int source = 0;
+  int target = 0;
+  Dtype from = Dtype::kFloat32;
+  Dtype to = Dtype::kFloat32;
+  Function function = Function::kConj;
+  std::int64_t elements = 1;
+
+  bool operator==(const Pointwise&) const = default;
+};
+
+struct CombineAxis {
+  std::int64_t length = 1;
+  std::int64_t first_stride = 0;
+  std::int64_t second_stride = 0;
+
+  bool operator==(const CombineAxis&) const = default;
+};
+
+// Adds a faster axis, unless it has one place or merges with the last.
+void AppendAxis(const CombineAxis& axis, std::vector<CombineAxis>& axes);
+
+// The products of two strided views of one precision, as a dense target. If only one is complex, it
+// is the first.
+struct Combine {
+  struct Argument {
+    int buffer = 0;
+    Dtype dtype = Dtype::kFloat32;
+    // The length of the buffer's rows.
+    std::int64_t elements = 0;
+    std::int64_t offset = 0;
+
+    bool operator==(const Argument&) const = default;
+  };
+
+  Argument first;
+  Argument second;
+  int target = 0;
+  // Instead of products, the complex numbers that have these real and imaginary parts.
+  bool joins = false;
+  std::vector<CombineAxis> axes = {};
+
+  bool operator==(const Combine&) const = default;
+};
+
+// Real [outer, n, inner] to [outer, lanes, inner]. Lane w folds the elements w, w + lanes, and so
+// on, in that order and in double precision, and is then multiplied by `scale`.
+struct Fold {
+  // The last two take one lane of elements in falling order, and give NaN if the first is NaN.
+  enum class Kind { kSum, kMax, kMin, kLast, kMeanOfLastTwo };
+
+  int source = 0;
+  int target = 0;
+  Dtype from = Dtype::kFloat32;
+  Dtype to = Dtype::kFloat32;
+  Kind kind = Kind::kSum;
+  std::int64_t n = 1;
+  std::int64_t lanes = 1;
+  std::int64_t inner = 1;
+  // outer * lanes * inner.
+  std::int64_t results = 1;
+  double scale = 1;
+
+  bool operator==(const Fold&) const = default;
+};
+
+constexpr Fold::Kind FoldFor(Reduction reduction) {
+  if (reduction == Reduction::kMax) return Fold::Kind::kMax;
+  return reduction == Reduction::kMin ? Fold::Kind::kMin : Fold::Kind::kSum;
+}
+
+// A window's weights times the root of its scaling. Without taps all rows have the same, and only
+// the first row's is written.
+struct Window {
+  // A buffer of real floats, or -1.
+  int taps = -1;
+  int target = 0;
+  Dtype taps_dtype = Dtype::kFloat32;
+  Dtype dtype = Dtype::kFloat32;
+  WindowShape shape = WindowShape::kHann;
+  std::int64_t length = 1;
+  Scaling scaling = Scaling::kDensity;
+  double sample_rate = 1;
+
+  bool operator==(const Window&) const = default;
+};
+
+// Cuts each of `signals` runs of n samples into `count` segments, and converts, detrends, windows,
+// pads and transforms each. A back end holds only a bounded number of segments at a time.
+struct Segments {
+  enum class Output {
+    // Complex [signals, count, bins].
+    kSpectrum,
+    // Real [signals, count, bins].
+    kPower,
+    // The powers folded to float64 [signals, lanes, bins], with lanes as in Fold.
+    kFold,
+  };
+
+  int source = 0;
+  int window = 0;
+  int target = 0;
+  Dtype dtype = Dtype::kFloat32;
+  std::int64_t signals = 1;
+  std::int64_t n = 1;
+  std::int64_t length = 1;
+  std::int64_t hop = 1;
+  std::int64_t count = 1;
+  Detrend detrend = Detrend::kConstant;
+  PlanKey plan = {};
+  // Whether the power of every bin but DC and Nyquist is doubled.
+  bool doubles = false;
+  // From one row's window to the next's.
+  std::int64_t window_stride = 0;
+  Output output = Output::kPower;
+  Fold::Kind fold = Fold::Kind::kSum;
+  // At most `count`.
+  std::int64_t lanes = 1;
+
+  bool operator==(const Segments&) const = default;
+};
+
+// In each of `runs` runs of n real floats, keeps the first element of each peak of at least
+// `height`, and writes -inf elsewhere.
+struct MarkPeaks {
+  int source = 0;
+  int target = 0;
+  Dtype dtype = Dtype::kFloat32;
+  std::int64_t runs = 1;
+  std::int64_t n = 1;
+  double height = 0;
+
+  bool operator==(const MarkPeaks&) const = default;
+};
+
+// Goes through the `candidates` highest marks of each run in order, and writes the first k that are
+// `distance` from all before them.
+struct PickPeaks {
+  int source = 0;
+  // The values and indices that Select took from the marks.
+  int heights = 0;
+  int starts = 0;
+  int values = 0;
+  int indices = 0;
+  int positions = 0;
+  Dtype dtype = Dtype::kFloat32;
+  std::int64_t runs = 1;
+  std::int64_t n = 1;
+  std::int64_t candidates = 0;
+  std::int64_t k = 1;
+  std::int64_t distance = 1;
+
+  bool operator==(const PickPeaks&) const = default;
+};
+
+using Primitive = std::variant<Gather, Transform, Select, Pointwise, Combine, Fold, Window,
+                               Segments, MarkPeaks, PickPeaks>;
 
 // The work on one row. A unit is about the time that a core takes to copy one byte.
 std::int64_t CostOf(const Primitive& primitive);

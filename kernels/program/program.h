@@ -31,6 +31,8 @@ struct Program {
 
   // The size of all buffers together.
   std::int64_t bytes() const;
+  // Each once.
+  std::vector<PlanKey> plan_keys() const;
 
   bool operator==(const Program&) const = default;
   template <typename H>

@@ -1,51 +1,43 @@
-#include "kernels/program/top_k_step.h"
-
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "kernels/program/lowering.h"
 
 namespace spectrad {
 
-absl::StatusOr<TopKStep> Resolve(const TopKStep& step, const TensorType& input) {
-  TopKStep resolved = step;
-  ABSL_ASSIGN_OR_RETURN(resolved.axis, ResolveAxis("axis", step.axis, input.shape));
+absl::StatusOr<Outputs> Lower(const TopKStep& step, const View& input, Builder& builder) {
+  ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(".axis", step.axis, input.shape));
+  const std::int64_t n = input.shape[axis];
   if (step.k < 0) {
-    return absl::InvalidArgumentError(absl::StrCat("k is ", step.k, ", but must be at least 0"));
+    return absl::InvalidArgumentError(absl::StrCat(".k is ", step.k, ", but must be at least 0"));
   }
-  if (step.k > input.shape[resolved.axis]) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("k is ", step.k, ", but axis ", step.axis, " of shape ",
-                     ShapeToString(input.shape), " has ", input.shape[resolved.axis], " elements"));
+  if (step.k > n) {
+    return absl::InvalidArgumentError(absl::StrCat(".k is ", step.k, ", but axis ", step.axis,
+                                                   " of shape ", ShapeToString(input.shape),
+                                                   " has ", n, " elements"));
   }
-  if (input.shape[resolved.axis] > Select::kMaxLength && step.k > 0 && input.bytes() > 0) {
-    return absl::ResourceExhaustedError(absl::StrCat("axis ", step.axis, " of shape ",
-                                                     ShapeToString(input.shape),
-                                                     " is longer than the limit of 2^31 elements"));
-  }
-  return resolved;
-}
-
-Selection Lower(const TopKStep& resolved, const View& input, Builder& builder) {
   // Short runs are read where they lie; long ones are worth a transpose.
-  const bool strided = input.shape[resolved.axis] <= Select::kMaxStridedLength;
-  const Axes order = input.OrderEndingWith(strided ? Axes{} : Axes{resolved.axis});
+  const Axes order = input.OrderEndingWith(n <= Select::kMaxStridedLength ? Axes{} : Axes{axis});
   Shape shape = input.shape;
-  shape[resolved.axis] = resolved.k;
-  Selection selection = {builder.NewValue({input.dtype, shape}, order),
-                         builder.NewValue({Dtype::kInt64, shape}, order)};
-  if (ElementCount(shape) == 0) return selection;
-  shape[resolved.axis] = 1;
-  const std::int64_t inner = selection.values.strides[resolved.axis];
-  builder.Add(Select{.source = builder.Dense(input, {input.dtype, input.shape}, order).buffer,
-                     .values = selection.values.buffer,
-                     .indices = selection.indices.buffer,
+  shape[axis] = step.k;
+  const View values = builder.NewValue({input.dtype, shape}, order).From(input, {axis});
+  const View indices = builder.NewValue({Dtype::kInt64, shape}, order).From(input, {axis});
+  if (values.empty()) return Outputs{values, indices};
+  if (n > Select::kMaxLength) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(" selects from ", n, " elements, but the limit is 2^31"));
+  }
+  shape[axis] = 1;
+  builder.Add(Select{.source = builder.Dense(input, input.type(), order).buffer,
+                     .values = values.buffer,
+                     .indices = indices.buffer,
                      .dtype = input.dtype,
                      .count = ElementCount(shape),
-                     .n = input.shape[resolved.axis],
-                     .k = resolved.k,
-                     .smallest = resolved.smallest,
-                     .sorted = !resolved.unsorted,
-                     .inner = inner});
-  return selection;
+                     .n = n,
+                     .k = step.k,
+                     .smallest = step.smallest,
+                     .sorted = !step.unsorted,
+                     .inner = values.strides[axis]});
+  return Outputs{values, indices};
 }
 
 }  // namespace spectrad

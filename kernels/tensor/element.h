@@ -95,13 +95,16 @@ SPECTRAD_HOST_DEVICE auto ValueOf(T x) {
   }
 }
 
-// `x` as a `To`, which is its own type or a real or complex type of its arithmetic.
+// `x` as a `To`, which is its own type, a real or complex type of its arithmetic, or for a
+// single-precision float type the same in double precision.
 template <typename To, typename From>
 SPECTRAD_HOST_DEVICE To Convert(From x) {
   if constexpr (std::is_same_v<To, From>) {
     return x;
   } else if constexpr (kIsComplex<To> && !kIsComplex<From>) {
     return To{ValueOf(x), 0};
+  } else if constexpr (kIsComplex<To>) {
+    return To{ValueOf(x).re, ValueOf(x).im};
   } else {
     return ValueOf(x);
   }
@@ -112,6 +115,11 @@ template <typename Visitor>
 decltype(auto) VisitConversion(Dtype from, Dtype to, Visitor&& visit) {
   return VisitDtype(from, [&]<typename From>(From) {
     if (to == from) return visit(From{}, From{});
+    if constexpr (std::is_same_v<From, float>) {
+      if (to == Dtype::kFloat64) return visit(From{}, double{});
+    } else if constexpr (std::is_same_v<From, Complex<float>>) {
+      if (to == Dtype::kComplex128) return visit(From{}, Complex<double>{});
+    }
     if constexpr (!kIsComplex<From>) {
       if (!IsComplex(to)) return visit(From{}, RealOf<From>{});
     }

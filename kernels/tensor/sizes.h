@@ -13,7 +13,7 @@ namespace spectrad {
 
 inline constexpr std::int64_t kTooLarge = std::numeric_limits<std::int64_t>::max();
 
-// For sizes, which are never negative.
+// Strides and offsets may be negative; one that overflows belongs to a tensor that is too large.
 constexpr std::int64_t AddSizes(std::int64_t a, std::int64_t b) {
   std::int64_t sum = 0;
   return __builtin_add_overflow(a, b, &sum) ? kTooLarge : sum;

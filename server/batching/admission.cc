@@ -19,11 +19,9 @@ absl::Status Check(std::string_view what, std::int64_t size, std::string_view li
                    ", but ", limit_name, " is ", limit));
 }
 
-std::int64_t LargestPlanBytes(const Backend& backend, const Program& program) {
-  std::int64_t bytes = 0;
-  for (const Primitive& primitive : program.primitives) {
-    if (const PlanKey* key = PlanOf(primitive)) bytes = std::max(bytes, backend.PlanBytes(*key));
-  }
+std::int64_t RowBytes(const Backend& backend, const Program& program) {
+  std::int64_t bytes = backend.WorkingBytes(program, 1);
+  for (const PlanKey& key : program.plan_keys()) bytes = AddSizes(bytes, backend.PlanBytes(key));
   return bytes;
 }
 
@@ -43,9 +41,7 @@ absl::StatusOr<Admission::Pass> Admission::Admit(const Compiled& compiled,
   // Batches run in memory that the lanes keep. A row above their caps needs its own.
   const Backend::Appetite appetite = backend_.appetite();
   const bool long_rows = RowsPerBatch(program, appetite) == 0;
-  const std::int64_t row_bytes =
-      long_rows ? AddSizes(backend_.WorkingBytes(program, 1), LargestPlanBytes(backend_, program))
-                : 0;
+  const std::int64_t row_bytes = long_rows ? RowBytes(backend_, program) : 0;
   const std::int64_t message_bytes = request_bytes + response_bytes;
   ABSL_RETURN_IF_ERROR(Check("the bytes of memory for the request",
                              AddSizes(message_bytes, row_bytes), "--memory_budget_bytes",

@@ -114,15 +114,20 @@ void Batcher::Warm(std::vector<PlanKey> keys) {
 }
 
 void Batcher::Plan(Scheduler::Queue& queue) {
-  absl::StatusOr<Plans> plans = plans_.Build(*queue.program);
+  bool wanted = true;
+  absl::StatusOr<Plans> plans = plans_.Build(*queue.program, [&] {
+    std::unique_lock lock(mutex_);
+    wanted = scheduler_.StillWanted(queue, Clock::now());
+    Release(lock);
+    return wanted;
+  });
+  if (!wanted) return;
   std::unique_lock lock(mutex_);
   scheduler_.SetPlans(queue, std::move(plans));
   Release(lock);
 }
 
 void Batcher::Drive(Lane& lane) {
-  // A copy of the queue's, so that an evicted plan is destroyed outside the lock.
-  Plans plans;
   std::unique_lock lock(mutex_);
   while (true) {
     // A lane that has finished a batch takes the next itself, which saves waking another.
@@ -131,14 +136,12 @@ void Batcher::Drive(Lane& lane) {
     Release(lock, /*idle=*/!dispatch);
     if (stop) return;
     if (!dispatch) {
-      plans.clear();
       lock.lock();
       work_.wait(lock, [this] { return NeedsLane(); });
       continue;
     }
-    plans = *dispatch->queue->plans;  // NOLINT(bugprone-unchecked-optional-access): it is running.
     RunningBatch batch(couriers_, *dispatch);
-    const absl::Status status = lane.Run(*dispatch->queue->program, plans, batch);
+    const absl::Status status = lane.Run(*dispatch->queue->program, dispatch->queue->plans, batch);
     lock.lock();
     scheduler_.Finish(*dispatch, status, Clock::now());
   }

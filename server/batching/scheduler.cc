@@ -36,9 +36,21 @@ Scheduler::Queue* Scheduler::Add(std::unique_ptr<Ticket> ticket) {
   return is_new ? &queue : nullptr;
 }
 
+bool Scheduler::StillWanted(Queue& queue, Clock::time_point now) {
+  while (!queue.waiting.empty()) {
+    Ticket* ticket = queue.waiting.begin()->second;
+    ticket->outcome.status = ticket->Standing(now);
+    if (ticket->outcome.status.ok()) return true;
+    Advance(queue, PopFirst(queue));
+  }
+  Refresh(queue);
+  return false;
+}
+
 void Scheduler::SetPlans(Queue& queue, absl::StatusOr<Plans> plans) {
   if (plans.ok()) {
     queue.plans = *std::move(plans);
+    queue.planned = true;
   } else {
     while (!queue.waiting.empty()) {
       Ticket* ticket = PopFirst(queue);
@@ -143,7 +155,7 @@ void Scheduler::Refresh(Queue& queue) {
       queue.running == 0 || queue.waiting_rows >= queue.max_rows ||
       MultiplySizes(queue.waiting_rows, queue.program->cost) >= appetite_.launch_cost;
   std::optional<Turn> turn;
-  if (queue.plans && !queue.waiting.empty() && worth_a_lane) turn = queue.waiting.begin()->first;
+  if (queue.planned && !queue.waiting.empty() && worth_a_lane) turn = queue.waiting.begin()->first;
   if (turn != queue.listed) {
     auto& ready = queue.long_rows ? ready_long_ : ready_;
     if (queue.listed) ready.erase(*queue.listed);

@@ -61,8 +61,8 @@ class Scheduler {
 
   struct Queue {
     const Program* program = nullptr;
-    // Unset while they are being built.
-    std::optional<Plans> plans;
+    bool planned = false;
+    Plans plans;
     std::int64_t max_rows = 1;
     bool long_rows = false;
     absl::btree_map<Turn, Ticket*> waiting;
@@ -78,6 +78,9 @@ class Scheduler {
 
   // Returns the job's queue if that is new. It then waits, and stays valid, until SetPlans().
   Queue* Add(std::unique_ptr<Ticket> ticket);
+  // Drops the cancelled and expired jobs at the front of a queue that waits for plans. Returns
+  // false, and destroys the queue, if that leaves none.
+  bool StillWanted(Queue& queue, Clock::time_point now);
   // An error fails the jobs in the queue.
   void SetPlans(Queue& queue, absl::StatusOr<Plans> plans);
 

@@ -4,6 +4,7 @@
 
 #include "absl/status/status_macros.h"
 #include "kernels/program/compile.h"
+#include "server/batching/broadcast.h"
 
 namespace spectrad {
 
@@ -32,7 +33,15 @@ absl::StatusOr<Job> Exchange::Prepare(const MessageBytes& message) {
              .rows = compiled.rows,
              .outputs = response_.sinks(),
              .max_lanes = pass.max_lanes};
-  for (const std::unique_ptr<Source>& source : sources_) job.inputs.push_back(source.get());
+  for (const Feed& feed : compiled.feeds) {
+    const Source* source = sources_[feed.tensor].get();
+    if (!feed.axes.empty()) {
+      const std::int64_t row_bytes = job.program.inputs[job.inputs.size()].bytes;
+      source =
+          sources_.emplace_back(std::make_unique<BroadcastSource>(*source, feed, row_bytes)).get();
+    }
+    job.inputs.push_back(source);
+  }
   return job;
 }
 

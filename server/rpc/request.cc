@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "server/rpc/scan.h"
 #include "server/rpc/steps.h"
 #include "server/rpc/tensor.h"
@@ -23,7 +24,17 @@ absl::StatusOr<Request> Decode(const MessageBytes& message) {
                      .tensor_bytes = payloads.bytes()};
   request.sources.push_back(std::move(input.source));
   if constexpr (std::is_same_v<Message, v1::ComputeRequest>) {
-    ABSL_ASSIGN_OR_RETURN(request.computation.steps, DecodeSteps(header.steps()));
+    if (header.branches_size() > kMaxSteps) {
+      return absl::ResourceExhaustedError(absl::StrCat("branches has ", header.branches_size(),
+                                                       " entries, but the limit is ", kMaxSteps));
+    }
+    StepDecoder decoder(payloads, message, request.sources);
+    ABSL_ASSIGN_OR_RETURN(request.computation.steps, decoder.Decode("", header.steps()));
+    for (int i = 0; i < header.branches_size(); ++i) {
+      ABSL_ASSIGN_OR_RETURN(
+          request.computation.branches.emplace_back(),
+          decoder.Decode(absl::StrCat("branches[", i, "]."), header.branches(i).steps()));
+    }
   } else {
     request.computation.steps.push_back(DecodeStep(header.options()));
     request.computation.single_step = true;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "server/rpc/values.h"
@@ -21,9 +22,14 @@ static_assert(
     int{v1::TopKResponse::kIndicesFieldNumber} == v1::ComputeResponse::kIndicesFieldNumber &&
     int{v1::TopKResponse::kExecutionFieldNumber} == v1::ComputeResponse::kExecutionFieldNumber);
 
-int FieldOf(Result::Role role) {
-  return role == Result::Role::kOutput ? v1::ComputeResponse::kOutputFieldNumber
-                                       : v1::ComputeResponse::kIndicesFieldNumber;
+int FieldOf(const Result& result) {
+  using Whole = v1::ComputeResponse;
+  using Branch = v1::ComputeResponse::Branch;
+  static_assert(int{Whole::kOutputFieldNumber} == Branch::kOutputFieldNumber &&
+                int{Whole::kIndicesFieldNumber} == Branch::kIndicesFieldNumber);
+  if (result.role == Result::Role::kOutput) return Whole::kOutputFieldNumber;
+  if (result.role == Result::Role::kIndices) return Whole::kIndicesFieldNumber;
+  return result.branch ? int{Branch::kPositionsFieldNumber} : int{Whole::kPositionsFieldNumber};
 }
 
 std::int64_t PayloadBytes(const TensorType& type, Response::Form form) {
@@ -52,7 +58,7 @@ std::string HeaderOf(const Result& result, Response::Form form) {
         FieldStart(form.as_values ? v1::Tensor::kValuesFieldNumber : v1::Tensor::kDataFieldNumber,
                    "", payload);
   }
-  return FieldStart(FieldOf(result.role), content, payload);
+  return FieldStart(FieldOf(result), content, payload);
 }
 
 std::int64_t Micros(Clock::duration duration) {
@@ -70,7 +76,17 @@ std::int64_t Response::TensorBytes(absl::Span<const Result> results, Form form) 
 absl::StatusOr<Response> Response::Create(absl::Span<const Result> results, Form form) {
   absl::InlinedVector<std::string, 2> headers;
   std::int64_t bytes = TensorBytes(results, form) + kExecutionBytes;
-  for (const Result& result : results) bytes += headers.emplace_back(HeaderOf(result, form)).size();
+  for (const Result& result : results) headers.push_back(HeaderOf(result, form));
+  // A branch's field starts with its output, and spans the results up to the next.
+  std::int64_t spanned = 0;
+  for (int i = results.size() - 1; i >= 0; --i) {
+    spanned += headers[i].size() + PayloadBytes(results[i].type, form);
+    if (results[i].branch && results[i].role == Result::Role::kOutput) {
+      headers[i].insert(
+          0, FieldStart(v1::ComputeResponse::kBranchesFieldNumber, "", std::exchange(spanned, 0)));
+    }
+    bytes += headers[i].size();
+  }
 
   Response response;
   response.bytes_.reset(static_cast<std::byte*>(std::malloc(bytes)));

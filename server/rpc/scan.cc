@@ -21,8 +21,8 @@ namespace {
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 
-// Deeper than any request within the limit on steps, and within protobuf's own limit.
-constexpr int kMaxDepth = 96;
+// Protobuf's own limit, which a request within the limit on steps does not exceed.
+constexpr int kMaxDepth = 100;
 
 class SliceStream final : public google::protobuf::io::ZeroCopyInputStream {
  public:

@@ -1,5 +1,6 @@
 #include "server/rpc/service.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <functional>
@@ -7,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "grpc/support/time.h"
 #include "grpcpp/impl/rpc_service_method.h"
 #include "grpcpp/impl/server_callback_handlers.h"
 #include "grpcpp/server_context.h"
@@ -57,9 +59,13 @@ class UnaryCall : public Reactor {
 // A caller is a connection.
 Caller CallerOf(const grpc::CallbackServerContext& context, const std::atomic<bool>& cancelled) {
   Caller caller = {.id = std::hash<std::string>()(context.peer()), .cancelled = &cancelled};
-  const std::chrono::system_clock::time_point deadline = context.deadline();
-  if (deadline != std::chrono::system_clock::time_point::max()) {
-    caller.deadline = Clock::now() + (deadline - std::chrono::system_clock::now());
+  // A deadline further off than this might not fit the clock.
+  constexpr std::chrono::seconds kFarOff = std::chrono::years(1);
+  const gpr_timespec deadline = gpr_convert_clock_type(context.raw_deadline(), GPR_TIMESPAN);
+  if (deadline.tv_sec < kFarOff.count()) {
+    caller.deadline = Clock::now() +
+                      std::chrono::seconds(std::max<std::int64_t>(deadline.tv_sec, -1)) +
+                      std::chrono::nanoseconds(deadline.tv_nsec);
   }
   return caller;
 }

@@ -70,8 +70,7 @@ absl::StatusOr<Shape> DecodeShape(std::string_view field, const v1::Tensor& tens
     return mismatch("each ", NameOf(dtype), " element takes ", amount.per_element);
   }
   if (tensor.shape_size() > kMaxAxes) {
-    return absl::ResourceExhaustedError(absl::StrCat(field, ".shape has ", tensor.shape_size(),
-                                                     " axes, but the limit is ", kMaxAxes));
+    return TooManyAxes(absl::StrCat(field, ".shape"), tensor.shape_size());
   }
   Shape shape(tensor.shape().begin(), tensor.shape().end());
   for (int i = 0; i < shape.size(); ++i) {

@@ -18,6 +18,7 @@ class PuppetBackend final : public Backend {
   std::function<absl::Status(const PlanKey&)> plan = [](const PlanKey&) {
     return absl::OkStatus();
   };
+  std::function<void()> destroying_plan = [] {};
   std::atomic<int> plans_built = 0;
 
   const Device& device() const override { return puppet_device; }
@@ -34,7 +35,10 @@ class PuppetBackend final : public Backend {
   absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) override {
     if (absl::Status status = plan(key); !status.ok()) return status;
     ++plans_built;
-    return std::make_shared<Plan>();
+    return std::shared_ptr<Plan>(new Plan, [this](Plan* built) {
+      destroying_plan();
+      delete built;
+    });
   }
 
  private:

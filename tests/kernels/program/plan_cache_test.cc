@@ -1,5 +1,7 @@
 #include "kernels/program/plan_cache.h"
 
+#include <thread>
+
 #include "gtest/gtest.h"
 #include "tests/kernels/puppet_backend.h"
 
@@ -39,6 +41,14 @@ TEST(PlanCache, AnOversizedPlanEvictsNothing) {
   for (const int n : {10, 100}) ASSERT_TRUE(cache.Build(TransformOf(n)).ok());
   EXPECT_TRUE(cache.Find(TransformOf(10)));
   EXPECT_FALSE(cache.Find(TransformOf(100)));
+}
+
+TEST(PlanCache, DestroysAPlanAwayFromItsLastHolder) {
+  PuppetBackend backend;
+  std::thread::id destroyer = std::this_thread::get_id();
+  backend.destroying_plan = [&] { destroyer = std::this_thread::get_id(); };
+  ASSERT_TRUE(PlanCache(backend, {.max_bytes = 0}).Build(TransformOf(8)).ok());
+  EXPECT_NE(destroyer, std::this_thread::get_id());
 }
 
 TEST(PlanCache, MakesRoomAndRetriesOnceAfterAFailure) {

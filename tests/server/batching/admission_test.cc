@@ -36,6 +36,14 @@ TEST_F(AdmissionTest, RefusalsNameTheirFlag) {
   EXPECT_THAT(Refusal(Work(1, 40 * kMiB, 1), 1, 1), HasSubstr("--memory_budget_bytes"));
 }
 
+TEST_F(AdmissionTest, EveryDistinctPlanOfARequestCounts) {
+  Compiled work = Work(1, 2 * kMiB, 1);
+  work.program.primitives.assign(4, Transform{.plan = {.lengths = {1, 1, 20 * kMiB}}});
+  EXPECT_TRUE(admission_.Admit(work, 1, 1).ok());
+  work.program.primitives.emplace_back(Transform{.plan = {.lengths = {1, 1, 21 * kMiB}}});
+  EXPECT_THAT(Refusal(work, 1, 1), HasSubstr("--memory_budget_bytes"));
+}
+
 TEST_F(AdmissionTest, AFullServerIsUnavailableUntilMemoryIsReturned) {
   absl::StatusOr<Admission::Pass> held = admission_.Admit(Work(1, 25 * kMiB, 1), kMiB, kMiB);
   ASSERT_TRUE(held.ok());

@@ -185,6 +185,14 @@ TEST_F(SchedulerTest, PlanningHoldsUpAndFailsOnlyItsOwnQueue) {
   EXPECT_EQ(Ended(), (std::vector{kOk, kUnavailable, kUnavailable}));
 }
 
+TEST_F(SchedulerTest, PlansAreWantedOnlyWhileSomebodyWaitsForThem) {
+  Scheduler::Queue* queue = AddUnplanned(kSmall, 1, {.deadline = now_ + seconds(1)});
+  AddUnplanned(kSmall, 1, {.deadline = now_ + seconds(3)});
+  EXPECT_TRUE(scheduler_.StillWanted(*queue, now_ + seconds(2)));
+  EXPECT_FALSE(scheduler_.StillWanted(*queue, now_ + seconds(4)));
+  EXPECT_EQ(Ended(), std::vector(2, absl::StatusCode::kDeadlineExceeded));
+}
+
 TEST_F(SchedulerTest, ReportsTimesAndBatchSize) {
   Add(kSmall, 1);
   Add(kSmall, 1);

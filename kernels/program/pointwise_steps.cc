@@ -1,0 +1,94 @@
+// elementwise, make_complex and multiply.
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/program/lowering.h"
+
+namespace spectrad {
+namespace {
+
+View WithRank(View view, int rank) {
+  while (view.rank() < rank) view = view.WithAxis(0);
+  return view;
+}
+
+// `input` and `operand` broadcast, as in NumPy.
+absl::StatusOr<View> LowerCombine(bool joins, const View& input, const View& operand,
+                                  Builder& builder) {
+  const bool double_precision = IsDoublePrecision(input.dtype) || IsDoublePrecision(operand.dtype);
+  const int rank = std::max(input.rank(), operand.rank());
+  View a = WithRank(builder.InPrecision(input, double_precision), rank);
+  View b = WithRank(builder.InPrecision(operand, double_precision), rank);
+  Shape shape = a.shape;
+  Origins origins = a.origins;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (b.shape[axis] == 1) continue;
+    if (a.shape[axis] != 1 && a.shape[axis] != b.shape[axis]) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(" has an operand of shape ", ShapeToString(operand.shape),
+                       ", which does not broadcast with shape ", ShapeToString(input.shape)));
+    }
+    shape[axis] = b.shape[axis];
+    if (a.shape[axis] == 1 || b.origins[axis] == kNoOrigin) origins[axis] = kNoOrigin;
+    if (origins[axis] != kNoOrigin) builder.rows().Tie(b.origins[axis], origins[axis]);
+  }
+
+  const Axes order = shape == a.shape   ? a.Order()
+                     : shape == b.shape ? b.Order()
+                                        : MemoryOrder(rank, false);
+  if (IsComplex(b.dtype) && !IsComplex(a.dtype)) std::swap(a, b);
+  View result = builder.NewValue({joins ? ComplexFor(a.dtype) : a.dtype, shape}, order);
+  result.origins = origins;
+  if (result.empty()) return result;
+  Combine combine = {.first = {a.buffer, a.dtype, a.buffer_elements, a.offset},
+                     .second = {b.buffer, b.dtype, b.buffer_elements, b.offset},
+                     .target = result.buffer,
+                     .joins = joins};
+  for (const int axis : order) {
+    AppendAxis({shape[axis], a.shape[axis] == 1 ? 0 : a.strides[axis],
+                b.shape[axis] == 1 ? 0 : b.strides[axis]},
+               combine.axes);
+  }
+  builder.Add(std::move(combine));
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<View> Lower(const ElementwiseStep& step, const View& input, Builder& builder) {
+  const Function function = step.function;
+  const bool complex = IsComplex(input.dtype);
+  if (complex && function == Function::kDecibels) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(" is DECIBELS, which takes a real power, but its input is ",
+                     NameOf(input.dtype), "; apply POWER first"));
+  }
+  const Axes order = input.Order();
+  const Dtype floats = complex ? ComplexFor(input.dtype) : RealFor(input.dtype);
+  View source = builder.Dense(input, {floats, input.shape}, order);
+  if (!complex && (function == Function::kConj || function == Function::kReal)) return source;
+  const bool keeps_type = function == Function::kConj || function == Function::kUnit;
+  const View result = builder.NewValue({keeps_type ? floats : RealFor(floats), input.shape}, order);
+  if (!result.empty()) {
+    builder.Add(Pointwise{source.buffer, result.buffer, floats, result.dtype, function,
+                          ElementCount(input.shape)});
+  }
+  return result.From(input, {});
+}
+
+absl::StatusOr<View> LowerMakeComplex(const View& real, const View& imaginary, Builder& builder) {
+  if (IsComplex(real.dtype) || IsComplex(imaginary.dtype)) {
+    return absl::InvalidArgumentError(absl::StrCat(" takes real parts, but its input is ",
+                                                   NameOf(real.dtype), " and its operand ",
+                                                   NameOf(imaginary.dtype)));
+  }
+  return LowerCombine(/*joins=*/true, real, imaginary, builder);
+}
+
+absl::StatusOr<View> LowerMultiply(const View& input, const View& factor, Builder& builder) {
+  return LowerCombine(/*joins=*/false, input, factor, builder);
+}
+
+}  // namespace spectrad
