@@ -3,5 +3,5 @@ find_package(CLI11 CONFIG REQUIRED)
 add_subdirectory(formats)
 
 spectrad_program(spectra
-  SOURCES commands.cc main.cc table.cc
+  SOURCES commands.cc delivery.cc main.cc table.cc
   DEPS spectrad_client spectrad_formats absl::str_format CLI11::CLI11)

@@ -12,10 +12,18 @@ struct FrequencyAxis {
   std::int64_t length = 1;
   // In a full spectrum, the upper half of the bins are negative frequencies.
   bool full_spectrum = false;
+  // The negative frequencies have been moved to the front, as by fftshift.
+  bool shifted = false;
 
-  double At(std::int64_t bin) const {
-    const bool negative = full_spectrum && bin > (length - 1) / 2;
-    return (negative ? bin - length : bin) * rate / length;
+  // `bin` may lie between two bins.
+  double At(double bin) const {
+    const std::int64_t negative_bins = length / 2;
+    if (shifted) {
+      bin -= negative_bins;
+    } else if (full_spectrum && bin >= length - negative_bins) {
+      bin -= length;
+    }
+    return bin * rate / length;
   }
 };
 

@@ -1,8 +1,12 @@
 // The command line of spectra. CLI11 is slow to compile, so no other file includes it.
 
+#include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <cstdint>
 #include <cstdlib>
+#include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,8 +15,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "client/cli/commands.h"
 #include "client/cpp/client.h"
+#include "google/protobuf/descriptor.h"
 
 namespace spectrad::cli {
 namespace {
@@ -23,27 +29,85 @@ struct Flags {
   std::optional<double> timeout;
   Paths paths;
 
-  std::string kind = "fft";
-  std::string norm = "backward";
+  v1::FftOptions::Kind kind = v1::FftOptions::KIND_FFT;
+  v1::FftOptions::Norm norm = v1::FftOptions::NORM_BACKWARD;
   std::vector<std::int32_t> axes;
   std::vector<std::int64_t> lengths;
   std::optional<std::int64_t> top;
 
-  std::int64_t k = 0;
+  std::int64_t k = 10;
   std::int32_t axis = -1;
   bool smallest = false;
   bool unsorted = false;
+
+  std::optional<double> rate;
+  std::int64_t length = 0;
+  std::optional<std::int64_t> overlap;
+  std::int64_t fft_length = 0;
+  v1::Segments::Window window = v1::Segments::WINDOW_HANN;
+  v1::Segments::Detrend detrend = v1::Segments::DETREND_CONSTANT;
+  v1::Segments::Scaling scaling = v1::Segments::SCALING_DENSITY;
+  v1::Reduction reduction = v1::REDUCTION_MEAN;
+  bool two_sided = false;
+  bool decibels = false;
+
+  std::int64_t distance = 1;
+  std::optional<double> height;
+
+  std::string kernel_path;
+  v1::ConvolveOptions::Mode mode = v1::ConvolveOptions::MODE_FULL;
+  bool correlate = false;
 };
 
 // CLI11 alone would read "0100" as octal, and an empty argument as 0.
-CLI::Validator Decimal() {
-  return {[](std::string& text) -> std::string {
+CLI::Validator Decimal(std::int64_t least = std::numeric_limits<std::int64_t>::min()) {
+  return {[least](std::string& text) -> std::string {
             std::int64_t number = 0;
             if (!absl::SimpleAtoi(text, &number)) return "'" + text + "' is not a whole number";
+            if (number < least) return absl::StrCat(number, " is less than ", least);
             text = absl::StrCat(number);
             return "";
           },
           ""};
+}
+
+CLI::Validator Finite(double above = -std::numeric_limits<double>::infinity()) {
+  return {[above](const std::string& text) -> std::string {
+            double number = 0;
+            if (!absl::SimpleAtod(text, &number) || !std::isfinite(number)) {
+              return "'" + text + "' is not a finite number";
+            }
+            return number > above ? "" : absl::StrCat(text, " is not above ", above);
+          },
+          ""};
+}
+
+// A flag that takes a value of one of the proto's enums, whose first after UNSPECIFIED is the
+// default. Values are spelled as in SciPy: WINDOW_FLAT_TOP is "flattop".
+void AddChoice(CLI::App& command, const char* flag, const google::protobuf::EnumDescriptor& type,
+               const std::function<void(int)>& set) {
+  const std::string heading = absl::AsciiStrToUpper(type.name());
+  std::vector<std::string> names;
+  std::string description;
+  for (int i = 1; i < type.value_count(); ++i) {
+    std::string& name = names.emplace_back(
+        absl::AsciiStrToLower(absl::StripPrefix(type.value(i)->name(), heading)));
+    std::erase(name, '_');
+    if (i > 1) description += i + 1 < type.value_count() ? ", " : " or ";
+    absl::StrAppend(&description, name, i == 1 ? " (default)" : "");
+  }
+  const auto choose = [names, set, &type](const std::string& name) {
+    set(type.value(1 + (std::ranges::find(names, name) - names.begin()))->number());
+  };
+  command.add_option_function<std::string>(flag, choose, description)
+      ->option_text(heading)
+      ->check(CLI::IsMember(names));
+}
+
+template <typename Enum>
+void AddChoice(CLI::App& command, const char* flag, Enum& value) {
+  AddChoice(command, flag, *google::protobuf::GetEnumDescriptor<Enum>(),
+            [&value](int number) { value = static_cast<Enum>(number); });
 }
 
 void AddServerFlags(CLI::App& app, Flags& flags) {
@@ -64,7 +128,8 @@ CLI::App& AddCommand(CLI::App& app, const char* name, const char* description, c
 void AddPaths(CLI::App& command, Paths& paths) {
   command.add_option("FILE", paths.input, "A .npy or .wav file")->required()->type_name("");
   command
-      .add_option("-o,--output", paths.output, "Save the result; indices go to NAME.indices.npy")
+      .add_option("-o,--output", paths.output,
+                  "Save the result; any indices go to NAME.indices.npy")
       ->type_name("NAME.npy")
       ->check([](const std::string& path) -> std::string {
         return path.ends_with(".npy") ? "" : "'" + path + "' does not end in .npy";
@@ -77,9 +142,7 @@ CLI::App& AddFft(CLI::App& app, Flags& flags) {
                              "  spectra fft image.npy --axes 0,1 -o spectrum.npy",
                              flags);
   AddPaths(fft, flags.paths);
-  fft.add_option("--kind", flags.kind, "fft (default), ifft, rfft, irfft, hfft or ihfft")
-      ->option_text("KIND")
-      ->check(CLI::IsMember({"fft", "ifft", "rfft", "irfft", "hfft", "ihfft"}));
+  AddChoice(fft, "--kind", flags.kind);
   fft.add_option("--axes", flags.axes, "The axes to transform; default: the last")
       ->option_text("A,B,...")
       ->delimiter(',')
@@ -90,9 +153,7 @@ CLI::App& AddFft(CLI::App& app, Flags& flags) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->transform(Decimal());
-  fft.add_option("--norm", flags.norm, "backward (default), ortho or forward")
-      ->option_text("NORM")
-      ->check(CLI::IsMember({"backward", "ortho", "forward"}));
+  AddChoice(fft, "--norm", flags.norm);
   fft.add_option("--top", flags.top, "Keep the K strongest bins of each row")
       ->type_name("K")
       ->transform(Decimal());
@@ -117,17 +178,97 @@ CLI::App& AddTopK(CLI::App& app, Flags& flags) {
   return topk;
 }
 
+void AddRate(CLI::App& command, Flags& flags) {
+  command.add_option("--rate", flags.rate, "Samples per second; default: what a .wav file says")
+      ->type_name("HERTZ")
+      ->check(Finite(/*above=*/0));
+}
+
+void AddSegmentFlags(CLI::App& command, Flags& flags) {
+  AddPaths(command, flags.paths);
+  AddRate(command, flags);
+  command
+      .add_option("--length", flags.length, "Samples in a segment; default: 256, or all if fewer")
+      ->type_name("N")
+      ->transform(Decimal(/*least=*/1));
+  command.add_option("--overlap", flags.overlap, "Samples that neighbours share; default: half")
+      ->type_name("N")
+      ->transform(Decimal(/*least=*/0));
+  command
+      .add_option("--fft-length", flags.fft_length, "Pad each segment with zeros to this length")
+      ->type_name("N")
+      ->transform(Decimal(/*least=*/1));
+  AddChoice(command, "--window", flags.window);
+  AddChoice(command, "--detrend", flags.detrend);
+  AddChoice(command, "--scaling", flags.scaling);
+  command.add_flag("--two-sided", flags.two_sided, "Keep a real signal's negative frequencies");
+}
+
+CLI::App& AddPsd(CLI::App& app, Flags& flags) {
+  CLI::App& psd = AddCommand(app, "psd", "Power spectrum by Welch's method",
+                             "  spectra psd speech.wav --length 32 --db\n"
+                             "  spectra psd iq.npy --rate 2e6 --reduction max -o max_hold.npy",
+                             flags);
+  AddSegmentFlags(psd, flags);
+  AddChoice(psd, "--reduction", flags.reduction);
+  psd.add_flag("--db", flags.decibels, "Give the power in decibels");
+  return psd;
+}
+
+CLI::App& AddSpectrogram(CLI::App& app, Flags& flags) {
+  CLI::App& spectrogram =
+      AddCommand(app, "spectrogram", "Power spectrum of each segment in turn",
+                 "  spectra spectrogram speech.wav --length 2048 --top 1\n"
+                 "  spectra spectrogram speech.wav --length 400 --overlap 240 --db -o frames.npy",
+                 flags);
+  AddSegmentFlags(spectrogram, flags);
+  spectrogram.add_flag("--db", flags.decibels, "Give the power in decibels");
+  spectrogram.add_option("--top", flags.top, "Keep the K strongest bins of each segment")
+      ->type_name("K")
+      ->transform(Decimal(/*least=*/0));
+  return spectrogram;
+}
+
+CLI::App& AddPeaks(CLI::App& app, Flags& flags) {
+  CLI::App& peaks =
+      AddCommand(app, "peaks", "The highest peaks of the power spectrum, in decibels",
+                 "  spectra peaks speech.wav --length 4096 -k 3\n"
+                 "  spectra peaks iq.npy --rate 2e6 --length 1024 --distance 8 --height -70",
+                 flags);
+  AddSegmentFlags(peaks, flags);
+  AddChoice(peaks, "--reduction", flags.reduction);
+  peaks.add_option("-k", flags.k, "The most peaks to keep of each row; default: 10")
+      ->type_name("K")
+      ->transform(Decimal(/*least=*/0));
+  peaks.add_option("--distance", flags.distance, "Drop a peak nearer than this to a higher one")
+      ->type_name("BINS")
+      ->transform(Decimal(/*least=*/1));
+  peaks.add_option("--height", flags.height, "Drop peaks lower than this")
+      ->type_name("DECIBELS")
+      ->check(Finite());
+  return peaks;
+}
+
+CLI::App& AddConvolve(CLI::App& app, Flags& flags) {
+  CLI::App& convolve =
+      AddCommand(app, "convolve", "Convolution or correlation along the last axis",
+                 "  spectra convolve speech.wav taps.npy --mode same -o filtered.npy\n"
+                 "  spectra convolve iq.npy taps.npy --correlate --mode valid --rate 2e6",
+                 flags);
+  AddPaths(convolve, flags.paths);
+  convolve.add_option("KERNEL", flags.kernel_path, "A .npy or .wav file; other axes broadcast")
+      ->required()
+      ->type_name("");
+  AddRate(convolve, flags);
+  AddChoice(convolve, "--mode", flags.mode);
+  convolve.add_flag("--correlate", flags.correlate, "Reverse and conjugate the kernel first");
+  return convolve;
+}
+
 v1::FftOptions FftOptionsOf(const Flags& flags) {
-  // The parser has checked both names.
-  v1::FftOptions::Kind kind = {};
-  v1::FftOptions::Norm norm = {};
-  if (!v1::FftOptions::Kind_Parse("KIND_" + absl::AsciiStrToUpper(flags.kind), &kind) ||
-      !v1::FftOptions::Norm_Parse("NORM_" + absl::AsciiStrToUpper(flags.norm), &norm)) {
-    std::abort();
-  }
   v1::FftOptions options;
-  options.set_kind(kind);
-  options.set_norm(norm);
+  options.set_kind(flags.kind);
+  options.set_norm(flags.norm);
   options.mutable_axes()->Assign(flags.axes.begin(), flags.axes.end());
   options.mutable_lengths()->Assign(flags.lengths.begin(), flags.lengths.end());
   return options;
@@ -142,24 +283,49 @@ v1::TopKOptions TopKOptionsOf(const Flags& flags) {
   return options;
 }
 
+Estimate EstimateOf(const Flags& flags) {
+  v1::Segments segments;
+  segments.set_length(flags.length);
+  if (flags.overlap) segments.set_overlap(*flags.overlap);
+  segments.set_fft_length(flags.fft_length);
+  segments.set_window(flags.window);
+  segments.set_detrend(flags.detrend);
+  segments.set_scaling(flags.scaling);
+  segments.set_two_sided(flags.two_sided);
+  return {segments, flags.rate, flags.decibels};
+}
+
+v1::PeaksOptions PeaksOptionsOf(const Flags& flags) {
+  v1::PeaksOptions options;
+  options.set_k(flags.k);
+  options.set_distance(flags.distance);
+  if (flags.height) options.set_height(*flags.height);
+  return options;
+}
+
 ExitCode Main(int argc, char** argv) {
   Flags flags;
   if (const char* server = std::getenv("SPECTRAD_SERVER"); server != nullptr && *server != '\0') {
     flags.server = server;
   }
 
-  CLI::App app("Fourier transforms and top-k selection on a spectrad server", "spectra");
+  CLI::App app("Transforms, spectra, peaks and convolution on a spectrad server", "spectra");
   app.get_formatter()->enable_footer_formatting(false);
   app.set_version_flag("--version", "spectra " SPECTRAD_VERSION);
   app.require_subcommand(0, 1);
   app.footer(
       "Examples:\n"
       "  spectra fft speech.wav --kind rfft --top 3\n"
+      "  spectra peaks speech.wav --length 4096 -k 3\n"
       "  spectra topk --help\n\n"
       "Exit codes: 2 for a usage error, 3 for a file error, 4 for a server error.");
   AddServerFlags(app, flags);
   const CLI::App& fft = AddFft(app, flags);
   const CLI::App& topk = AddTopK(app, flags);
+  const CLI::App& psd = AddPsd(app, flags);
+  const CLI::App& spectrogram = AddSpectrogram(app, flags);
+  const CLI::App& peaks = AddPeaks(app, flags);
+  const CLI::App& convolve = AddConvolve(app, flags);
   const CLI::App& describe = AddCommand(app, "describe", "The server's version, devices and limits",
                                         "  spectra describe", flags);
   AddCommand(app, "health", "Whether the server is taking requests", "  spectra health --timeout 2",
@@ -173,7 +339,9 @@ ExitCode Main(int argc, char** argv) {
     return Fail(kUsageError, absl::StrCat(error.what(), "; see --help"));
   }
   if (app.get_subcommands().empty()) {
-    return Fail(kUsageError, "give a command: fft, topk, describe or health; see --help");
+    return Fail(kUsageError,
+                "give a command: fft, topk, psd, spectrogram, peaks, convolve, describe or health; "
+                "see --help");
   }
 
   Client::Options options;
@@ -183,6 +351,18 @@ ExitCode Main(int argc, char** argv) {
 
   if (fft.parsed()) return RunFft(*client, flags.paths, FftOptionsOf(flags), flags.top);
   if (topk.parsed()) return RunTopK(*client, flags.paths, TopKOptionsOf(flags));
+  if (psd.parsed())
+    return RunPsd(*client, flags.paths, EstimateOf(flags), flags.reduction, std::nullopt);
+  if (spectrogram.parsed())
+    return RunSpectrogram(*client, flags.paths, EstimateOf(flags), flags.top);
+  if (peaks.parsed()) {
+    flags.decibels = true;  // A parabola fits a window's main lobe best on that scale.
+    return RunPsd(*client, flags.paths, EstimateOf(flags), flags.reduction, PeaksOptionsOf(flags));
+  }
+  if (convolve.parsed()) {
+    return RunConvolve(*client, flags.paths,
+                       {flags.kernel_path, flags.mode, flags.correlate, flags.rate});
+  }
   if (describe.parsed()) return RunDescribe(*client);
   return RunHealth(*client);
 }

@@ -54,10 +54,8 @@ void AppendValue(const Tensor& values, std::int64_t offset, Cells& cells) {
   });
 }
 
-// With enough decimals to tell neighbouring bins apart.
-std::string Hertz(const FrequencyAxis& frequencies, std::int64_t bin) {
-  const int decimals = 1 + std::ceil(std::log10(frequencies.length / frequencies.rate));
-  return absl::StrFormat("%.*f", std::max(decimals, 2), frequencies.At(bin));
+std::string Reading(const Scale& scale, double place) {
+  return absl::StrFormat("%.*f", scale.decimals, scale.at(place));
 }
 
 // The coordinates of the element on `line`, when `axis` varies fastest and the first axis slowest.
@@ -82,12 +80,36 @@ std::int64_t OffsetOf(const Shape& coordinates, const Tensor& tensor) {
   return offset;
 }
 
+// The lines whose place holds a peak.
+std::vector<std::int64_t> FilledLines(const Tensor& indices, int axis) {
+  std::vector<std::int64_t> lines;
+  for (std::int64_t line = 0, count = ElementCount(indices.shape()); line < count; ++line) {
+    const std::int64_t offset = OffsetOf(CoordinatesOf(line, indices.shape(), axis), indices);
+    if (ElementAt<std::int64_t>(indices, offset) >= 0) lines.push_back(line);
+  }
+  return lines;
+}
+
 // As NumPy would index it: "[1,:,0]".
 std::string RowName(const Shape& coordinates, int axis) {
   Cells parts;
   for (const std::int64_t coordinate : coordinates) parts.push_back(Digits(coordinate));
   parts[axis] = ":";
   return absl::StrCat("[", absl::StrJoin(parts, ","), "]");
+}
+
+Cells HeadingOf(const Tensor& values, const TableLayout& layout) {
+  Cells heading;
+  if (values.shape().size() > 1) heading.emplace_back("row");
+  if (layout.row_scale) heading.push_back(layout.row_scale->heading);
+  heading.push_back(layout.place);
+  for (const Scale& scale : layout.scales) heading.push_back(scale.heading);
+  if (IsComplex(values.dtype())) {
+    heading.insert(heading.end(), {"magnitude", "real", "imaginary"});
+  } else {
+    heading.push_back(layout.value);
+  }
+  return heading;
 }
 
 std::string AlignRight(const std::vector<Cells>& lines) {
@@ -107,23 +129,24 @@ std::string AlignRight(const std::vector<Cells>& lines) {
 
 }  // namespace
 
+int DecimalsFor(double step) {
+  constexpr int kMostDecimals = 17;
+  int decimals = 2;
+  while (decimals < kMostDecimals && step * std::pow(10, decimals - 1) < 1) ++decimals;
+  return decimals;
+}
+
 std::string FormatTable(const Tensor& values, const std::optional<Tensor>& indices,
-                        const TableLayout& layout) {
-  const std::int64_t count = ElementCount(values.shape());
-  if (count == 0) return "";
+                        const std::optional<Tensor>& positions, const TableLayout& layout) {
   const int rank = std::ssize(values.shape());
   const int axis = layout.axis < 0 ? layout.axis + rank : layout.axis;
+  const bool peaks = indices && positions;
+  std::vector<std::int64_t> filled;
+  if (indices && positions) filled = FilledLines(*indices, axis);
+  const std::int64_t count = peaks ? std::ssize(filled) : ElementCount(values.shape());
+  if (count == 0) return peaks ? "no peaks\n" : "";
 
-  Cells heading;
-  if (rank > 1) heading.emplace_back("row");
-  heading.push_back(layout.place);
-  if (layout.frequencies) heading.emplace_back("hertz");
-  if (IsComplex(values.dtype())) {
-    heading.insert(heading.end(), {"magnitude", "real", "imaginary"});
-  } else {
-    heading.emplace_back("value");
-  }
-
+  const Cells heading = HeadingOf(values, layout);
   const bool elided = count > (indices ? kMaxSelectionLines : kMaxLines);
   std::vector<Cells> lines = {heading};
   for (std::int64_t line = 0; line < count; ++line) {
@@ -131,14 +154,16 @@ std::string FormatTable(const Tensor& values, const std::optional<Tensor>& indic
       lines.emplace_back(heading.size(), "...");
       line = count - kLinesAtEachEnd;
     }
-    const Shape coordinates = CoordinatesOf(line, values.shape(), axis);
+    const Shape coordinates = CoordinatesOf(peaks ? filled[line] : line, values.shape(), axis);
     const std::int64_t offset = OffsetOf(coordinates, values);
     const std::int64_t place =
         indices ? ElementAt<std::int64_t>(*indices, offset) : coordinates[axis];
+    const double position = positions ? ElementAt<double>(*positions, offset) : place;
     Cells& cells = lines.emplace_back();
     if (rank > 1) cells.push_back(RowName(coordinates, axis));
+    if (layout.row_scale) cells.push_back(Reading(*layout.row_scale, coordinates[axis - 1]));
     cells.push_back(Digits(place));
-    if (layout.frequencies) cells.push_back(Hertz(*layout.frequencies, place));
+    for (const Scale& scale : layout.scales) cells.push_back(Reading(scale, position));
     AppendValue(values, offset, cells);
   }
 

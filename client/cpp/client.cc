@@ -1,11 +1,14 @@
 #include "client/cpp/client.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
@@ -23,8 +26,8 @@ namespace {
 
 using ::google::protobuf::MessageLite;
 
-// Protobuf's limit on a message, less room for all that is not payload.
-constexpr std::size_t kMaxInputBytes = std::numeric_limits<int>::max() - (1 << 20);
+// Protobuf's limit on a message, less a margin for its framing.
+constexpr std::size_t kMaxRequestBytes = std::numeric_limits<int>::max() - (1 << 20);
 
 absl::Status CheckAddress(std::string_view address) {
   if (address.starts_with("unix:")) return absl::OkStatus();
@@ -54,16 +57,15 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
   return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
 }
 
+absl::Status CheckSize(std::string_view what, std::size_t bytes) {
+  if (bytes <= kMaxRequestBytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat(what, " has ", bytes, " bytes, but a message can hold ", kMaxRequestBytes));
+}
+
 absl::Status SetInput(const TensorView& input, v1::Tensor& message) {
-  if (input.bytes.size() > kMaxInputBytes) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the input has ", input.bytes.size(), " bytes, but a request can hold ", kMaxInputBytes));
-  }
-  message.set_dtype(static_cast<v1::Dtype>(input.dtype));
-  message.mutable_shape()->Assign(input.shape.begin(), input.shape.end());
-  message.set_data(
-      std::string_view(reinterpret_cast<const char*>(input.bytes.data()), input.bytes.size()));
-  message.set_column_major(input.column_major);
+  ABSL_RETURN_IF_ERROR(CheckSize("the input", input.bytes.size()));
+  message = ToProto(input);
   return absl::OkStatus();
 }
 
@@ -81,21 +83,61 @@ absl::StatusOr<Tensor> TakeTensor(std::string_view field, v1::Tensor& message) {
   return tensor;
 }
 
-// `indices` is null unless the response should have them.
-absl::StatusOr<Client::Result> TakeResult(v1::Tensor& output, v1::Tensor* indices,
-                                          const v1::Execution& execution) {
-  ABSL_ASSIGN_OR_RETURN(Tensor values, TakeTensor("output", output));
-  if (indices == nullptr) return Client::Result{std::move(values), std::nullopt, execution};
-
-  ABSL_ASSIGN_OR_RETURN(Tensor places, TakeTensor("indices", *indices));
-  if (places.dtype() != Dtype::kInt64 || places.shape() != values.shape() ||
-      places.column_major() != values.column_major()) {
-    return Malformed("indices", "not int64 in the shape and order of the output");
+// Takes a tensor that says where each element of `output` came from.
+absl::StatusOr<Tensor> TakePlaces(std::string_view field, v1::Tensor& message, Dtype dtype,
+                                  const Tensor& output) {
+  ABSL_ASSIGN_OR_RETURN(Tensor places, TakeTensor(field, message));
+  if (places.dtype() != dtype || places.shape() != output.shape() ||
+      places.column_major() != output.column_major()) {
+    return Malformed(field,
+                     absl::StrCat("not ", NameOf(dtype), " in the shape and order of the output"));
   }
-  return Client::Result{std::move(values), std::move(places), execution};
+  return places;
+}
+
+// `indices` and `positions` are null unless the response should have them.
+absl::StatusOr<Client::Result> TakeResult(const v1::Execution& execution, v1::Tensor& output,
+                                          v1::Tensor* indices = nullptr,
+                                          v1::Tensor* positions = nullptr) {
+  ABSL_ASSIGN_OR_RETURN(Tensor values, TakeTensor("output", output));
+  Client::Result result = {std::move(values), std::nullopt, std::nullopt, execution};
+  if (indices != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(result.indices,
+                          TakePlaces("indices", *indices, Dtype::kInt64, result.output));
+  }
+  if (positions != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(result.positions,
+                          TakePlaces("positions", *positions, Dtype::kFloat64, result.output));
+  }
+  return result;
+}
+
+// Takes the result of `steps` and then `branch` from a ComputeResponse, or from one of its
+// branches.
+template <typename Message>
+absl::StatusOr<Client::Result> TakeComputed(const v1::Execution& execution, Message& message,
+                                            absl::Span<const v1::Step> steps,
+                                            absl::Span<const v1::Step> branch = {}) {
+  const auto has = [&](auto operation) {
+    return std::ranges::any_of(steps, operation) || std::ranges::any_of(branch, operation);
+  };
+  const bool peaks = has(&v1::Step::has_peaks);
+  return TakeResult(execution, *message.mutable_output(),
+                    peaks || has(&v1::Step::has_top_k) ? message.mutable_indices() : nullptr,
+                    peaks ? message.mutable_positions() : nullptr);
 }
 
 }  // namespace
+
+v1::Tensor ToProto(const TensorView& tensor) {
+  v1::Tensor message;
+  message.set_dtype(static_cast<v1::Dtype>(tensor.dtype));
+  message.mutable_shape()->Assign(tensor.shape.begin(), tensor.shape.end());
+  message.set_data(
+      std::string_view(reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()));
+  message.set_column_major(tensor.column_major);
+  return message;
+}
 
 // Makes calls by name, so that one path serves both spectrad's service and the health service.
 class Client::Connection {
@@ -107,6 +149,7 @@ class Client::Connection {
 
   absl::Status Call(const std::string& method, const MessageLite& request,
                     MessageLite& response) const {
+    ABSL_RETURN_IF_ERROR(CheckSize("the request", request.ByteSizeLong()));
     grpc::ClientContext context;
     if (timeout_ != absl::InfiniteDuration()) {
       context.set_deadline(absl::ToChronoTime(absl::Now() + timeout_));
@@ -171,7 +214,7 @@ absl::StatusOr<Client::Result> Client::Fft(const TensorView& input,
   *request.mutable_options() = options;
   v1::FftResponse response;
   ABSL_RETURN_IF_ERROR(connection_->Call("/spectrad.v1.SpectralService/Fft", request, response));
-  return TakeResult(*response.mutable_output(), nullptr, response.execution());
+  return TakeResult(response.execution(), *response.mutable_output());
 }
 
 absl::StatusOr<Client::Result> Client::TopK(const TensorView& input,
@@ -181,7 +224,7 @@ absl::StatusOr<Client::Result> Client::TopK(const TensorView& input,
   *request.mutable_options() = options;
   v1::TopKResponse response;
   ABSL_RETURN_IF_ERROR(connection_->Call("/spectrad.v1.SpectralService/TopK", request, response));
-  return TakeResult(*response.mutable_output(), response.mutable_indices(), response.execution());
+  return TakeResult(response.execution(), *response.mutable_output(), response.mutable_indices());
 }
 
 absl::StatusOr<Client::Result> Client::Compute(const TensorView& input,
@@ -192,9 +235,34 @@ absl::StatusOr<Client::Result> Client::Compute(const TensorView& input,
   v1::ComputeResponse response;
   ABSL_RETURN_IF_ERROR(
       connection_->Call("/spectrad.v1.SpectralService/Compute", request, response));
-  const bool selects = !steps.empty() && steps.back().has_top_k();
-  return TakeResult(*response.mutable_output(), selects ? response.mutable_indices() : nullptr,
-                    response.execution());
+  return TakeComputed(response.execution(), response, steps);
+}
+
+absl::StatusOr<std::vector<Client::Result>> Client::Compute(
+    const TensorView& input, absl::Span<const v1::Step> steps,
+    absl::Span<const std::vector<v1::Step>> branches) const {
+  if (branches.empty()) return absl::InvalidArgumentError("give at least one branch");
+  v1::ComputeRequest request;
+  ABSL_RETURN_IF_ERROR(SetInput(input, *request.mutable_input()));
+  request.mutable_steps()->Assign(steps.begin(), steps.end());
+  for (const std::vector<v1::Step>& branch : branches) {
+    request.add_branches()->mutable_steps()->Assign(branch.begin(), branch.end());
+  }
+  v1::ComputeResponse response;
+  ABSL_RETURN_IF_ERROR(
+      connection_->Call("/spectrad.v1.SpectralService/Compute", request, response));
+  if (response.branches_size() != request.branches_size()) {
+    return Malformed("branches",
+                     absl::StrCat(response.branches_size(), " instead of ", branches.size()));
+  }
+  std::vector<Result> results;
+  for (int i = 0; i < response.branches_size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(
+        Result result,
+        TakeComputed(response.execution(), *response.mutable_branches(i), steps, branches[i]));
+    results.push_back(std::move(result));
+  }
+  return results;
 }
 
 absl::StatusOr<v1::DescribeResponse> Client::Describe() const {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -21,7 +22,7 @@ namespace spectrad {
 //
 //   UNAVAILABLE         no server answers at the address, or the connection broke;
 //   DEADLINE_EXCEEDED   Options::timeout passed;
-//   RESOURCE_EXHAUSTED  the input is over the 2 GiB that a gRPC message can hold;
+//   RESOURCE_EXHAUSTED  the request is over the 2 GiB that a gRPC message can hold;
 //   INTERNAL            the response contradicts itself.
 class Client {
  public:
@@ -33,8 +34,10 @@ class Client {
   struct Result {
     // In the memory order of the input.
     Tensor output;
-    // Set when the last step is a top-k: int64, with the shape and memory order of `output`.
+    // Set after `top_k` or `peaks`: int64, with the shape and memory order of `output`.
     std::optional<Tensor> indices;
+    // Set after `peaks`: float64 fractional indices, likewise.
+    std::optional<Tensor> positions;
     v1::Execution execution;
   };
 
@@ -53,6 +56,12 @@ class Client {
   // Runs each step on the result of the one before, all in one trip.
   absl::StatusOr<Result> Compute(const TensorView& input, absl::Span<const v1::Step> steps) const;
 
+  // Several results from one upload: each branch goes on from the result of `steps`, and gives one
+  // Result, in order. There must be at least one branch.
+  absl::StatusOr<std::vector<Result>> Compute(
+      const TensorView& input, absl::Span<const v1::Step> steps,
+      absl::Span<const std::vector<v1::Step>> branches) const;
+
   absl::StatusOr<v1::DescribeResponse> Describe() const;
 
   // OK if the server is taking requests, by the standard gRPC health check.
@@ -65,6 +74,11 @@ class Client {
 
   std::unique_ptr<Connection> connection_;
 };
+
+// A copy of `tensor` for a step to carry, as an operand or as a window's taps:
+//
+//   *step.mutable_multiply()->mutable_tensor() = ToProto(TensorView::Of(gains));
+v1::Tensor ToProto(const TensorView& tensor);
 
 }  // namespace spectrad
 

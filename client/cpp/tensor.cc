@@ -20,9 +20,9 @@ absl::StatusOr<Tensor> Tensor::Create(Dtype dtype, std::vector<std::int64_t> sha
   if (std::ranges::find(kDtypes, dtype, &DtypeFacts::dtype) == kDtypes.end()) {
     return absl::InvalidArgumentError(absl::StrCat("dtype ", dtype, " is unknown"));
   }
-  if (shape.empty() || std::ranges::min(shape) < 0) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "shape is ", ShapeToString(shape), ", but needs at least one axis and no negative length"));
+  if (!shape.empty() && std::ranges::min(shape) < 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("shape is ", ShapeToString(shape), ", but no length may be negative"));
   }
   if (MultiplySizes(ElementCount(shape), BytesOf(dtype)) != std::ssize(bytes)) {
     return absl::InvalidArgumentError(absl::StrCat(bytes.size(), " bytes do not make a tensor of ",

@@ -64,10 +64,11 @@ struct TensorView {
 };
 
 // A dense array that owns its elements and never changes them. Copies share the elements, which
-// stay where they are for as long as any copy lives.
+// stay where they are for as long as any copy lives. A scalar has an empty shape and one element,
+// and its view() is one axis of length 1.
 class Tensor {
  public:
-  // INVALID_ARGUMENT unless `shape` has at least one axis and `bytes` holds exactly its elements.
+  // INVALID_ARGUMENT unless `bytes` holds exactly the elements of `shape`.
   static absl::StatusOr<Tensor> Create(Dtype dtype, std::vector<std::int64_t> shape,
                                        std::string bytes, bool column_major = false);
 

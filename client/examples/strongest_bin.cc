@@ -26,8 +26,42 @@ absl::Status PrintStrongestBin(const char* address) {
   return absl::OkStatus();
 }
 
+absl::Status PrintMeanAndMaxHold(const char* address) {
+  ABSL_ASSIGN_OR_RETURN(const auto client, spectrad::Client::Create(address));
+
+  // A steady tone in bin 20 of 256, and at the start a louder burst in bin 70.
+  const auto tone = [](double bin, int i) {
+    return std::sin(2 * std::numbers::pi * bin * i / 256);
+  };
+  std::vector<float> samples(16384), window(256);
+  for (int i = 0; i < 16384; ++i) samples[i] = tone(20, i) + (i < 256 ? 3 * tone(70, i) : 0);
+  for (int i = 0; i < 256; ++i) window[i] = tone(0.5, i);
+
+  std::vector<spectrad::v1::Step> steps(1);
+  *steps[0].mutable_spectrogram()->mutable_segments()->mutable_taps() =
+      spectrad::ToProto(spectrad::TensorView::Of(window));
+  std::vector<std::vector<spectrad::v1::Step>> branches;
+  for (const auto reduction : {spectrad::v1::REDUCTION_MEAN, spectrad::v1::REDUCTION_MAX}) {
+    auto& branch = branches.emplace_back(2);
+    branch[0].mutable_reduce()->set_reduction(reduction);
+    branch[0].mutable_reduce()->set_axis(0);
+    branch[1].mutable_peaks()->set_k(1);
+  }
+  ABSL_ASSIGN_OR_RETURN(const auto results,
+                        client.Compute(spectrad::TensorView::Of(samples), steps, branches));
+
+  for (const auto& result : results) {
+    if (!result.positions) return absl::InternalError("the result has no positions");
+    ABSL_ASSIGN_OR_RETURN(const auto bins, result.positions->As<double>());
+    std::cout << "peak near bin " << std::round(bins[0]) << "\n";
+  }
+  return absl::OkStatus();
+}
+
 int main(int argc, char** argv) {
-  const absl::Status status = PrintStrongestBin(argc > 1 ? argv[1] : "127.0.0.1:50051");
+  const char* address = argc > 1 ? argv[1] : "127.0.0.1:50051";
+  absl::Status status = PrintStrongestBin(address);
+  if (status.ok()) status = PrintMeanAndMaxHold(address);
   if (!status.ok()) std::cerr << status.message() << "\n";
   return status.ok() ? 0 : 1;
 }

@@ -56,6 +56,26 @@ TEST(TensorTest, GivesItsElementsOnlyAsTheirOwnType) {
   EXPECT_THAT(tensor.As<float>().status(), Fails(Code::kInvalidArgument, "int16, not float32"));
 }
 
+TEST(TensorTest, AScalarHasNoShapeAndOneElement) {
+  EXPECT_THAT(ElementsOf<std::int16_t>(Tensor::Create(Dtype::kInt16, {}, "\1\2").value()),
+              ElementsAre(0x201));
+  EXPECT_THAT(Tensor::Create(Dtype::kInt16, {}, "").status(),
+              Fails(Code::kInvalidArgument, "0 bytes"));
+  EXPECT_THAT(Tensor::Create(Dtype::kInt16, {}, "abcd").status(),
+              Fails(Code::kInvalidArgument, "4 bytes"));
+}
+
+TEST(ToProtoTest, CopiesTheDtypeShapeOrderAndBytes) {
+  const std::array<std::int16_t, 2> elements = {0x201, 0x403};
+  TensorView view = TensorView::Of(elements, {2, 1});
+  view.column_major = true;
+  const v1::Tensor message = ToProto(view);
+  EXPECT_EQ(message.dtype(), v1::DTYPE_INT16);
+  EXPECT_THAT(message.shape(), ElementsAre(2, 1));
+  EXPECT_TRUE(message.column_major());
+  EXPECT_EQ(message.data(), "\1\2\3\4");
+}
+
 TEST(TensorTest, AViewStaysValidWhenTheTensorMoves) {
   Tensor tensor = Tensor::Create(Dtype::kUint8, {2}, "ab").value();
   const TensorView view = tensor.view();
@@ -63,7 +83,24 @@ TEST(TensorTest, AViewStaysValidWhenTheTensorMoves) {
   EXPECT_EQ(view.bytes.data(), moved.bytes().data());
 }
 
-// Answers with the request's input, and with indices 0, 1, 2... after a top-k.
+// Gives `input` as the output, with indices 0, 1, 2... and positions 0.5, 1.5, 2.5...
+template <typename Message>
+void Echo(const v1::Tensor& input, Message& answer) {
+  const auto count = [&]<typename T>(T first, v1::Dtype dtype) {
+    std::vector<T> places(std::reduce(input.shape().begin(), input.shape().end(), std::int64_t{1},
+                                      std::multiplies()));
+    std::iota(places.begin(), places.end(), first);
+    v1::Tensor tensor = input;
+    tensor.set_dtype(dtype);
+    tensor.set_data(places.data(), places.size() * sizeof(T));
+    return tensor;
+  };
+  *answer.mutable_output() = input;
+  *answer.mutable_indices() = count(std::int64_t{0}, v1::DTYPE_INT64);
+  *answer.mutable_positions() = count(0.5, v1::DTYPE_FLOAT64);
+}
+
+// Answers each request, or each of its branches, with Echo().
 class EchoService : public v1::SpectralService::Service {
  public:
   using Edit = std::function<grpc::Status(grpc::ServerContext&, v1::ComputeResponse&)>;
@@ -87,17 +124,10 @@ class EchoService : public v1::SpectralService::Service {
 
   grpc::Status Compute(grpc::ServerContext* context, const v1::ComputeRequest* request,
                        v1::ComputeResponse* response) override {
-    *response->mutable_output() = request->input();
+    if (request->branches().empty()) Echo(request->input(), *response);
+    for (int i = 0; i < request->branches_size(); ++i)
+      Echo(request->input(), *response->add_branches());
     response->mutable_execution()->set_device("echo");
-    if (!request->steps().empty() && request->steps().rbegin()->has_top_k()) {
-      const auto& shape = request->input().shape();
-      std::vector<std::int64_t> places(
-          std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies()));
-      std::iota(places.begin(), places.end(), 0);
-      v1::Tensor& indices = *response->mutable_indices() = request->input();
-      indices.set_dtype(v1::DTYPE_INT64);
-      indices.set_data(places.data(), places.size() * sizeof(std::int64_t));
-    }
     const std::lock_guard lock(mutex_);
     request_ = *request;
     peers_.insert(context->peer());
@@ -150,12 +180,16 @@ class ClientTest : public testing::Test {
 
   Client Connect() const { return Client::Create(address_).value(); }
 
-  // The status of a TopK whose response is changed by `damage`.
-  absl::Status StatusAfter(const std::function<void(v1::ComputeResponse&)>& damage) {
-    service_.SetEdit([damage](grpc::ServerContext&, v1::ComputeResponse& response) {
-      damage(response);
+  void ChangeResponses(const std::function<void(v1::ComputeResponse&)>& change) {
+    service_.SetEdit([change](grpc::ServerContext&, v1::ComputeResponse& response) {
+      change(response);
       return grpc::Status::OK;
     });
+  }
+
+  // The status of a TopK whose response is changed by `damage`.
+  absl::Status StatusAfter(const std::function<void(v1::ComputeResponse&)>& damage) {
+    ChangeResponses(damage);
     return Connect().TopK(input_, {}).status();
   }
 
@@ -197,6 +231,78 @@ TEST_F(ClientTest, ComputeReturnsIndicesOnlyAfterATopK) {
   steps.emplace_back().mutable_top_k();
   EXPECT_TRUE(Connect().Compute(input_, steps).value().indices.has_value());
   EXPECT_EQ(service_.request().steps_size(), 2);
+}
+
+TEST_F(ClientTest, IndicesOutlastAnElementwiseStep) {
+  std::vector<v1::Step> steps(2);
+  steps[0].mutable_top_k();
+  steps[1].set_elementwise(v1::ELEMENTWISE_ABS);
+  const Client::Result result = Connect().Compute(input_, steps).value();
+  EXPECT_TRUE(result.indices.has_value());
+  EXPECT_FALSE(result.positions.has_value());
+}
+
+TEST_F(ClientTest, PeaksComeWithIndicesAndPositions) {
+  std::vector<v1::Step> steps(1);
+  steps[0].mutable_peaks();
+  const Client::Result result = Connect().Compute(input_, steps).value();
+  EXPECT_TRUE(result.indices.has_value());
+  EXPECT_THAT(
+      result.positions,
+      Optional(testing::ResultOf(ElementsOf<double>, ElementsAre(0.5, 1.5, 2.5, 3.5, 4.5, 5.5))));
+
+  const auto bad_positions = Fails(Code::kInternal, "malformed: positions");
+  ChangeResponses([](v1::ComputeResponse& r) { r.clear_positions(); });
+  EXPECT_THAT(Connect().Compute(input_, steps).status(), bad_positions);
+  ChangeResponses([](v1::ComputeResponse& r) { *r.mutable_positions() = r.indices(); });
+  EXPECT_THAT(Connect().Compute(input_, steps).status(), bad_positions);
+}
+
+TEST_F(ClientTest, EachBranchGivesItsOwnResultInOrder) {
+  std::vector<v1::Step> steps(1);
+  steps[0].mutable_welch();
+  std::vector<std::vector<v1::Step>> branches(3);
+  branches[1].emplace_back().mutable_top_k()->set_k(2);
+  branches[2].emplace_back().mutable_peaks();
+  ChangeResponses([](v1::ComputeResponse& r) {
+    *r.mutable_branches(0)->mutable_output() = ToProto(TensorView::Of(std::array{7.0F}));
+  });
+  const std::vector<Client::Result> results = Connect().Compute(input_, steps, branches).value();
+
+  EXPECT_TRUE(service_.request().steps(0).has_welch());
+  EXPECT_EQ(service_.request().branches(1).steps(0).top_k().k(), 2);
+  ASSERT_EQ(results.size(), 3);
+  EXPECT_THAT(ElementsOf<float>(results[0].output), ElementsAre(7));
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_EQ(results[i].indices.has_value(), i >= 1);
+    EXPECT_EQ(results[i].positions.has_value(), i == 2);
+    EXPECT_EQ(results[i].execution.device(), "echo");
+  }
+}
+
+TEST_F(ClientTest, ASelectionBeforeTheBranchesGivesIndicesToEach) {
+  std::vector<v1::Step> steps(1);
+  steps[0].mutable_top_k();
+  const std::vector<std::vector<v1::Step>> branches(2);
+  const std::vector<Client::Result> results = Connect().Compute(input_, steps, branches).value();
+  EXPECT_TRUE(results.at(0).indices.has_value());
+  EXPECT_TRUE(results.at(1).indices.has_value());
+}
+
+TEST_F(ClientTest, BranchesMustBeGivenAndAllAnswered) {
+  EXPECT_THAT(Connect().Compute(input_, {}, {}).status(),
+              Fails(Code::kInvalidArgument, "at least one branch"));
+  ChangeResponses([](v1::ComputeResponse& r) { r.mutable_branches()->RemoveLast(); });
+  const std::vector<std::vector<v1::Step>> branches(2);
+  EXPECT_THAT(Connect().Compute(input_, {}, branches).status(),
+              Fails(Code::kInternal, "branches: 1 instead of 2"));
+}
+
+TEST_F(ClientTest, AScalarResultHasNoShape) {
+  ChangeResponses([](v1::ComputeResponse& r) { r.mutable_output()->clear_shape(); });
+  const Client::Result result = Connect().Compute(TensorView::Of(std::array{7.0F}), {}).value();
+  EXPECT_TRUE(result.output.shape().empty());
+  EXPECT_THAT(ElementsOf<float>(result.output), ElementsAre(7));
 }
 
 TEST_F(ClientTest, AnEmptyTensorKeepsItsShape) {

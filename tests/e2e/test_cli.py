@@ -15,6 +15,7 @@ from scipy.io import wavfile
 
 ROOT = Path(__file__).resolve().parents[2]
 MANUAL = (ROOT / "docs/clients.md").read_text()
+TABLES = re.findall(r"```console\n\$ spectra (.*?)\n(.*?)```", MANUAL, re.DOTALL)
 USAGE_ERROR, FILE_ERROR, SERVER_ERROR = 2, 3, 4
 
 
@@ -340,10 +341,14 @@ def example_files(spectra):
         wavfile.write(name, 16000, chord.astype(np.float32))
     np.save("image.npy", noise(48, 64))
     np.save("scores.npy", noise(4, 10))
+    np.save("iq.npy", noise(8192).view(complex))
+    np.save("taps.npy", np.hanning(31))
 
 
 @pytest.mark.usefixtures("example_files")
-@pytest.mark.parametrize("command", ["", "fft", "topk", "describe", "health"])
+@pytest.mark.parametrize(
+    "command", ["", "fft", "topk", "psd", "spectrogram", "peaks", "convolve", "describe", "health"]
+)
 def test_each_help_has_examples_that_run(spectra, command):
     examples = re.findall(r"^  spectra (.*)", spectra(f"{command} --help"), re.MULTILINE)
     assert examples
@@ -363,22 +368,29 @@ def test_the_commands_in_the_manual_run(spectra, server):
 
 
 @pytest.mark.usefixtures("example_files")
-def test_the_table_in_the_manual_is_what_its_command_prints(spectra):
-    arguments, shown = re.search(r"```console\n\$ spectra (.*?)\n(.*?)```", MANUAL, re.S).groups()
+@pytest.mark.parametrize(("arguments", "shown"), TABLES, ids=range(len(TABLES)))
+def test_a_table_in_the_manual_is_what_its_command_prints(spectra, arguments, shown):
     printed = spectra(arguments)
     assert list(columns(printed)) == list(columns(shown))
     for heading in columns(shown):
         assert numbers(printed, heading) == pytest.approx(numbers(shown, heading), abs=0.01)
 
 
-def test_the_program_in_the_manual_finds_its_tone(build_dir, server):
+def test_the_program_in_the_manual_finds_its_tones(build_dir, server):
     program = build_dir / "libexec/spectrad_strongest_bin"
     printed = subprocess.check_output([program, server.address], text=True, timeout=120)
-    assert printed == f"bin 50, computed on {server.device}\n"
+    assert printed.splitlines() == [
+        f"bin 50, computed on {server.device}",
+        "peak near bin 20",
+        "peak near bin 70",
+    ]
 
 
 def test_the_program_in_the_manual_is_the_one_that_is_built():
     source = ROOT / "client/examples/strongest_bin.cc"
     if not source.exists():
         pytest.skip("a packaged build has no sources")
-    assert re.search(r"```cpp\n(.*?)```", MANUAL, re.DOTALL)[1] in source.read_text()
+    excerpts = re.findall(r"```cpp\n(.*?)```", MANUAL, re.DOTALL)
+    assert excerpts
+    for excerpt in excerpts:
+        assert excerpt in source.read_text()
