@@ -1,6 +1,6 @@
 spectrad_executable(spectrad_echo_server
   SOURCES echo_server.cc
-  DEPS spectrad_rpc)
+  DEPS spectrad_proto spectrad_rpc)
 
 spectrad_executable(spectrad_load_generator
   SOURCES load_connection.cc load_generator.cc probe.cc

@@ -1,6 +1,7 @@
-// A server that answers Fft with the request's own bytes: the ceiling that gRPC sets for spectrad.
+// The ceilings that gRPC sets for spectrad: a server that answers Fft with the request's own bytes,
+// and Compute with only their number.
 //
-// It has spectrad's transport settings, and neither parses nor copies a message.
+// It has spectrad's transport settings, and neither parses nor copies a request.
 
 #include <csignal>
 #include <cstdint>
@@ -10,29 +11,51 @@
 #include "grpcpp/grpcpp.h"
 #include "grpcpp/impl/server_callback_handlers.h"
 #include "server/rpc/transport.h"
+#include "spectrad/v1/spectral.pb.h"
 
 namespace spectrad {
 namespace {
 
 constexpr std::int64_t kMaxMessageBytes = std::int64_t{1} << 30;
 
-grpc::ServerUnaryReactor* Echo(grpc::CallbackServerContext* context,
-                               const grpc::ByteBuffer* request, grpc::ByteBuffer* response) {
-  *response = *request;  // Shares the slices.
-  grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-  reactor->Finish(grpc::Status::OK);
-  return reactor;
+grpc::ByteBuffer Echo(const grpc::ByteBuffer& request) {
+  return request;  // Shares the slices.
 }
 
-// Has only Fft. The generated service's other methods would start threads that poll for calls.
+// The size goes back as the shape of the output, which shows that the whole request arrived.
+grpc::ByteBuffer Acknowledge(const grpc::ByteBuffer& request) {
+  v1::ComputeResponse response;
+  response.mutable_output()->add_shape(static_cast<std::int64_t>(request.Length()));
+  const grpc::Slice bytes(response.SerializeAsString());
+  return {&bytes, 1};
+}
+
+// Has only these two methods. The generated service's others would start threads that poll for
+// calls.
 class EchoService final : public grpc::Service {
  public:
   EchoService() {
-    AddMethod(new grpc::internal::RpcServiceMethod("/spectrad.v1.SpectralService/Fft",
-                                                   grpc::internal::RpcMethod::NORMAL_RPC, nullptr));
-    MarkMethodRawCallback(
-        0, new grpc::internal::CallbackUnaryHandler<grpc::ByteBuffer, grpc::ByteBuffer>(Echo));
+    Add("/spectrad.v1.SpectralService/Fft", Echo);
+    Add("/spectrad.v1.SpectralService/Compute", Acknowledge);
   }
+
+ private:
+  void Add(const char* name, grpc::ByteBuffer (*answer)(const grpc::ByteBuffer&)) {
+    AddMethod(
+        new grpc::internal::RpcServiceMethod(name, grpc::internal::RpcMethod::NORMAL_RPC, nullptr));
+    MarkMethodRawCallback(
+        method_count_++,
+        new grpc::internal::CallbackUnaryHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
+            [answer](grpc::CallbackServerContext* context, const grpc::ByteBuffer* request,
+                     grpc::ByteBuffer* response) {
+              *response = answer(*request);
+              grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+              reactor->Finish(grpc::Status::OK);
+              return reactor;
+            }));
+  }
+
+  int method_count_ = 0;
 };
 
 int Serve() {

@@ -21,7 +21,8 @@ std::shared_ptr<grpc::Channel> OpenOwnChannel(const std::string& address) {
   return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
 }
 
-LoadConnection::LoadConnection(const std::string& address, std::vector<Probe> probes)
+LoadConnection::LoadConnection(const std::string& address,
+                               std::vector<std::unique_ptr<Probe>> probes)
     : probes_(std::move(probes)), stub_(OpenOwnChannel(address)) {}
 
 LoadConnection::~LoadConnection() {
@@ -36,7 +37,7 @@ absl::StatusOr<LoadConnection::Measurement> LoadConnection::Run(Clock::time_poin
                                                                 Clock::time_point end) {
   std::vector<Call> calls(probes_.size());
   for (std::size_t i = 0; i < calls.size(); ++i) {
-    calls[i].probe = &probes_[i];
+    calls[i].probe = probes_[i].get();
     Send(calls[i]);
   }
 
@@ -71,7 +72,8 @@ void LoadConnection::Send(Call& call) {
   call.response.Clear();
   grpc::ClientContext& context = call.context.emplace();
   call.sent = Clock::now();
-  call.reader = stub_.PrepareUnaryCall(&context, method_, call.probe->request(), &queue_);
+  call.reader =
+      stub_.PrepareUnaryCall(&context, call.probe->method(), call.probe->request(), &queue_);
   call.reader->StartCall();
   call.reader->Finish(&call.response, &call.status, &call);
 }

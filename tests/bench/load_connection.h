@@ -20,7 +20,7 @@ namespace spectrad {
 // A channel whose TCP connection no other channel shares.
 std::shared_ptr<grpc::Channel> OpenOwnChannel(const std::string& address);
 
-// Keeps one Fft call in flight for each of its probes: each response sends its probe again.
+// Keeps one call in flight for each of its probes: each response sends its probe again.
 //
 // Has its own TCP connection and completion queue. Not thread-safe: give each one a thread.
 class LoadConnection {
@@ -34,7 +34,7 @@ class LoadConnection {
     std::vector<int> batch_requests;
   };
 
-  LoadConnection(const std::string& address, std::vector<Probe> probes);
+  LoadConnection(const std::string& address, std::vector<std::unique_ptr<Probe>> probes);
   ~LoadConnection();
 
   // Measures the calls that finish from `start` on, up to the first that finishes after `end`, so
@@ -56,10 +56,9 @@ class LoadConnection {
   Call& Receive();
   static absl::Status Record(Call& call, Clock::time_point received, Measurement& measurement);
 
-  const std::vector<Probe> probes_;
+  const std::vector<std::unique_ptr<Probe>> probes_;
   grpc::GenericStub stub_;
   grpc::CompletionQueue queue_;
-  const std::string method_ = "/spectrad.v1.SpectralService/Fft";
 };
 
 }  // namespace spectrad

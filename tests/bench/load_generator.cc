@@ -1,4 +1,4 @@
-// Loads spectrad or the echo server with Fft calls, and prints what it measured as one JSON object.
+// Loads spectrad or the echo server with calls, and prints what it measured as one JSON object.
 
 #include <algorithm>
 #include <chrono>
@@ -7,6 +7,7 @@
 #include <deque>
 #include <future>
 #include <iostream>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/status/status.h"
+#include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_format.h"
 #include "spectrad/v1/spectral.grpc.pb.h"
@@ -27,6 +29,9 @@ ABSL_FLAG(int, connections, 8, "TCP connections, each with a thread");
 ABSL_FLAG(int, in_flight, 32, "calls in flight on each connection");
 ABSL_FLAG(std::int64_t, rows, 1, "rows in a request");
 ABSL_FLAG(std::int64_t, length, 1024, "complex64 elements in a row");
+ABSL_FLAG(std::vector<std::string>, recordings, {},
+          "instead of Fft calls, send these Compute calls: for each STEM, the file STEM.request, "
+          "which must get STEM.response");
 ABSL_FLAG(double, warm_up_seconds, 0.25, "time under load before measuring");
 ABSL_FLAG(double, seconds, 1, "time to measure for");
 
@@ -76,10 +81,16 @@ double MeanBatchSize(const std::vector<int>& batch_requests) {
   return batch_requests.size() / batches;
 }
 
+absl::StatusOr<std::unique_ptr<Probe>> NewProbe(const ToneProbe::Options& options, int number) {
+  const std::vector<std::string> recordings = absl::GetFlag(FLAGS_recordings);
+  if (recordings.empty()) return std::make_unique<ToneProbe>(options, number);
+  return RecordedProbe::Read(recordings[number % recordings.size()]);
+}
+
 absl::Status GenerateLoad(const std::string& address) {
-  const Probe::Options options = {.rows = absl::GetFlag(FLAGS_rows),
-                                  .length = absl::GetFlag(FLAGS_length),
-                                  .echo = absl::GetFlag(FLAGS_echo)};
+  const ToneProbe::Options options = {.rows = absl::GetFlag(FLAGS_rows),
+                                      .length = absl::GetFlag(FLAGS_length),
+                                      .echo = absl::GetFlag(FLAGS_echo)};
   const int connection_count = absl::GetFlag(FLAGS_connections);
   const int in_flight = absl::GetFlag(FLAGS_in_flight);
   if (connection_count < 1 || in_flight < 1 || options.rows < 1 || options.length < 1) {
@@ -88,9 +99,10 @@ absl::Status GenerateLoad(const std::string& address) {
   }
   std::deque<LoadConnection> connections;
   for (int c = 0; c < connection_count; ++c) {
-    std::vector<Probe> probes;
-    probes.reserve(in_flight);
-    for (int i = 0; i < in_flight; ++i) probes.emplace_back(options, c * in_flight + i);
+    std::vector<std::unique_ptr<Probe>> probes(in_flight);
+    for (int i = 0; i < in_flight; ++i) {
+      ABSL_ASSIGN_OR_RETURN(probes[i], NewProbe(options, c * in_flight + i));
+    }
     connections.emplace_back(address, std::move(probes));
   }
 

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <fstream>
 #include <numbers>
 #include <random>
+#include <sstream>
 #include <string>
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "grpcpp/support/proto_buffer_reader.h"
 #include "grpcpp/support/slice.h"
@@ -34,9 +37,33 @@ double RelativeError(const std::string& bytes, const std::vector<Element>& expec
   return std::sqrt(error / energy);
 }
 
+bool Parse(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message) {
+  grpc::ProtoBufferReader reader(&bytes);
+  return reader.status().ok() && message.ParseFromZeroCopyStream(&reader);
+}
+
+absl::StatusOr<std::string> ReadFile(const std::string& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) return absl::NotFoundError(absl::StrCat("cannot read ", path));
+  std::ostringstream bytes;
+  bytes << file.rdbuf();
+  return std::move(bytes).str();
+}
+
+std::string BytesOfResults(v1::ComputeResponse response) {
+  response.clear_execution();
+  return response.SerializeAsString();
+}
+
 }  // namespace
 
-Probe::Probe(const Options& options, std::uint32_t seed) {
+void Probe::SetRequest(const std::string& rpc, const std::string& bytes) {
+  method_ = absl::StrCat("/spectrad.v1.SpectralService/", rpc);
+  const grpc::Slice slice(bytes);
+  request_ = grpc::ByteBuffer(&slice, 1);
+}
+
+ToneProbe::ToneProbe(const Options& options, std::uint32_t seed) {
   const std::int64_t length = options.length;
   if (options.rows > 1) shape_.push_back(options.rows);
   shape_.push_back(length);
@@ -64,17 +91,13 @@ Probe::Probe(const Options& options, std::uint32_t seed) {
   input.mutable_shape()->Assign(shape_.begin(), shape_.end());
   input.mutable_data()->assign(reinterpret_cast<const char*>(signal.data()),
                                signal.size() * sizeof(Element));
-  const grpc::Slice bytes(request.SerializeAsString());
-  request_ = grpc::ByteBuffer(&bytes, 1);
+  SetRequest("Fft", request.SerializeAsString());
   expected_ = options.echo ? std::move(signal) : std::move(spectrum);
 }
 
-absl::StatusOr<int> Probe::Check(grpc::ByteBuffer& response) const {
+absl::StatusOr<int> ToneProbe::Check(grpc::ByteBuffer& response) const {
   v1::FftResponse parsed;
-  grpc::ProtoBufferReader reader(&response);
-  if (!reader.status().ok() || !parsed.ParseFromZeroCopyStream(&reader)) {
-    return absl::DataLossError("a response is not an FftResponse");
-  }
+  if (!Parse(response, parsed)) return absl::DataLossError("a response is not an FftResponse");
   const v1::Tensor& output = parsed.output();
   if (output.dtype() != v1::DTYPE_COMPLEX64 || !std::ranges::equal(output.shape(), shape_) ||
       output.data().size() != expected_.size() * sizeof(Element)) {
@@ -83,6 +106,28 @@ absl::StatusOr<int> Probe::Check(grpc::ByteBuffer& response) const {
   const double error = RelativeError(output.data(), expected_);
   if (std::isnan(error) || error > kMaxRelativeError) {
     return absl::DataLossError(absl::StrCat("a response is wrong: its relative error is ", error));
+  }
+  return parsed.execution().batch_requests();
+}
+
+absl::StatusOr<std::unique_ptr<Probe>> RecordedProbe::Read(const std::string& stem) {
+  ABSL_ASSIGN_OR_RETURN(const std::string request, ReadFile(stem + ".request"));
+  ABSL_ASSIGN_OR_RETURN(const std::string response, ReadFile(stem + ".response"));
+  v1::ComputeResponse parsed;
+  if (!parsed.ParseFromString(response)) {
+    return absl::InvalidArgumentError(absl::StrCat(stem, ".response is not a ComputeResponse"));
+  }
+  std::unique_ptr<RecordedProbe> probe(new RecordedProbe);
+  probe->SetRequest("Compute", request);
+  probe->expected_ = BytesOfResults(std::move(parsed));
+  return probe;
+}
+
+absl::StatusOr<int> RecordedProbe::Check(grpc::ByteBuffer& response) const {
+  v1::ComputeResponse parsed;
+  if (!Parse(response, parsed)) return absl::DataLossError("a response is not a ComputeResponse");
+  if (BytesOfResults(parsed) != expected_) {
+    return absl::DataLossError("a response is wrong: it differs from the recorded one");
   }
   return parsed.execution().batch_requests();
 }

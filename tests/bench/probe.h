@@ -5,6 +5,8 @@
 
 #include <complex>
 #include <cstdint>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -12,10 +14,29 @@
 
 namespace spectrad {
 
+class Probe {
+ public:
+  virtual ~Probe() = default;
+
+  // The RPC's full name.
+  const std::string& method() const { return method_; }
+  const grpc::ByteBuffer& request() const { return request_; }
+
+  // If the response is right, returns its Execution.batch_requests, which is 0 from an echo.
+  virtual absl::StatusOr<int> Check(grpc::ByteBuffer& response) const = 0;
+
+ protected:
+  void SetRequest(const std::string& rpc, const std::string& bytes);
+
+ private:
+  std::string method_;
+  grpc::ByteBuffer request_;
+};
+
 // An FftRequest for complex64 rows that each hold one tone, so that the spectrum is known without
 // a transform. Different seeds give different tones, which exposes a response sent to the wrong
 // call.
-class Probe {
+class ToneProbe final : public Probe {
  public:
   struct Options {
     std::int64_t rows = 1;
@@ -24,17 +45,27 @@ class Probe {
     bool echo = false;
   };
 
-  Probe(const Options& options, std::uint32_t seed);
+  ToneProbe(const Options& options, std::uint32_t seed);
 
-  const grpc::ByteBuffer& request() const { return request_; }
-
-  // If the response is right, returns its Execution.batch_requests, which is 0 from an echo.
-  absl::StatusOr<int> Check(grpc::ByteBuffer& response) const;
+  absl::StatusOr<int> Check(grpc::ByteBuffer& response) const override;
 
  private:
-  grpc::ByteBuffer request_;
   std::vector<std::int64_t> shape_;
   std::vector<std::complex<float>> expected_;
+};
+
+// A ComputeRequest that must get the response it got before, bit for bit but for its `execution`.
+class RecordedProbe final : public Probe {
+ public:
+  // Reads the serialized messages from the files `stem`.request and `stem`.response.
+  static absl::StatusOr<std::unique_ptr<Probe>> Read(const std::string& stem);
+
+  absl::StatusOr<int> Check(grpc::ByteBuffer& response) const override;
+
+ private:
+  RecordedProbe() = default;
+
+  std::string expected_;
 };
 
 }  // namespace spectrad

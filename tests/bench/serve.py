@@ -2,15 +2,12 @@
 
 import argparse
 import dataclasses
-import json
 import math
 import statistics
 import sys
 
 from harness import programs, report
-
-ECHO_SERVER = "libexec/spectrad_echo_server"
-LOAD_GENERATOR = "libexec/spectrad_load_generator"
+from harness.load import ECHO_SERVER, LOAD_GENERATOR, Run, generate_load
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,25 +31,8 @@ LOADS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Run:
-    """What the load generator prints."""
-
-    calls_per_second: float
-    p50_micros: float
-    p99_micros: float
-    mean_batch: float
-
-
 def measure(address: str, load: Load, seconds: float, *, echo: bool) -> Run:
-    flags = dataclasses.asdict(load) | {
-        "server": address,
-        "echo": echo,
-        "seconds": seconds,
-        "warm_up_seconds": min(seconds / 4, 1),
-    }
-    arguments = [f"--{name}={value}" for name, value in flags.items()]
-    return Run(**json.loads(programs.output_of(LOAD_GENERATOR, *arguments, seconds=seconds)))
+    return generate_load(address, seconds, echo=echo, **dataclasses.asdict(load))
 
 
 def latencies(runs: list[Run]) -> str:

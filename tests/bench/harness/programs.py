@@ -16,6 +16,10 @@ class BenchmarkError(Exception):
     """A program failed, so there is no figure to report."""
 
 
+class StartError(BenchmarkError):
+    """A server did not come up. It says why on the standard error."""
+
+
 def find(name: str) -> Path:
     """The path of a program, such as "bin/spectrad", in a build or in an unpacked archive."""
     root = Path(__file__).resolve().parents[3]
@@ -45,7 +49,7 @@ def serving(name: str, *flags: str) -> Iterator[str]:
             readable, _, _ = select.select([server.stdout], [], [], PATIENCE_SECONDS)
             ready = re.search(r"listening on (\S+)", server.stdout.readline() if readable else "")
             if not ready:
-                raise BenchmarkError(f"{name} did not start")
+                raise StartError(f"{name} did not start")
             yield ready[1]
             server.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):

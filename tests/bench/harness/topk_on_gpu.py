@@ -1,36 +1,17 @@
 """Top-k on device-resident data, beside torch.topk and a kernel that only reads the input."""
 
 import dataclasses
-import functools
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 
 from harness import programs, report, resident
+from harness.gpu_timing import describe_gpu, micros
 from harness.topk_cases import Case
 
 PATTERNS = ["all equal", "two-valued", "ascending", "descending", "shared high bits"]
-
-
-@functools.cache
-def _cache_filler() -> torch.Tensor:
-    return torch.empty(256 << 20, dtype=torch.int8, device="cuda")
-
-
-def micros(work: Callable[[], object], runs: int) -> float:
-    """The median time on the device. Clearing 256 MiB before each run empties the L2 cache, and
-    gives the host time to enqueue the work."""
-    work()
-    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(runs)]
-    for start, end in events:
-        _cache_filler().zero_()
-        start.record()
-        work()
-        end.record()
-    torch.cuda.synchronize()
-    return 1000 * float(statistics.median(start.elapsed_time(end) for start, end in events))
 
 
 def make_input(case: Case, pattern: str = "noise") -> torch.Tensor:
@@ -101,7 +82,7 @@ def _print_timings(timings: dict[Case, Timing], shown: Sequence[Case]) -> None:
 
 
 def print_device() -> None:
-    print(f"{torch.cuda.get_device_name()}; torch {torch.__version__}\n")
+    print(f"{describe_gpu()}\n")
 
 
 def print_table(cases: Sequence[Case], runs: int) -> None:

@@ -1,10 +1,13 @@
 // A C interface that lets a benchmark in Python time our kernels on memory that it already has, in
 // the same process as its peers. A function that returns text returns null, or an error.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status_macros.h"
 #include "kernels/cpu/select.h"
@@ -12,6 +15,7 @@
 #ifdef SPECTRAD_HAS_CUDA
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/enqueue.h"
+#include "kernels/program/plan_cache.h"
 #endif
 
 namespace spectrad {
@@ -23,23 +27,62 @@ namespace {
   return status.ok() ? nullptr : text.c_str();
 }
 
-#ifdef SPECTRAD_HAS_CUDA
-absl::StatusOr<cuda::Gpu*> FirstGpu() {
-  static const auto& backend = *new auto(NewCudaBackend(0));
-  if (!backend.ok()) return backend.status();
-  return &(*backend)->gpu();
+Compiled* CompileOrNull(int dtype, Shape shape, std::vector<Step> steps) {
+  absl::StatusOr<Compiled> compiled =
+      Compile({{{static_cast<Dtype>(dtype), std::move(shape)}}, std::move(steps)});
+  return compiled.ok() ? new Compiled(*std::move(compiled)) : nullptr;
 }
 
-// Only the first primitive reads the input, whose buffer later ones may reuse.
+#ifdef SPECTRAD_HAS_CUDA
+// As large as a lane's.
+constexpr std::int64_t kWorkAreaBytes = std::int64_t{32} << 20;
+
+// What a lane would have, apart from the stream and the block, which the benchmark brings.
+struct Device {
+  explicit Device(std::unique_ptr<CudaBackend> opened)
+      : backend(std::move(opened)), plans(*backend, {}) {}
+
+  std::unique_ptr<CudaBackend> backend;
+  PlanCache plans;
+  cuda::DeviceBytes work_area;
+};
+
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice() {
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<CudaBackend> backend, NewCudaBackend(0));
+  auto device = std::make_unique<Device>(std::move(backend));
+  ABSL_ASSIGN_OR_RETURN(device->work_area,
+                        device->backend->gpu().Allocate(kWorkAreaBytes, nullptr));
+  ABSL_RETURN_IF_ERROR(cuda::Check(cudaStreamSynchronize(nullptr), "allocating a work area"));
+  return device;
+}
+
+absl::StatusOr<Device*> FirstDevice() {
+  static const auto& device = *new auto(OpenDevice());
+  if (!device.ok()) return device.status();
+  return device->get();
+}
+
+bool Names(Primitive primitive, int buffer) {
+  return std::ranges::any_of(BuffersOf(primitive),
+                             [&](const int* named) { return *named == buffer; });
+}
+
+// `input` stands in for the input's buffer until a primitive has read it. Later primitives may
+// reuse that buffer, and must not write over the caller's data.
 absl::Status Enqueue(const Compiled& compiled, std::byte* input, std::byte* block, void* stream) {
-  ABSL_ASSIGN_OR_RETURN(cuda::Gpu * gpu, FirstGpu());
+  ABSL_ASSIGN_OR_RETURN(Device * device, FirstDevice());
   const Program& program = compiled.program;
+  ABSL_ASSIGN_OR_RETURN(const Plans plans, device->plans.Build(program));
+  const cuda::Workplace place = {static_cast<cudaStream_t>(stream), device->work_area.get(),
+                                 kWorkAreaBytes};
   cuda::Memory memory = cuda::PlaceMemory(program, compiled.rows, block);
-  std::byte* own_input = std::exchange(memory.buffers[program.inputs[0].buffer], input);
-  for (const Primitive& primitive : program.primitives) {
-    ABSL_RETURN_IF_ERROR(cuda::Enqueue(*gpu, primitive, nullptr, compiled.rows, memory,
-                                       {static_cast<cudaStream_t>(stream)}));
-    memory.buffers[program.inputs[0].buffer] = own_input;
+  const int input_buffer = program.inputs[0].buffer;
+  std::byte* own_input = std::exchange(memory.buffers[input_buffer], input);
+  for (std::size_t i = 0; i < program.primitives.size(); ++i) {
+    const Primitive& primitive = program.primitives[i];
+    ABSL_RETURN_IF_ERROR(cuda::Enqueue(device->backend->gpu(), primitive, plans[i].get(),
+                                       compiled.rows, memory, place));
+    if (Names(primitive, input_buffer)) memory.buffers[input_buffer] = own_input;
   }
   return absl::OkStatus();
 }
@@ -52,9 +95,15 @@ extern "C" {
 // Null if the step makes no sense.
 Compiled* spectrad_compile_top_k(int dtype, int rank, const std::int64_t* shape, int axis,
                                  std::int64_t k) {
-  absl::StatusOr<Compiled> compiled =
-      Compile({{{static_cast<Dtype>(dtype), Shape(shape, shape + rank)}}, {TopKStep{k, axis}}});
-  return compiled.ok() ? new Compiled(*std::move(compiled)) : nullptr;
+  return CompileOrNull(dtype, Shape(shape, shape + rank), {TopKStep{k, axis}});
+}
+
+// Welch's defaults for segments of this length, then the k highest peaks. Null if that makes no
+// sense.
+Compiled* spectrad_compile_welch_peaks(int dtype, int rank, const std::int64_t* shape,
+                                       std::int64_t length, std::int64_t k) {
+  return CompileOrNull(dtype, Shape(shape, shape + rank),
+                       {WelchStep{.segments = {.length = length}}, PeaksStep{.k = k}});
 }
 
 void spectrad_release(Compiled* compiled) { delete compiled; }
@@ -73,11 +122,11 @@ void spectrad_select_on_cpu(const Compiled* compiled, const void* input, void* v
 // Writes the size of the block of device memory to run in, and the offsets in it of the scratch and
 // of each output.
 const char* spectrad_lay_out(const Compiled* compiled, std::int64_t* sizes) {
-  const absl::StatusOr<cuda::Gpu*> gpu = FirstGpu();
-  if (!gpu.ok()) return Text(gpu.status());
+  const absl::StatusOr<Device*> device = FirstDevice();
+  if (!device.ok()) return Text(device.status());
   std::byte block[1];
   const cuda::Memory memory = cuda::PlaceMemory(compiled->program, compiled->rows, block);
-  *sizes++ = cuda::MemoryBytes(**gpu, compiled->program, compiled->rows);
+  *sizes++ = cuda::MemoryBytes((*device)->backend->gpu(), compiled->program, compiled->rows);
   *sizes++ = memory.scratch - block;
   for (const Program::Port& output : compiled->program.outputs) {
     *sizes++ = memory.buffers[output.buffer] - block;
@@ -88,6 +137,14 @@ const char* spectrad_lay_out(const Compiled* compiled, std::int64_t* sizes) {
 const char* spectrad_enqueue(const Compiled* compiled, std::byte* input, std::byte* block,
                              void* stream) {
   return Text(Enqueue(*compiled, input, block, stream));
+}
+
+// Writes how many plans for larger batches are still being built in the background.
+const char* spectrad_count_pending_plans(std::int64_t* count) {
+  const absl::StatusOr<Device*> device = FirstDevice();
+  if (!device.ok()) return Text(device.status());
+  *count = (*device)->backend->gpu().counters().plans_pending;
+  return nullptr;
 }
 #endif
 
