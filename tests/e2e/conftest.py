@@ -13,10 +13,15 @@ DEFAULT_BUILD_DIR = ROOT if (ROOT / "bin/spectrad").exists() else ROOT / "build"
 BUILD_DIR = Path(os.environ.get("SPECTRAD_BUILD_DIR") or DEFAULT_BUILD_DIR).resolve()
 
 sys.path.insert(0, str(BUILD_DIR / "python"))
-pytest.register_assert_rewrite("reference", "server_process", "service", "tensors")
+pytest.register_assert_rewrite(
+    "pipeline_reference", "reference", "server_process", "service", "tensors"
+)
 
+from pipeline_reference import assert_matches, evaluate  # noqa: E402
+from reference import describe  # noqa: E402
 from server_process import ServerProcess  # noqa: E402
 from service import Service  # noqa: E402
+from tensors import encode  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -59,6 +64,18 @@ def service(server):
     """A connection to the shared server."""
     with Service(server.address) as connection:
         yield connection
+
+
+@pytest.fixture(scope="session")
+def check(service):
+    """check(array, *steps, **layout) asserts that Compute agrees with the reference."""
+
+    def run(array, *steps, **layout):
+        result = service.compute(encode(array, **layout), *steps)
+        assert_matches(result, evaluate(array, steps), f"{layout} {describe(array, *steps)}")
+        return result
+
+    return run
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import math
 
 import tensors
 from reference import KINDS, NORMS, REAL_INPUT_KINDS, REAL_OUTPUT_KINDS
-from service import fft, top_k
+from steps import fft, top_k
 
 # Few distinct lengths, since a GPU takes up to half a second to plan a new one.
 SHORT_LENGTHS = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16]

@@ -1,6 +1,7 @@
 """What each step must return, by SciPy in long double and by a stable sort on exact keys."""
 
 import math
+import re
 from fractions import Fraction
 
 import numpy as np
@@ -61,7 +62,8 @@ def select(array, options):
 
 def describe(array, *steps):
     """One line that identifies a case in a failure."""
-    words = " ".join(" ".join(map(str, steps)).split())
+    text = "\n".join(map(str, steps))
+    words = " ".join(re.sub(r"^ *(data|values): .*", "", text, flags=re.MULTILINE).split())
     return f"{tensors.name_of(array)}{list(array.shape)} {words}"
 
 

@@ -10,39 +10,24 @@ from spectrad.v1 import spectral_pb2_grpc
 
 import tensors
 from server_process import PATIENCE_SECONDS
+from steps import fft
 
 SERVICE_NAME = "spectrad.v1.SpectralService"
-
-
-def fft(kind=None, axes=None, lengths=None, norm=None):
-    """An FFT step. `kind` and `norm` are spelled as in scipy.fft."""
-    return pb.Step(
-        fft=pb.FftOptions(
-            kind=kind and f"KIND_{kind.upper()}",
-            axes=axes,
-            lengths=lengths,
-            norm=norm and f"NORM_{norm.upper()}",
-        )
-    )
-
-
-def top_k(k, **options):
-    return pb.Step(top_k=pb.TopKOptions(k=k, **options))
-
-
-def _tensor_of(source):
-    return tensors.encode(source) if isinstance(source, np.ndarray) else source
 
 
 def step_request(source, step):
     """A request for the RPC that runs this one step. `source` is an array or a Tensor."""
     if step.HasField("fft"):
-        return pb.FftRequest(input=_tensor_of(source), options=step.fft)
-    return pb.TopKRequest(input=_tensor_of(source), options=step.top_k)
+        return pb.FftRequest(input=tensors.as_tensor(source), options=step.fft)
+    return pb.TopKRequest(input=tensors.as_tensor(source), options=step.top_k)
 
 
-def compute_request(source, *steps):
-    return pb.ComputeRequest(input=_tensor_of(source), steps=steps)
+def compute_request(source, *steps, branches=()):
+    return pb.ComputeRequest(
+        input=tensors.as_tensor(source),
+        steps=steps,
+        branches=[pb.ComputeRequest.Branch(steps=branch) for branch in branches],
+    )
 
 
 def method_of(request):
@@ -51,21 +36,26 @@ def method_of(request):
 
 @dataclasses.dataclass
 class Result:
-    output: np.ndarray
-    indices: np.ndarray | None
-    execution: pb.Execution
+    output: np.ndarray | None = None
+    indices: np.ndarray | None = None
+    positions: np.ndarray | None = None
+    execution: pb.Execution | None = None
+    branches: list["Result"] = dataclasses.field(default_factory=list)
 
     @classmethod
     def of(cls, request, response):
         """Decodes a response, whose tensors must have the form and order of the input."""
-        arrays = {"indices": None}
-        for field, tensor in response.ListFields():
-            if isinstance(tensor, pb.Tensor):
-                assert tensor.column_major == request.input.column_major
-                assert not (request.input.values and tensor.data)
-                assert not (request.input.data and tensor.values)
-                arrays[field.name] = tensors.decode(tensor)
-        return cls(execution=response.execution, **arrays)
+        fields = {}
+        for field, value in response.ListFields():
+            if isinstance(value, pb.Tensor):
+                assert value.column_major == request.input.column_major
+                assert not (request.input.values and value.data)
+                assert not (request.input.data and value.values)
+                value = tensors.decode(value)
+            elif field.name == "branches":
+                value = [cls.of(request, branch) for branch in value]
+            fields[field.name] = value
+        return cls(**fields)
 
 
 class Service:
@@ -107,8 +97,8 @@ class Service:
     def run(self, source, step):
         return self.call(step_request(source, step))
 
-    def compute(self, source, *steps):
-        return self.call(compute_request(source, *steps))
+    def compute(self, source, *steps, branches=()):
+        return self.call(compute_request(source, *steps, branches=branches))
 
     def call_with_bytes(self, method, message, service=SERVICE_NAME):
         """A unary call with no serialization on either side."""
@@ -118,7 +108,10 @@ class Service:
         assert self.run(np.float32([3, 1]), fft()).output.tolist() == [4, 2]
 
     def assert_refuses(self, request, status, *words, method=None):
-        """The request (or bytes, for `method`) fails with these words, and the server goes on."""
+        """The request (or bytes, for `method`) fails with these words, and the server goes on.
+
+        Returns the whole message.
+        """
         message = request if method else request.SerializeToString()
         try:
             self.call_with_bytes(method or method_of(request), message)
@@ -131,3 +124,4 @@ class Service:
         for word in words:
             assert word in details
         self.assert_serving()
+        return details

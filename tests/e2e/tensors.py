@@ -107,6 +107,11 @@ def encode(array, as_values=False, column_major=False):
     return tensor
 
 
+def as_tensor(source):
+    """Encodes an array, and leaves a Tensor or None as it is."""
+    return encode(source) if isinstance(source, np.ndarray) else source
+
+
 def decode(tensor):
     name = pb.Dtype.Name(tensor.dtype).removeprefix("DTYPE_").lower()
     if tensor.values:

@@ -7,7 +7,21 @@ from spectrad.v1 import spectral_pb2 as pb
 
 import tensors
 import wire
-from service import compute_request, fft, method_of, step_request, top_k
+from service import compute_request, method_of, step_request
+from steps import (
+    convolve,
+    fft,
+    make_complex,
+    multiply,
+    peaks,
+    reduce,
+    reshape,
+    shift,
+    sliced,
+    spectrogram,
+    top_k,
+    welch,
+)
 
 INVALID = "INVALID_ARGUMENT"
 EXHAUSTED = "RESOURCE_EXHAUSTED"
@@ -140,7 +154,7 @@ def test_a_step_is_checked_against_the_result_of_the_one_before(service):
 
 
 @pytest.mark.parametrize("step", [fft(), top_k(1)])
-def test_nothing_may_follow_top_k(service, step):
+def test_no_transform_or_selection_may_follow_top_k(service, step):
     service.assert_refuses(compute_request(MATRIX, top_k(2), step), INVALID, "steps[1]", "top_k")
 
 
@@ -207,6 +221,12 @@ def messages_in(message, path=""):
         step_request(MATRIX, fft("rfft")),
         step_request(MATRIX, top_k(1)),
         compute_request(MATRIX, fft("rfft"), top_k(1)),
+        compute_request(
+            MATRIX,
+            multiply(MATRIX, make_complex(MATRIX), shift()),
+            convolve(MATRIX, sliced(1)),
+            branches=[[welch(taps=MATRIX[0]), peaks(1)], [spectrogram(4), reshape(-1), reduce()]],
+        ),
         pb.DescribeRequest(),
     ],
     ids=method_of,

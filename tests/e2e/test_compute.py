@@ -7,7 +7,8 @@ import random_cases
 import reference
 import tensors
 from reference import assert_same_bits, assert_selected, assert_transformed
-from service import compute_request, fft, top_k
+from service import compute_request
+from steps import fft, top_k
 
 
 def random_chain(rng, name):

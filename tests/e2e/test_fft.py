@@ -7,7 +7,8 @@ from spectrad.v1 import spectral_pb2 as pb
 import random_cases
 import tensors
 from reference import KINDS, NORMS, REAL_INPUT_KINDS, assert_same_bits, assert_transformed
-from service import fft, step_request
+from service import step_request
+from steps import fft
 
 PRECISIONS = ["single", "double"]
 

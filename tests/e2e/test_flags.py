@@ -12,7 +12,8 @@ import pytest
 import tensors
 from reference import assert_selected, assert_transformed
 from server_process import PATIENCE_SECONDS
-from service import Service, compute_request, fft, step_request, top_k
+from service import Service, compute_request, step_request
+from steps import fft, top_k
 
 EXHAUSTED = "RESOURCE_EXHAUSTED"
 MIB = 2**20

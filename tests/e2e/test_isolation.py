@@ -4,45 +4,16 @@ import numpy as np
 import pytest
 
 import tensors
+from crowd import Crowd, busy_work
 from reference import assert_same_bits, assert_transformed
-from service import Result, compute_request, fft, step_request, top_k
+from service import Result, compute_request, step_request
+from steps import fft, top_k
 
 NEIGHBOURS = {
     "nan": lambda array: np.full_like(array, np.nan),
     "infinite": lambda array: np.full_like(array, np.inf),
     "louder": lambda array: np.flip(array) * array.dtype.type(1e8),
 }
-
-
-def busy_work(rows):
-    """A request that is small on the wire, but holds the lanes for a time that grows with rows."""
-    return compute_request(np.ones([rows, 1], "i1"), fft(lengths=[32768]), top_k(1))
-
-
-class Crowd:
-    """Sends requests so that they meet in a batch.
-
-    A server batches only what waits, so each burst follows work that keeps the lanes busy. That
-    work grows whenever a burst was not batched, which suits a device of any speed.
-    """
-
-    def __init__(self, service):
-        self._service = service
-        self._busy_rows = 8
-
-    def results_until(self, requests, batched):
-        """Yields the results of bursts of `requests`, up to the first that is `batched`."""
-        for _ in range(40):
-            busy = [self._service.start(busy_work(self._busy_rows)) for _ in range(4)]
-            futures = [self._service.start(request) for request in requests]
-            results = [Result.of(r, f.result()) for r, f in zip(requests, futures, strict=True)]
-            for future in busy:
-                future.result()
-            yield results
-            if batched(results):
-                return
-            self._busy_rows = min(2 * self._busy_rows, 1024)
-        pytest.fail("the requests never shared a batch")
 
 
 def assert_unchanged_beside_hostile_neighbours(service, array, steps, neighbour_rows):

@@ -10,7 +10,8 @@ from spectrad.v1 import spectral_pb2 as pb
 
 import wire
 from reference import assert_close
-from service import Service, fft, step_request, top_k
+from service import Service, compute_request, step_request
+from steps import fft, peaks, top_k, welch
 
 
 def test_irfft_ignores_an_imaginary_dc_term(service):
@@ -121,3 +122,29 @@ def test_a_flood_of_empty_steps_takes_about_as_much_memory_as_its_bytes(start_se
         before = peak_memory_bytes(server)
         service.assert_refuses(message, "RESOURCE_EXHAUSTED", method="Compute")
     assert peak_memory_bytes(server) - before < 4 * len(message)
+
+
+def test_welch_of_an_odd_length_doubles_its_last_bin(service):
+    step = welch(7, window="boxcar", detrend="none")
+    result = service.compute(np.float32([0, 1, 2, 3, 1, 2, 1]), step)
+    np.testing.assert_allclose(result.output, [14.2857, 3.2274, 1.3894, 1.0975], atol=1e-4)
+
+
+def test_of_two_equal_peaks_too_near_each_other_the_first_is_kept(service):
+    result = service.compute(np.float32([0, 1, 0, 1, 0]), peaks(2, distance=3))
+    assert result.indices.tolist() == [1, -1]
+
+
+def test_welch_with_millions_of_enormous_segments_is_refused(service):
+    request = compute_request(np.zeros(2**24, "i1"), welch(2**23, overlap=2**23 - 1))
+    service.assert_refuses(request, "RESOURCE_EXHAUSTED", "--")
+
+
+def test_every_other_tooth_of_a_long_rising_comb_is_a_peak(service):
+    # Each tooth's fate hangs on the next one's, and quadratic work would outlast the deadline.
+    comb = np.zeros(2**22, "f4")
+    comb[1::2] = np.arange(1, 2**21 + 1)
+    result = service.compute(comb, peaks(2**20, distance=3))
+    expected = np.arange(2**22 - 3, 0, -4)
+    np.testing.assert_array_equal(result.indices, expected)
+    np.testing.assert_array_equal(result.output, comb[expected])

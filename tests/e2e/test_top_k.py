@@ -10,7 +10,8 @@ from spectrad.v1 import spectral_pb2 as pb
 import random_cases
 import tensors
 from reference import assert_same_bits, assert_selected
-from service import step_request, top_k
+from service import step_request
+from steps import top_k
 
 SEEDED_DTYPES = list(enumerate(tensors.DTYPES))
 

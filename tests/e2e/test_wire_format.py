@@ -11,7 +11,8 @@ from spectrad.v1 import spectral_pb2 as pb
 import tensors
 from reference import assert_selected, assert_transformed
 from server_process import PATIENCE_SECONDS
-from service import Result, compute_request, fft, method_of, step_request, top_k
+from service import Result, compute_request, method_of, step_request
+from steps import fft, multiply, shift, top_k, welch
 from wire import DELIMITED, END_GROUP, START_GROUP, VARINT, field, tag, varint
 
 ARRAY = np.float32([[1, 2, 3], [5, 8, 13]])
@@ -109,6 +110,33 @@ def test_the_last_operation_of_a_step_wins(service):
     assert_selected(call(service, "Compute", INPUT + field(2, step)), ARRAY, top_k(2))
 
 
+def test_the_tensors_of_an_operand_merge(service):
+    operand = field(1, DATA) + field(2, shift()) + field(1, SHAPE)
+    step = field(5, operand) + field(5, field(1, DTYPE))
+    result = call(service, "Compute", INPUT + field(2, step))
+    assert result.output.tolist() == (ARRAY * np.fft.fftshift(ARRAY, -1)).tolist()
+
+
+def test_an_operand_or_taps_that_a_later_choice_replaces_are_dropped(service):
+    replaced = multiply(np.float32([7, 7, 7, 7])).SerializeToString()
+    step = replaced + shift().SerializeToString() + multiply(ARRAY[0]).SerializeToString()
+    result = call(service, "Compute", INPUT + field(2, step))
+    assert result.output.tolist() == (ARRAY * ARRAY[0]).tolist()
+
+    boxcar = welch(3, window="boxcar")
+    step = welch(taps=ARRAY[0]).SerializeToString() + boxcar.SerializeToString()
+    result = call(service, "Compute", INPUT + field(2, step))
+    assert result.output.tolist() == service.compute(ARRAY, boxcar).output.tolist()
+
+
+@pytest.mark.parametrize("as_values", [False, True])
+def test_operands_and_taps_count_as_payload_at_any_depth(service, as_values):
+    ones = tensors.encode(np.ones(2**15), as_values=as_values)
+    branches = [[multiply(ones, multiply(ones))], [welch(taps=ones, detrend="none")]]
+    result = service.compute(np.ones(2**15), branches=branches)
+    assert [branch.output[0] for branch in result.branches] == pytest.approx([1, 2**15])
+
+
 MALFORMED = {
     "cut-in-a-tag": INPUT + b"\x80",
     "cut-after-a-tag": INPUT + tag(2, DELIMITED),
@@ -181,6 +209,7 @@ def test_a_call_that_sends_no_message_fails(service):
         step_request(ARRAY, fft("rfft", [0, 1], [4, 4], "ortho")),
         step_request(tensors.encode(ARRAY, as_values=True), top_k(2, axis=0)),
         compute_request(ARRAY, fft("rfft"), top_k(1)),
+        compute_request(ARRAY, multiply(ARRAY[0], shift()), branches=[[welch(taps=ARRAY[0])], []]),
     ],
     ids=method_of,
 )

@@ -1,0 +1,31 @@
+"""Each recipe in docs/recipes.md runs as it stands, in one trip, and prints what the page shows."""
+
+import re
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+PAGE = (Path(__file__).resolve().parents[2] / "docs/recipes.md").read_text()
+SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
+SET_UP = SECTIONS.pop("Set-up")
+PAGE_ADDRESS = "127.0.0.1:50051"
+
+
+def block(section, language):
+    (text,) = re.findall(rf"^```{language}\n(.*?)^```$", section, re.MULTILINE | re.DOTALL)
+    return text
+
+
+@pytest.mark.parametrize("section", SECTIONS.values(), ids=SECTIONS)
+def test_a_recipe_prints_what_the_page_shows(server, section, capsys, monkeypatch):
+    monkeypatch.setenv("no_grpc_proxy", "127.0.0.1")
+    set_up = block(SET_UP, "python")
+    assert PAGE_ADDRESS in set_up
+    names = {}
+    exec(set_up.replace(PAGE_ADDRESS, server.address), names)
+    stub = names["stub"] = mock.Mock(wraps=names["stub"])
+    with names["channel"]:
+        exec(block(section, "python"), names)
+    assert capsys.readouterr().out == block(section, "text")
+    assert len(stub.method_calls) == 1
