@@ -3,8 +3,9 @@ spectrad_executable(spectrad_echo_server
   DEPS spectrad_proto spectrad_rpc)
 
 spectrad_executable(spectrad_load_generator
-  SOURCES load_connection.cc load_generator.cc probe.cc
-  DEPS absl::flags absl::flags_parse absl::statusor absl::str_format spectrad_proto)
+  SOURCES load/connection.cc load/main.cc load/probe.cc load/recorded_probe.cc load/tally.cc
+    load/tone_probe.cc
+  DEPS absl::flags absl::flags_parse absl::status_macros absl::statusor absl::str_format spectrad_proto)
 
 add_library(spectrad_resident MODULE)
 spectrad_set_up_target(spectrad_resident

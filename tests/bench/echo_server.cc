@@ -1,12 +1,14 @@
-// The ceilings that gRPC sets for spectrad: a server that answers Fft with the request's own bytes,
-// and Compute with only their number.
+// The ceilings that gRPC sets for spectrad: a server that answers Fft, TopK and ComputeStream with
+// the request's own bytes, and Compute with only their number.
 //
 // It has spectrad's transport settings, and neither parses nor copies a request.
 
 #include <csignal>
 #include <cstdint>
+#include <deque>
 #include <iostream>
 #include <memory>
+#include <mutex>
 
 #include "grpcpp/grpcpp.h"
 #include "grpcpp/impl/server_callback_handlers.h"
@@ -30,13 +32,88 @@ grpc::ByteBuffer Acknowledge(const grpc::ByteBuffer& request) {
   return {&bytes, 1};
 }
 
-// Has only these two methods. The generated service's others would start threads that poll for
-// calls.
+// Reads on while it writes, and sends the responses that have gathered in one system call.
+class EchoStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer> {
+ public:
+  EchoStream() { StartRead(&request_); }
+
+  void OnReadDone(bool ok) override {
+    std::unique_lock lock(mutex_);
+    reading_ = false;
+    if (ok && !broken_) {
+      queued_bytes_ += request_.Length();
+      queue_.emplace_back().Swap(&request_);
+    } else {
+      read_all_ = true;
+    }
+    Advance(lock);
+  }
+
+  void OnWriteDone(bool ok) override {
+    response_.Clear();
+    std::unique_lock lock(mutex_);
+    writing_ = false;
+    if (!ok) {
+      broken_ = read_all_ = true;
+      queue_.clear();
+    }
+    Advance(lock);
+  }
+
+  void OnDone() override { delete this; }
+
+ private:
+  static constexpr std::size_t kMaxQueued = 256;
+  static constexpr std::size_t kMaxQueuedBytes = std::size_t{64} << 20;
+
+  // Unlocks, and starts whatever can start.
+  void Advance(std::unique_lock<std::mutex>& lock) {
+    const bool write = !writing_ && !queue_.empty();
+    grpc::WriteOptions options;
+    if (write) {
+      response_.Swap(&queue_.front());
+      queue_.pop_front();
+      queued_bytes_ -= response_.Length();
+      if (!queue_.empty()) options.set_buffer_hint();
+    }
+    const bool read =
+        !reading_ && !read_all_ && queue_.size() < kMaxQueued && queued_bytes_ < kMaxQueuedBytes;
+    writing_ |= write;
+    reading_ |= read;
+    const bool finish = !reading_ && !writing_;
+    lock.unlock();
+    if (read) StartRead(&request_);
+    if (write) StartWrite(&response_, options);
+    if (finish) Finish(grpc::Status::OK);
+  }
+
+  // Each belongs to the operation in flight.
+  grpc::ByteBuffer request_;
+  grpc::ByteBuffer response_;
+  // Guards the rest.
+  std::mutex mutex_;
+  std::deque<grpc::ByteBuffer> queue_;
+  std::size_t queued_bytes_ = 0;
+  bool reading_ = true;
+  bool writing_ = false;
+  bool read_all_ = false;
+  bool broken_ = false;
+};
+
+// Has only these methods. The generated service's others would start threads that poll for calls.
 class EchoService final : public grpc::Service {
  public:
   EchoService() {
     Add("/spectrad.v1.SpectralService/Fft", Echo);
+    Add("/spectrad.v1.SpectralService/TopK", Echo);
     Add("/spectrad.v1.SpectralService/Compute", Acknowledge);
+    AddMethod(new grpc::internal::RpcServiceMethod("/spectrad.v1.SpectralService/ComputeStream",
+                                                   grpc::internal::RpcMethod::BIDI_STREAMING,
+                                                   nullptr));
+    MarkMethodRawCallback(
+        method_count_++,
+        new grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
+            [](grpc::CallbackServerContext* /*context*/) { return new EchoStream; }));
   }
 
  private:
@@ -66,9 +143,9 @@ int Serve() {
   sigaddset(&stop_signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
 
-  EchoService service;
   grpc::ServerBuilder builder;
   ConfigureTransport(builder, kMaxMessageBytes);
+  EchoService service;
   int port = 0;
   builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
   builder.RegisterService(&service);

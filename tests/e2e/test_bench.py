@@ -1,7 +1,7 @@
 """The benchmarks report what they measured, and nothing when a call goes wrong."""
 
+import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from server_process import PATIENCE_SECONDS
-from service import compute_request, fft
+from service import compute_request
+from steps import fft
 
 SUITES = Path(__file__).resolve().parents[1] / "bench"
 
@@ -45,30 +46,52 @@ def generate_load(build_dir):
     return lambda *flags: run(program, "--connections=2", "--seconds=0.1", *flags)
 
 
-def test_serve_prints_a_row_of_figures_for_each_load(run_suite, server, device_option):
-    flags = [f"--device={device_option}", "--seconds=0.1", "--runs=1", "--loads", "small", "serial"]
-    ended = run_suite("serve", *flags)
+@pytest.fixture
+def run_serve(run_suite, device_option):
+    flags = f"--device={device_option}", "--seconds=0.05", "--runs=1"
+    return lambda *more, **variables: run_suite("serve", *flags, *more, **variables)
+
+
+@pytest.fixture
+def record(tmp_path):
+    def record(rpc, request, response):
+        (tmp_path / "call.request").write_bytes(request)
+        (tmp_path / "call.response").write_bytes(response)
+        return f"--recordings={rpc}:{tmp_path / 'call'}"
+
+    return record
+
+
+def figure(cell):
+    return float(cell.split()[0].replace(",", ""))
+
+
+def test_serve_prints_each_target_and_the_figures_behind_it(run_serve, server, tmp_path):
+    loads = ["small", "serial", "mixed", "grid36"]
+    ended = run_serve(f"--json={tmp_path / 'saved'}", "--loads", *loads)
     assert ended.returncode == 0, ended.stderr
     assert f"device: {server.device} (" in ended.stdout
 
-    rows = rows_of(ended.stdout)
-    assert [row.pop("load") for row in rows] == [
-        "complex64[1024], 8 x 32",
-        "complex64[1024], 1 x 1",
+    targets, series = map(rows_of, ended.stdout.split("\n\n")[1:3])
+    assert [(row["load"], row["unit"], row["target"]) for row in targets] == [
+        ("complex64[1024], 8 x 32", "calls/s", ">= 0.85"),
+        ("complex64[1024], 8 x 32", "p99, ms", "<= 1.5"),
+        ("complex64[1024], 1 x 1", "p50, ms", "<= 1.25"),
+        ("50 shapes and kinds, 8 x 32", "calls/s", ">= 0.75"),
+        ("complex128[36, 36, 36], 8 x 1", "GB/s", ">= 0.75"),
     ]
-    for row in rows:
-        figures = {
-            heading: [float(n) for n in re.findall(r"[\d.]+", cell.replace(",", ""))]
-            for heading, cell in row.items()
-        }
-        # The table rounds the rates to whole calls, and the ratio to hundredths.
-        echo, spectrad = figures["echo calls/s"][0], figures["spectrad calls/s"][0]
-        low, high = (spectrad - 0.5) / (echo + 0.5), (spectrad + 0.5) / (echo - 0.5)
-        assert low - 0.005 <= figures["ratio"][0] <= high + 0.005
-        for p50, p99 in (figures["echo p50 / p99"], figures["spectrad p50 / p99"]):
-            assert 0 < p50 <= p99
-        assert figures["mean batch"][0] >= 1
-    assert rows[1]["mean batch"] == "1.0"
+    saved = json.loads((tmp_path / "saved").read_text())["loads"]
+    (echo,), (spectrad,) = (each["runs"] for each in saved["small"]["series"])
+    for row, name in (targets[0], "calls_per_second"), (targets[1], "p99_micros"):
+        assert figure(row["ratio"]) == pytest.approx(spectrad[name] / echo[name], abs=0.0051)
+    assert targets[1]["met"] == ("yes" if spectrad[name] / echo[name] <= 1.5 else "NO")
+
+    assert [row["server"] for row in series] == ["echo", "spectrad"] * len(loads)
+    for row in series:
+        assert 0 < figure(row["p50, ms"]) <= figure(row["p99, ms"])
+        assert figure(row["CPU us/call"]) >= 0
+        assert figure(row["mean batch"]) >= 1
+    assert series[3]["mean batch"] == "1.0"
 
 
 def test_pipeline_prints_each_part_beside_its_peer(run_suite):
@@ -96,22 +119,33 @@ def test_pipeline_says_which_parts_need_a_gpu(run_suite):
     assert "serial: needs a GPU" in ended.stderr
 
 
-def test_a_response_unlike_its_recording_fails_the_run(generate_load, service, server, tmp_path):
+def test_a_response_unlike_its_recording_fails_the_run(generate_load, record, service, server):
     sent, other = (compute_request(np.float32([3, n]), fft()).SerializeToString() for n in (1, 2))
-    (tmp_path / "call.request").write_bytes(sent)
-    (tmp_path / "call.response").write_bytes(service.call_with_bytes("Compute", other))
-    ended = generate_load(f"--server={server.address}", f"--recordings={tmp_path / 'call'}")
+    recording = record("Compute", sent, service.call_with_bytes("Compute", other))
+    ended = generate_load(f"--servers={server.address}", recording)
     assert (ended.returncode, ended.stdout) == (1, "")
     assert "differs from the recorded one" in ended.stderr
 
 
 def test_a_wrong_response_fails_the_run(generate_load, server):
-    ended = generate_load(f"--server={server.address}", "--echo")
+    ended = generate_load(f"--servers={server.address}", "--first_length=64", "--echo")
     assert (ended.returncode, ended.stdout) == (1, "")
     assert "a response is wrong" in ended.stderr
 
 
 def test_a_failed_call_fails_the_run(generate_load, start_server):
-    ended = generate_load(f"--server={start_server('--max_request_cost=100').address}")
+    address = start_server("--max_request_cost=100").address
+    ended = generate_load(f"--servers={address}", "--first_length=1024")
     assert (ended.returncode, ended.stdout) == (1, "")
     assert "RESOURCE_EXHAUSTED" in ended.stderr
+
+
+def test_an_open_loop_makes_no_more_calls_than_its_rate_allows(
+    generate_load, record, service, server
+):
+    request = compute_request(np.float32([3, 1]), fft()).SerializeToString()
+    recording = record("Compute", request, service.call_with_bytes("Compute", request))
+    flags = "--rate=100", "--in_flight=1", "--warm_up_seconds=0"
+    ended = generate_load(f"--servers={server.address}", recording, *flags)
+    assert ended.returncode == 0, ended.stderr
+    assert 4 <= json.loads(ended.stdout)["calls"] <= 30

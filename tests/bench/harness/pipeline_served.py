@@ -1,36 +1,23 @@
 """The pipeline through gRPC: under load beside a bare upload, and call by call beside SciPy."""
 
-import contextlib
-import functools
-import importlib
 import statistics
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import grpc  # type: ignore[import-untyped]
 import numpy as np
 
-from harness import load, programs
+from harness import load, programs, servers
 from harness import pipeline_job as job
 
 # The signals that the calls take in turn.
 SEEDS = range(4)
 
 
-@functools.cache
-def _messages() -> Any:
-    """The module that the build generates from spectral.proto."""
-    sys.path.insert(0, str(programs.find("python")))
-    return importlib.import_module("spectrad.v1.spectral_pb2")
-
-
 def _request(samples: job.Signal) -> bytes:
-    request = _messages().ComputeRequest()
-    request.input.dtype = _messages().DTYPE_COMPLEX_INT16
+    request = servers.messages().ComputeRequest()
+    request.input.dtype = servers.messages().DTYPE_COMPLEX_INT16
     request.input.data = samples.tobytes()
     request.steps.add().welch.segments.length = job.SEGMENT
     request.steps.add().peaks.k = job.PEAKS
@@ -38,46 +25,10 @@ def _request(samples: job.Signal) -> bytes:
 
 
 def _peaks_in(response: bytes) -> job.Peaks:
-    parsed = _messages().ComputeResponse.FromString(response)
+    parsed = servers.messages().ComputeResponse.FromString(response)
     return job.Peaks(
         np.frombuffer(parsed.output.data, np.float32), np.frombuffer(parsed.indices.data, np.int64)
     )
-
-
-class _Server:
-    def __init__(self, address: str, channel: grpc.Channel) -> None:
-        self.address = address
-        self._channel = channel
-
-    def call(self, rpc: str, request: bytes) -> bytes:
-        method = self._channel.unary_unary(f"/spectrad.v1.SpectralService/{rpc}")
-        try:
-            return bytes(method(request, timeout=programs.PATIENCE_SECONDS))
-        except grpc.RpcError as error:
-            raise programs.BenchmarkError(f"{error.code().name}: {error.details()}") from error
-
-    def devices(self) -> str:
-        described = _messages().DescribeResponse.FromString(self.call("Describe", b""))
-        return ", ".join(f"{device.id} ({device.model})" for device in described.devices)
-
-
-@contextlib.contextmanager
-def _serving(name: str, *flags: str) -> Iterator[_Server]:
-    with (
-        programs.serving(name, *flags) as address,
-        grpc.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)]) as channel,
-    ):
-        yield _Server(address, channel)
-
-
-def _spectrad(device: str) -> contextlib.AbstractContextManager[_Server]:
-    return _serving("bin/spectrad", "--listen=127.0.0.1:0", f"--device={device}")
-
-
-def _record(stem: Path, request: bytes, response: bytes) -> str:
-    stem.with_suffix(".request").write_bytes(request)
-    stem.with_suffix(".response").write_bytes(response)
-    return str(stem)
 
 
 def compare_under_load(
@@ -85,8 +36,8 @@ def compare_under_load(
 ) -> job.Comparison:
     """Each answer is checked once here; the load generator then requires the same bits."""
     with (
-        _spectrad(device) as spectrad,
-        _serving(load.ECHO_SERVER) as echo,
+        servers.spectrad(device) as spectrad,
+        servers.echo() as echo,
         tempfile.TemporaryDirectory() as folder,
     ):
         served, echoed = [], []
@@ -94,18 +45,20 @@ def compare_under_load(
             request = _request(job.signal(seed))
             answer, receipt = spectrad.call("Compute", request), echo.call("Compute", request)
             _peaks_in(answer).check(job.expected(seed), "spectrad")
-            if list(_messages().ComputeResponse.FromString(receipt).output.shape) != [len(request)]:
+            if list(servers.messages().ComputeResponse.FromString(receipt).output.shape) != [
+                len(request)
+            ]:
                 raise programs.BenchmarkError("the echo server did not get the whole request")
-            served.append(_record(Path(folder, f"served{seed}"), request, answer))
-            echoed.append(_record(Path(folder, f"echoed{seed}"), request, receipt))
+            served.append(load.save(Path(folder, f"served{seed}"), "Compute", request, answer))
+            echoed.append(load.save(Path(folder, f"echoed{seed}"), "Compute", request, receipt))
 
-        def rate(server: _Server, stems: list[str]) -> float:
+        def rate(server: servers.Server, recordings: list[str]) -> float:
             run = load.generate_load(
-                server.address,
+                [server],
                 seconds,
                 connections=connections,
                 in_flight=in_flight,
-                recordings=",".join(stems),
+                recordings=recordings,
             )
             return run.calls_per_second * job.signal(0).nbytes / 1e9
 
@@ -129,7 +82,7 @@ def _millis(find_peaks: Callable[[job.Signal], job.Peaks], who: str, seconds: fl
 
 def compare_one_at_a_time(device: str, runs: int, seconds: float) -> job.Comparison:
     """Both sides are timed from an array of samples to arrays of peaks, in this process."""
-    with _spectrad(device) as spectrad:
+    with servers.spectrad(device) as spectrad:
 
         def remotely(samples: job.Signal) -> job.Peaks:
             return _peaks_in(spectrad.call("Compute", _request(samples)))

@@ -36,21 +36,32 @@ def output_of(name: str, *flags: str, seconds: float = 0) -> str:
         return subprocess.check_output(
             [find(name), *flags], text=True, timeout=seconds + PATIENCE_SECONDS
         )
-    except subprocess.SubprocessError as error:
-        raise BenchmarkError(str(error)) from error
+    except subprocess.CalledProcessError as error:
+        raise BenchmarkError(f"{name} failed (status {error.returncode})") from error
+    except subprocess.TimeoutExpired as error:
+        raise BenchmarkError(f"{name} did not end within {error.timeout:.0f} s") from error
+
+
+def first_line(process: subprocess.Popen[str]) -> str:
+    """The first line that a process prints, or "" if it ends or hangs before."""
+    assert process.stdout is not None
+    readable, _, _ = select.select([process.stdout], [], [], PATIENCE_SECONDS)
+    return str(process.stdout.readline()) if readable else ""
+
+
+def ready_address(server: subprocess.Popen[str], name: str) -> str:
+    ready = re.search(r"listening on (\S+)", first_line(server))
+    if not ready:
+        raise StartError(f"{name} did not start")
+    return ready[1]
 
 
 @contextlib.contextmanager
-def serving(name: str, *flags: str) -> Iterator[str]:
-    """Runs a server, and yields the address in its ready line. It must then stop cleanly."""
+def running(name: str, *flags: str) -> Iterator[tuple[str, int]]:
+    """Runs a server, and yields its address and process id. It must then stop cleanly."""
     with subprocess.Popen([find(name), *flags], stdout=subprocess.PIPE, text=True) as server:
         try:
-            assert server.stdout is not None
-            readable, _, _ = select.select([server.stdout], [], [], PATIENCE_SECONDS)
-            ready = re.search(r"listening on (\S+)", server.stdout.readline() if readable else "")
-            if not ready:
-                raise StartError(f"{name} did not start")
-            yield ready[1]
+            yield ready_address(server, name), server.pid
             server.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 server.wait(PATIENCE_SECONDS)
@@ -58,3 +69,10 @@ def serving(name: str, *flags: str) -> Iterator[str]:
                 raise BenchmarkError(f"{name} did not stop cleanly (status {server.returncode})")
         finally:
             server.kill()
+
+
+@contextlib.contextmanager
+def serving(name: str, *flags: str) -> Iterator[str]:
+    """As `running`, but yields only the address."""
+    with running(name, *flags) as (address, _):
+        yield address

@@ -1,0 +1,42 @@
+"""What the loads share: the settings, the two servers, and the calls recorded so far."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness import load
+from harness.serve.calls import Call
+from harness.servers import Server
+
+
+@dataclasses.dataclass
+class Bench:
+    device: str
+    runs: int
+    seconds: float
+    echo: Server
+    spectrad: Server
+    folder: Path
+    # spectrad has seen no length from here on, short of those of the largest requests.
+    new_length: int = 8193
+    _recordings: dict[tuple[int, Call], str] = dataclasses.field(default_factory=dict)
+
+    def record(self, calls: Sequence[Call], server: Server | None = None) -> list[str]:
+        """Checks each answer once. The load generator then requires the same bits."""
+        server = server or self.spectrad
+        for call in calls:
+            if (server.pid, call) not in self._recordings:
+                x = call.input()
+                request = call.request(x)
+                answer = server.call(call.rpc, request)
+                call.check(x, answer)
+                stem = self.folder / str(len(self._recordings))
+                self._recordings[server.pid, call] = load.save(stem, call.rpc, request, answer)
+        return [self._recordings[server.pid, call] for call in calls]
+
+    def run(
+        self, server: Server, calls: Sequence[Call], share: float = 1, **flags: object
+    ) -> load.Run:
+        """Loads the echo or a spectrad for this `share` of a run's time."""
+        flags |= {"recordings": self.record(calls), "echo": server is self.echo}
+        return load.generate_load([server], share * self.seconds, **flags)

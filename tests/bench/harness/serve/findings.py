@@ -1,0 +1,116 @@
+"""What a load finds, and its form in tables and in JSON."""
+
+import dataclasses
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from harness import report
+from harness.load import Run
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """spectrad's figure over a peer's, run by run, and the bound on that ratio."""
+
+    load: str
+    unit: str
+    peer: str
+    theirs: list[float]
+    ours: list[float]
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def cells(self) -> dict[str, str]:
+        ratios = [a / b for a, b in zip(self.ours, self.theirs, strict=True)]
+        ratio = statistics.median(ratios)
+        target, met = "", ""
+        if self.at_least is not None:
+            target, met = f">= {self.at_least:g}", "yes" if ratio >= self.at_least else "NO"
+        elif self.at_most is not None:
+            target, met = f"<= {self.at_most:g}", "yes" if ratio <= self.at_most else "NO"
+        digits = ",.0f" if min(self.ours + self.theirs) >= 100 else ",.2f"
+        return {
+            "load": self.load,
+            "unit": self.unit,
+            "peer": self.peer,
+            "peer's": report.median_with_spread(self.theirs, digits),
+            "spectrad's": report.median_with_spread(self.ours, digits),
+            "ratio": report.median_with_spread(ratios, ".2f"),
+            "target": target,
+            "met": met,
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class Series:
+    """Runs of one load on one server."""
+
+    load: str
+    server: str
+    runs: list[Run] = dataclasses.field(default_factory=list)
+    # Calls a second, for an open loop.
+    offered: float | None = None
+
+    def values(self, figure: str, scale: float = 1) -> list[float]:
+        return [scale * getattr(run, figure) for run in self.runs]
+
+    def median(self, figure: str) -> float:
+        return statistics.median(self.values(figure))
+
+    def cells(self) -> dict[str, str]:
+        has_cpu = self.runs[0].cpu_micros_per_call is not None
+        return {
+            "load": self.load,
+            "server": self.server,
+            "calls/s": report.median_with_spread(self.values("calls_per_second")),
+            "p50, ms": f"{self.median('p50_micros') / 1000:.2f}",
+            "p99, ms": f"{self.median('p99_micros') / 1000:.2f}",
+            "CPU us/call": f"{self.median('cpu_micros_per_call'):,.1f}" if has_cpu else "",
+            "mean batch": f"{self.median('mean_batch'):.1f}",
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    comparisons: list[Comparison] = dataclasses.field(default_factory=list)
+    series: list[Series] = dataclasses.field(default_factory=list)
+    # A table of the load's own.
+    details: list[dict[str, str]] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Findings":
+        """The inverse of dataclasses.asdict."""
+        return cls(
+            [Comparison(**each) for each in saved["comparisons"]],
+            [
+                Series(**each | {"runs": [Run(**run) for run in each["runs"]]})
+                for each in saved["series"]
+            ],
+            saved["details"],
+        )
+
+
+# For each unit, the figure of a Run and its factor.
+_UNITS = {
+    "calls/s": ("calls_per_second", 1),
+    "GB/s": ("calls_per_second", 1e-9),
+    "p50, ms": ("p50_micros", 1e-3),
+    "p99, ms": ("p99_micros", 1e-3),
+}
+
+
+def compare(
+    peer: Series, ours: Series, unit: str, call_bytes: int = 1, **target: float
+) -> Comparison:
+    figure, scale = _UNITS[unit]
+    scale *= call_bytes if unit == "GB/s" else 1
+    theirs = peer.values(figure, scale)
+    return Comparison(ours.load, unit, peer.server, theirs, ours.values(figure, scale), **target)
+
+
+def tables(findings: Sequence[Findings]) -> Iterable[str]:
+    """The targets, then the figures behind them."""
+    targets = [each.cells() for found in findings for each in found.comparisons]
+    series = [each.cells() for found in findings for each in found.series]
+    return map(report.table, filter(None, [targets, series, *(f.details for f in findings)]))

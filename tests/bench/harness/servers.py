@@ -1,0 +1,78 @@
+"""Servers that a benchmark starts: single calls to them, and what they use of the machine."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import grpc  # type: ignore[import-untyped]
+
+from harness import programs
+
+_CHANNEL_OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
+
+
+@functools.cache
+def messages() -> Any:
+    """The module that the build generates from spectral.proto."""
+    sys.path.insert(0, str(programs.find("python")))
+    return importlib.import_module("spectrad.v1.spectral_pb2")
+
+
+@dataclasses.dataclass(frozen=True)
+class Server:
+    address: str
+    pid: int
+    _channel: grpc.Channel
+
+    def call(self, rpc: str, request: bytes) -> bytes:
+        """For a streaming RPC, a stream of this one request."""
+        method, timeout = f"/spectrad.v1.SpectralService/{rpc}", programs.PATIENCE_SECONDS
+        try:
+            if rpc.endswith("Stream"):
+                stream = self._channel.stream_stream(method)
+                return b"".join(stream(iter([request]), timeout=timeout))
+            return bytes(self._channel.unary_unary(method)(request, timeout=timeout))
+        except grpc.RpcError as error:
+            raise programs.BenchmarkError(f"{error.code().name}: {error.details()}") from error
+
+    def devices(self) -> str:
+        described = messages().DescribeResponse.FromString(self.call("Describe", b""))
+        return ", ".join(f"{device.id} ({device.model})" for device in described.devices)
+
+    def cpu_seconds(self) -> float:
+        """User and system time of all threads so far."""
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def resident_bytes(self) -> int:
+        found = re.search(r"^VmRSS:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text(), re.M)
+        if not found:
+            raise programs.BenchmarkError("the server has ended")
+        return 1024 * int(found[1])
+
+
+@contextlib.contextmanager
+def connected(address: str, pid: int) -> Iterator[Server]:
+    with grpc.insecure_channel(address, options=_CHANNEL_OPTIONS) as channel:
+        yield Server(address, pid, channel)
+
+
+@contextlib.contextmanager
+def _started(name: str, *flags: str) -> Iterator[Server]:
+    with programs.running(name, *flags) as (address, pid), connected(address, pid) as server:
+        yield server
+
+
+def spectrad(device: str) -> contextlib.AbstractContextManager[Server]:
+    return _started("bin/spectrad", "--listen=127.0.0.1:0", f"--device={device}")
+
+
+def echo() -> contextlib.AbstractContextManager[Server]:
+    return _started("libexec/spectrad_echo_server")
