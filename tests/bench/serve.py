@@ -3,23 +3,40 @@ load generator for both. Checks a sample of the answers."""
 
 import argparse
 import dataclasses
+import importlib.util
 import json
 import math
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from harness import programs, report, servers
-from harness.serve import closed_loop, findings, open_loop
+from harness.serve import (
+    batcher,
+    closed_loop,
+    cpu_transform,
+    findings,
+    footprint,
+    open_loop,
+    plot,
+    python_peer,
+)
 from harness.serve.bench import Bench
 
 # In the order in which they run. New lengths come late, since they push other plans out.
 LOADS: dict[str, tuple[str, Callable[[Bench], findings.Findings]]] = {
     **{name: (str(load), load) for name, load in closed_loop.LOADS.items()},
     "curve": ("latency against load", open_loop.curve),
+    "idle": ("CPU time with no calls", footprint.idle),
+    "connections": ("memory and time at ten times the connections", footprint.connections),
+    "size": ("memory and time at ten times the request size", footprint.size),
+    "batcher": ("no gRPC, beside fixed batch sizes", batcher.compare_with_fixed_sizes),
+    "cpu": ("the CPU's transform alone, beside scipy.fft", cpu_transform.compare_with_scipy),
+    "cupy": ("beside a server of grpcio and CuPy", python_peer.compare_with_best),
     "neighbours": ("small requests beside 64 MiB ones and new lengths", open_loop.neighbours),
 }
 
@@ -34,13 +51,38 @@ def parse_arguments() -> argparse.Namespace:
         nargs="+",
         choices=LOADS,
         metavar="LOAD",
-        default=list(LOADS),
-        help="; ".join(f"{name}: {what}" for name, (what, _) in LOADS.items()) + " (default: all)",
+        help="; ".join(f"{name}: {what}" for name, (what, _) in LOADS.items())
+        + " (default: all, but cupy only if it is installed)",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every run's figures")
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the load 'curve'")
+    parser.add_argument(
+        "--from_json", type=Path, metavar="FILE", help="print and plot saved figures; run nothing"
+    )
+    parser.add_argument(
+        "--array_library",
+        choices=["cupy", "numpy"],
+        default="cupy",
+        help="what the server of the load 'cupy' computes with (default: cupy)",
+    )
+    parser.add_argument(
+        "--python_processes",
+        type=int,
+        nargs="+",
+        default=[1, 2, 4, 8, 16],
+        metavar="N",
+        help="how many of that server to try (default: 1 2 4 8 16)",
+    )
     arguments = parser.parse_args()
-    if arguments.runs < 1 or not 0 < arguments.seconds < math.inf:
-        parser.error("--runs and --seconds must be positive")
+    if min(arguments.runs, *arguments.python_processes) < 1 or not 0 < arguments.seconds < math.inf:
+        parser.error("--runs, --seconds and --python_processes must be positive")
+    if arguments.loads is None:
+        arguments.loads = list(LOADS)
+        if not arguments.from_json and not importlib.util.find_spec(arguments.array_library):
+            print("cupy: left out, since CuPy is not installed", file=sys.stderr)
+            arguments.loads.remove("cupy")
+    if arguments.plot and "curve" not in arguments.loads:
+        parser.error("--plot needs 'curve' among --loads")
     return arguments
 
 
@@ -52,7 +94,16 @@ def measure(arguments: argparse.Namespace, results: dict[str, Any]) -> None:
         tempfile.TemporaryDirectory() as folder,
     ):
         runs, seconds = arguments.runs, arguments.seconds
-        bench = Bench(arguments.device, runs, seconds, echo, spectrad, Path(folder))
+        bench = Bench(
+            arguments.device,
+            runs,
+            seconds,
+            arguments.array_library,
+            arguments.python_processes,
+            echo,
+            spectrad,
+            Path(folder),
+        )
         results.update(device=spectrad.devices(), host=report.describe_cpu())
         results.update(runs=runs, seconds=seconds)
         for name in arguments.loads:
@@ -62,6 +113,8 @@ def measure(arguments: argparse.Namespace, results: dict[str, Any]) -> None:
                 print(f"{name}: took {time.monotonic() - start:.1f} s", file=sys.stderr)
             except programs.BenchmarkError as error:
                 results["failures"].append(f"{name}: {error}")
+            except Exception:
+                results["failures"].append(f"{name}: {traceback.format_exc()}")
             if arguments.json:
                 arguments.json.write_text(json.dumps(results))
 
@@ -75,12 +128,32 @@ def print_tables(results: dict[str, Any]) -> None:
     print(f"Medians of {results['runs']} runs of {results['seconds']:g} s, ± half their range.")
 
 
+def read_results(path: Path) -> dict[str, Any]:
+    try:
+        saved = json.loads(path.read_text())
+        return {key: saved[key] for key in ("device", "host", "runs", "seconds", "loads")}
+    except (ValueError, KeyError, TypeError) as error:
+        raise programs.BenchmarkError(f"{path} was not written by --json") from error
+
+
+def draw_curve(results: dict[str, Any], path: Path) -> None:
+    if "curve" not in results["loads"]:
+        raise programs.BenchmarkError("--plot needs the figures of the load 'curve'")
+    points = findings.Findings.from_json(results["loads"]["curve"]).series
+    plot.draw(points, f"complex64[1024] on {results['device']}", path)
+
+
 def main() -> None:
     """The exit status is 1 if a load failed. A missed target is only a result."""
     arguments = parse_arguments()
     results: dict[str, Any] = {"loads": {}, "failures": []}
     try:
-        measure(arguments, results)
+        if arguments.from_json:
+            results |= read_results(arguments.from_json)
+        else:
+            measure(arguments, results)
+        if arguments.plot:
+            draw_curve(results, arguments.plot)
     except (programs.BenchmarkError, OSError) as error:
         results["failures"].append(str(error))
     if results["loads"]:

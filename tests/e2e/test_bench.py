@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from spectrad.v1 import spectral_pb2 as pb
 
 from server_process import PATIENCE_SECONDS
 from service import compute_request
@@ -94,6 +95,58 @@ def test_serve_prints_each_target_and_the_figures_behind_it(run_serve, server, t
     assert series[3]["mean batch"] == "1.0"
 
 
+def test_serve_goes_on_after_a_load_that_fails(run_serve, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError('no GPU')")
+    ended = run_serve("--python_processes=1", "--loads", "cupy", "idle", PYTHONPATH=str(tmp_path))
+    assert ended.returncode == 1
+    assert "bench serve: cupy: grpcio + cupy did not start" in ended.stderr
+    assert [row["load"] for row in rows_of(ended.stdout)] == ["idle"]
+
+
+def test_serve_compares_with_the_best_of_each_sweep(run_serve):
+    flags = "--array_library=numpy", "--python_processes", "1", "2"
+    ended = run_serve(*flags, "--loads", "cupy", "batcher")
+    assert ended.returncode == 0, ended.stderr
+
+    targets, series, sizes = map(rows_of, ended.stdout.split("\n\n")[1:4])
+    python, single, *fixed = (row["peer"] for row in targets)
+    swept = {row["server"]: figure(row["calls/s"]) for row in series if row["load"] == "the sweep"}
+    assert len(swept) == 2
+    assert swept[python] == max(swept.values())
+    assert single == "the batcher, 1 a batch"
+    for peer in fixed:
+        driver, size = peer.removesuffix(" a batch").split(", ")
+        rates = {row["fixed batch size"]: figure(row[f"{driver}, calls/s"]) for row in sizes}
+        assert rates[size] == max(rates.values())
+
+
+def test_serve_times_the_cpu_transform_as_a_part_of_the_whole_run(run_serve):
+    ended = run_serve("--loads", "cpu")
+    if "no CPU back end" in ended.stderr:
+        pytest.skip("this build has no CPU back end")
+    assert ended.returncode == 0, ended.stderr
+    for row in rows_of(ended.stdout.split("\n\n")[2]):
+        assert figure(row["spectrad, us"]) <= figure(row["with copies, us"])
+
+
+def test_serve_draws_the_curve_from_saved_figures(run_suite, tmp_path):
+    pytest.importorskip("matplotlib")
+    figures = {"calls": 9, "calls_per_second": 9, "p50_micros": 400, "p99_micros": 900}
+    series = [
+        {"load": "a", "server": server, "offered": rate, "runs": [figures | {"mean_batch": 1}]}
+        for server in ("echo", "spectrad")
+        for rate in (1000, 2000)
+    ]
+    curve = {"comparisons": [], "series": series, "details": []}
+    saved = {"device": "cpu", "host": "h", "runs": 1, "seconds": 1, "loads": {"curve": curve}}
+    (tmp_path / "saved").write_text(json.dumps(saved))
+    ended = run_suite("serve", f"--from_json={tmp_path / 'saved'}", f"--plot={tmp_path / 'a.svg'}")
+    assert ended.returncode == 0, ended.stderr
+    drawn = (tmp_path / "a.svg").read_text()
+    assert ">spectrad, p99</text>" in drawn
+    assert "<metadata" not in drawn
+
+
 def test_pipeline_prints_each_part_beside_its_peer(run_suite):
     flags = ["--load_device=cpu", "--connections=2", "--seconds=0.05", "--runs=1"]
     ended = run_suite("pipeline", *flags, "--parts", "load", "cpu")
@@ -138,6 +191,21 @@ def test_a_failed_call_fails_the_run(generate_load, start_server):
     ended = generate_load(f"--servers={address}", "--first_length=1024")
     assert (ended.returncode, ended.stdout) == (1, "")
     assert "RESOURCE_EXHAUSTED" in ended.stderr
+
+
+def test_the_stream_echo_returns_more_messages_than_it_queues(generate_load, record, build_dir):
+    request = pb.ComputeStreamRequest(request=compute_request(np.float32([3, 1]), fft()))
+    recording = record("ComputeStream", request.SerializeToString(), b"")
+    with subprocess.Popen(
+        build_dir / "libexec/spectrad_echo_server", stdout=subprocess.PIPE
+    ) as echo:
+        try:
+            address = echo.stdout.readline().split()[-1].decode()
+            ended = generate_load(f"--servers={address}", recording, "--echo", "--in_flight=1000")
+        finally:
+            echo.kill()
+    assert ended.returncode == 0, ended.stderr
+    assert json.loads(ended.stdout)["calls"] >= 4000
 
 
 def test_an_open_loop_makes_no_more_calls_than_its_rate_allows(

@@ -16,7 +16,8 @@ def describe_cpu() -> str:
 def median_with_spread(samples: Sequence[float], format_spec: str = ",.0f") -> str:
     """The median, and half the range as a share of it."""
     median = statistics.median(samples)
-    return f"{median:{format_spec}} ±{(max(samples) - min(samples)) / 2 / median:.0%}"
+    spread = (max(samples) - min(samples)) / 2 / median if median else 0
+    return f"{median:{format_spec}} ±{spread:.0%}"
 
 
 def table(rows: Sequence[dict[str, str]]) -> str:

@@ -7,7 +7,15 @@ from collections.abc import Sequence
 from harness import programs
 
 # The numbers of spectrad.v1.Dtype.
-DTYPES = {"float16": 1, "float32": 3, "float64": 4, "int64": 11, "complex_int16": 13}
+DTYPES = {
+    "float16": 1,
+    "float32": 3,
+    "float64": 4,
+    "complex64": 5,
+    "complex128": 6,
+    "int64": 11,
+    "complex_int16": 13,
+}
 
 
 @functools.cache
@@ -15,9 +23,9 @@ def _library() -> ctypes.CDLL:
     return ctypes.CDLL(str(programs.find("libexec/libspectrad_resident.so")))
 
 
-def _call_for_gpu(name: str, *arguments: object) -> None:
+def _call(back_end: str, name: str, *arguments: object) -> None:
     if not hasattr(_library(), name):
-        raise programs.BenchmarkError("this build has no CUDA back end")
+        raise programs.BenchmarkError(f"this build has no {back_end} back end")
     function = getattr(_library(), name)
     function.restype = ctypes.c_char_p
     if error := function(*arguments):
@@ -26,13 +34,13 @@ def _call_for_gpu(name: str, *arguments: object) -> None:
 
 def read_once(address: int, size: int, stream: int) -> None:
     arguments = ctypes.c_void_p(address), ctypes.c_int64(size), ctypes.c_void_p(stream)
-    _call_for_gpu("spectrad_read_once", *arguments)
+    _call("CUDA", "spectrad_read_once", *arguments)
 
 
 def plans_pending() -> bool:
     """Whether plans for larger batches are being built. Smaller ones are looped until then."""
     count = ctypes.c_int64()
-    _call_for_gpu("spectrad_count_pending_plans", ctypes.byref(count))
+    _call("CUDA", "spectrad_count_pending_plans", ctypes.byref(count))
     return count.value > 0
 
 
@@ -56,12 +64,12 @@ class Program:
     def layout(self) -> list[int]:
         """The size of the GPU's block, and the offsets in it of the scratch and of each output."""
         sizes = (ctypes.c_int64 * (2 + self._outputs))()
-        _call_for_gpu("spectrad_lay_out", self._handle, sizes)
+        _call("CUDA", "spectrad_lay_out", self._handle, sizes)
         return list(sizes)
 
     def enqueue(self, source: int, block: int, stream: int) -> None:
         addresses = map(ctypes.c_void_p, (source, block, stream))
-        _call_for_gpu("spectrad_enqueue", self._handle, *addresses)
+        _call("CUDA", "spectrad_enqueue", self._handle, *addresses)
 
 
 class TopK(Program):
@@ -73,6 +81,20 @@ class TopK(Program):
     def run_on_cpu(self, source: int, values: int, indices: int) -> None:
         addresses = map(ctypes.c_void_p, (source, values, indices))
         _library().spectrad_select_on_cpu(self._handle, *addresses)
+
+
+class Fft(Program):
+    """An `fft` step of the kind "fft" or "rfft", over the last `axes` axes."""
+
+    def __init__(self, dtype: str, shape: Sequence[int], kind: str, axes: int) -> None:
+        super().__init__("fft", 1, dtype, shape, ctypes.c_bool(kind == "rfft"), axes)
+
+    def time_on_cpu(self, threads: int, source: int, target: int) -> tuple[float, float]:
+        """The seconds of one run on a lane, without and with the copies in and out."""
+        seconds = (ctypes.c_double * 2)()
+        addresses = map(ctypes.c_void_p, (source, target))
+        _call("CPU", "spectrad_time_on_cpu", self._handle, threads, *addresses, seconds)
+        return seconds[0], seconds[1]
 
 
 class WelchPeaks(Program):

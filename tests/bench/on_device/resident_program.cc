@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -104,6 +105,14 @@ Compiled* spectrad_compile_welch_peaks(int dtype, int rank, const std::int64_t* 
                                        std::int64_t length, std::int64_t k) {
   return CompileOrNull(dtype, Shape(shape, shape + rank),
                        {WelchStep{.segments = {.length = length}}, PeaksStep{.k = k}});
+}
+
+// A forward transform of the last `axes` axes. Null if that makes no sense.
+Compiled* spectrad_compile_fft(int dtype, int rank, const std::int64_t* shape, bool real,
+                               int axes) {
+  FftStep step = {real ? FftKind::kRfft : FftKind::kFft, std::vector<int>(axes)};
+  std::iota(step.axes.begin(), step.axes.end(), -axes);
+  return CompileOrNull(dtype, Shape(shape, shape + rank), {{std::move(step)}});
 }
 
 void spectrad_release(Compiled* compiled) { delete compiled; }

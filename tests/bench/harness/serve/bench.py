@@ -14,6 +14,9 @@ class Bench:
     device: str
     runs: int
     seconds: float
+    # For the server in Python: "cupy" or "numpy", and the numbers of processes to try.
+    array_library: str
+    python_processes: list[int]
     echo: Server
     spectrad: Server
     folder: Path
