@@ -11,7 +11,7 @@ rm -rf "$stage"
 mkdir -p "$stage/bin" "$stage/lib" dist
 
 cp "$build_dir"/bin/{spectrad,spectra} "$stage/bin"
-cp -r README.md docs "$stage"
+cp -r README.md deploy docs "$stage"
 cp --parents proto/spectrad/v1/*.proto "$stage"
 if [[ ${2:-} == --tests ]]; then
   cp -r "$build_dir"/{libexec,python} pyproject.toml "$stage"

@@ -88,3 +88,36 @@ use_torch() {
   python -c 'import torch' 2>/dev/null || python -m pip install --quiet 'torch==2.11.*' >&2 ||
     die "pip could not install PyTorch"
 }
+
+# Sets `go` to a Go that can build ghz: the one on PATH if it is 1.23 or newer, else conda-forge's.
+find_go() {
+  local prefix=$root/.toolchain/go/env installer
+  if go=$(type -P go) && [[ $("$go" version) =~ go1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 23)); then
+    return
+  fi
+  go=$prefix/bin/go
+  if [[ ! -x $go ]]; then
+    find_installer
+    echo "Installing Go into $prefix" >&2
+    rm -rf "$prefix"
+    "$installer" create --yes --quiet --prefix "$prefix" --override-channels \
+      --channel conda-forge go-nocgo=1.26 >&2 || die "$installer could not install Go"
+  fi
+}
+
+# Builds the pinned ghz into .toolchain/bin, unless it is there.
+install_ghz() {
+  local version=v0.121.0 bin=$root/.toolchain/bin go
+  if [[ -x $bin/ghz && $("$bin/ghz" --version 2>&1) == "$version" ]]; then return; fi
+  find_go
+  echo "Building ghz $version into $bin" >&2
+  # These shorten the build and leave the code that sends load as it is: the compiler collects
+  # garbage only near its limit, writes no debug information, and does not optimise Envoy's
+  # messages, which serve only xds:// addresses.
+  GOGC=off GOMEMLIMIT=1GiB CGO_ENABLED=0 GOBIN=$bin GOPATH=$root/.toolchain/go \
+    GOMODCACHE=$root/.toolchain/go/pkg/mod GOCACHE=$root/.toolchain/go/cache \
+    "$go" install -modcacherw -gcflags=all=-dwarf=false \
+    -gcflags='github.com/envoyproxy/...=-dwarf=false -N -l' \
+    -ldflags="-s -w -X main.version=$version" "github.com/bojand/ghz/cmd/ghz@$version" >&2 ||
+    die "Go could not install ghz"
+}
