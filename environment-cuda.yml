@@ -8,5 +8,6 @@ dependencies:
   - cuda-cudart-static
   - cuda-nvcc
   - cuda-nvrtc
+  - cuda-nvtx-dev
   - libcufft-dev
   - libnvjitlink

@@ -16,14 +16,19 @@ dependencies:
   - fftw=3.3.11
   - libgrpc=1.83
   - libsndfile=1.2
+  - mimalloc=3
+  - prometheus-cpp=1.3
   # Tests
+  - compiler-rt=22.1
   - grpcio=1.83
   - grpcurl=1.9
   - gtest=1.18
+  - matplotlib-base=3
   - numpy=2.4
   - pip
   - protobuf=7.35
   - pytest=9.1
+  - pytest-xdist=3
   - python=3.11
   - scipy=1.17
   # Linters

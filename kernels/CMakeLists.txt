@@ -1,5 +1,6 @@
 add_subdirectory(tensor)
 add_subdirectory(threads)
+add_subdirectory(trace)
 add_subdirectory(program)
 if(SPECTRAD_CPU)
   add_subdirectory(cpu)

@@ -1,6 +1,5 @@
 #include "server/devices.h"
 
-#include <iostream>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -9,65 +8,68 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/threads/worker_pool.h"
+#include "server/log.h"
 
 namespace spectrad {
 namespace {
 
-[[maybe_unused]] absl::StatusOr<OpenDevice> StartLanes(std::unique_ptr<Backend> backend) {
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Batcher> batcher, Batcher::Create(*backend));
-  return OpenDevice{std::move(backend), std::move(batcher)};
-}
+using StartLanes = absl::FunctionRef<absl::StatusOr<OpenDevice>(std::unique_ptr<Backend>)>;
 
-absl::StatusOr<OpenDevice> OpenCpu() {
+absl::StatusOr<OpenDevice> OpenCpu([[maybe_unused]] StartLanes start) {
 #ifdef SPECTRAD_HAS_CPU
-  return StartLanes(NewCpuBackend(AvailableCores()));
+  return start(NewCpuBackend(AvailableCores()));
 #else
   return absl::UnimplementedError("this build has no CPU back end");
 #endif
 }
 
 #ifdef SPECTRAD_HAS_CUDA
-absl::StatusOr<OpenDevice> OpenGpu(int number) {
+absl::StatusOr<OpenDevice> OpenGpu(int number, StartLanes start) {
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, NewCudaBackend(number));
-  return StartLanes(std::move(backend));
+  return start(std::move(backend));
 }
 
-absl::StatusOr<OpenDevice> OpenAnyGpu() {
+absl::StatusOr<OpenDevice> OpenAnyGpu(StartLanes start) {
   ABSL_ASSIGN_OR_RETURN(const int gpus, CountGpus());
   absl::Status first_error;
   for (int number = 0; number < gpus; ++number) {
-    absl::StatusOr<OpenDevice> gpu = OpenGpu(number);
+    absl::StatusOr<OpenDevice> gpu = OpenGpu(number, start);
     if (gpu.ok()) return gpu;
     first_error.Update(gpu.status());
   }
   return first_error;
 }
 #else
-absl::StatusOr<OpenDevice> OpenAnyGpu() {
+absl::StatusOr<OpenDevice> OpenAnyGpu(StartLanes /*start*/) {
   return absl::UnimplementedError("this build has no CUDA back end");
 }
 
-absl::StatusOr<OpenDevice> OpenGpu(int /*number*/) { return OpenAnyGpu(); }
+absl::StatusOr<OpenDevice> OpenGpu(int /*number*/, StartLanes start) { return OpenAnyGpu(start); }
 #endif
 
 }  // namespace
 
-absl::StatusOr<OpenDevice> Open(std::string_view device) {
-  if (device == "cpu") return OpenCpu();
+absl::StatusOr<OpenDevice> Open(std::string_view device, const Batcher::Options& options,
+                                const BackendWrapper& wrap) {
+  const auto start = [&](std::unique_ptr<Backend> backend) -> absl::StatusOr<OpenDevice> {
+    if (wrap) backend = wrap(std::move(backend));
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Batcher> batcher, Batcher::Create(*backend, options));
+    return OpenDevice{std::move(backend), std::move(batcher)};
+  };
+  if (device == "cpu") return OpenCpu(start);
   if (device == "auto") {
-    absl::StatusOr<OpenDevice> gpu = OpenAnyGpu();
+    absl::StatusOr<OpenDevice> gpu = OpenAnyGpu(start);
     if (gpu.ok()) {
-      std::cerr << "spectrad: using " << gpu->backend->device().id
-                << ", the first GPU that works: " << gpu->backend->device().model << '\n';
+      Log(absl::StrCat("using ", gpu->backend->device().id,
+                       ", the first GPU that works: ", gpu->backend->device().model));
       return gpu;
     }
 #ifndef SPECTRAD_HAS_CPU
     return absl::UnavailableError(
         absl::StrCat("this build needs a GPU, but ", gpu.status().message()));
 #endif
-    std::cerr << "spectrad: using the CPU, because no GPU works: " << gpu.status().message()
-              << '\n';
-    return OpenCpu();
+    Log(absl::StrCat("using the CPU, because no GPU works: ", gpu.status().message()));
+    return OpenCpu(start);
   }
   int number = -1;
   if (device != "cuda" && !(device.starts_with("cuda:") &&
@@ -75,7 +77,7 @@ absl::StatusOr<OpenDevice> Open(std::string_view device) {
     return absl::InvalidArgumentError(
         absl::StrCat("--device is '", device, "', but must be auto, cpu, cuda or cuda:N"));
   }
-  absl::StatusOr<OpenDevice> gpu = number < 0 ? OpenAnyGpu() : OpenGpu(number);
+  absl::StatusOr<OpenDevice> gpu = number < 0 ? OpenAnyGpu(start) : OpenGpu(number, start);
   if (gpu.ok()) return gpu;
   return absl::UnavailableError(absl::StrCat("--device=", device, " needs a working GPU, but ",
                                              gpu.status().message(),

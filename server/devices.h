@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/program/backend.h"
 #include "server/batching/batcher.h"
+#include "server/serve.h"
 
 namespace spectrad {
 
@@ -17,7 +18,8 @@ struct OpenDevice {
 };
 
 // Opens what --device names. "auto" takes the first GPU that works, else the CPU, and logs why.
-absl::StatusOr<OpenDevice> Open(std::string_view device);
+absl::StatusOr<OpenDevice> Open(std::string_view device, const Batcher::Options& options = {},
+                                const BackendWrapper& wrap = {});
 
 }  // namespace spectrad
 

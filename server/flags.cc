@@ -3,11 +3,45 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <utility>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+#include "kernels/tensor/sizes.h"
+#include "server/log.h"
 #include "server/machine.h"
 
 namespace spectrad {
+namespace {
+
+// CLI11's validators return what is wrong, or nothing.
+
+std::string CheckAddress(const std::string& address) {
+  const std::size_t colon = address.rfind(':');
+  int port = 0;
+  if (colon != std::string::npos && colon > 0 && address.find(',') == std::string::npos &&
+      absl::SimpleAtoi(address.substr(colon + 1), &port) && std::in_range<std::uint16_t>(port)) {
+    return "";
+  }
+  return absl::StrCat("'", address, "' must be HOST:PORT, with a port up to 65535");
+}
+
+// An unset variable in a script must not turn security off.
+std::string CheckPath(const std::string& path) { return path.empty() ? "needs a file's name" : ""; }
+
+std::chrono::milliseconds ParseDrainTimeout(const std::string& text) {
+  absl::Duration time;
+  if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
+      time < absl::ZeroDuration() || time > absl::Hours(24)) {
+    throw CLI::ValidationError("--drain_timeout",
+                               absl::StrCat("'", text, "' must be a time up to 24h, such as 30s"));
+  }
+  return absl::ToChronoMilliseconds(time);
+}
+
+}  // namespace
 
 Flags ParseFlags(int argc, char** argv) {
   // Protobuf ends at 2 GiB, and the header needs room too.
@@ -17,9 +51,12 @@ Flags ParseFlags(int argc, char** argv) {
   Flags flags;
   Limits& limits = flags.limits;
   limits.memory_budget_bytes = UsableMemoryBytes() / 2;
-  CLI::App app("Serves FFTs and top-k selection over gRPC, on a GPU or the CPU.", "spectrad");
+  CLI::App app(
+      "Serves FFTs, top-k selection and spectral estimates over gRPC, on a GPU or the CPU.",
+      "spectrad");
   app.set_version_flag("--version", "spectrad " SPECTRAD_VERSION);
   app.add_option("--listen", flags.listen, "HOST:PORT; port 0 picks a free one")
+      ->check(CheckAddress)
       ->capture_default_str();
   app.add_option("--device", flags.device, "auto, cpu, cuda or cuda:N")->capture_default_str();
   const CLI::Option* max_message =
@@ -28,13 +65,33 @@ Flags ParseFlags(int argc, char** argv) {
                      "quarter of the memory budget if less)")
           ->check(CLI::Range(std::int64_t{1}, kLargestMessage, ""));
   app.add_option("--memory_budget_bytes", limits.memory_budget_bytes,
-                 "The memory that admitted requests may hold (default: half of the machine's or "
-                 "the container's)")
-      ->check(positive);
+                 "The memory for all that is being received, queued, computed and sent (default: "
+                 "half of the machine's or the container's)")
+      ->check(CLI::Range(std::int64_t{1} << 20, kTooLarge, ""));
   app.add_option("--max_request_cost", limits.max_request_cost,
                  "The most work in a request; a unit is about one byte copied by one core")
       ->check(positive)
       ->capture_default_str();
+  app.add_option("--metrics_listen", flags.metrics_listen,
+                 "HOST:PORT to serve Prometheus metrics on, at /metrics")
+      ->check(CheckAddress);
+  CLI::Option* cert =
+      app.add_option("--tls_cert", flags.tls.cert, "A PEM file with the server's certificate chain")
+          ->check(CheckPath);
+  cert->needs(app.add_option("--tls_key", flags.tls.key, "A PEM file with its private key")
+                  ->check(CheckPath)
+                  ->needs(cert));
+  app.add_option("--tls_client_ca", flags.tls.client_ca,
+                 "A PEM file with the authorities that must have signed a client's certificate")
+      ->check(CheckPath)
+      ->needs(cert);
+  app.add_option("--token_file", flags.token_file,
+                 "A file of bearer tokens, one a line; each call but health must show one")
+      ->check(CheckPath);
+  app.add_option_function<std::string>(
+      "--drain_timeout",
+      [&](const std::string& text) { flags.drain_timeout = ParseDrainTimeout(text); },
+      "How long accepted work may go on after SIGTERM (default: 25s)");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -42,6 +99,10 @@ Flags ParseFlags(int argc, char** argv) {
   }
   if (max_message->empty()) {
     limits.max_message_bytes = std::min(limits.max_message_bytes, limits.memory_budget_bytes / 4);
+  } else if (limits.max_message_bytes > limits.memory_budget_bytes / 2) {
+    limits.max_message_bytes = limits.memory_budget_bytes / 2;
+    Log(absl::StrCat("warning: --max_message_bytes is lowered to ", limits.max_message_bytes,
+                     ", half of --memory_budget_bytes"));
   }
   return flags;
 }

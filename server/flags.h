@@ -1,16 +1,22 @@
 #ifndef SPECTRAD_SERVER_FLAGS_H_
 #define SPECTRAD_SERVER_FLAGS_H_
 
+#include <chrono>
 #include <string>
 
-#include "server/batching/admission.h"
+#include "server/batching/limits.h"
+#include "server/security/tls.h"
 
 namespace spectrad {
 
 struct Flags {
   std::string listen = "127.0.0.1:50051";
   std::string device = "auto";
+  std::string metrics_listen;
   Limits limits;
+  TlsFiles tls;
+  std::string token_file;
+  std::chrono::milliseconds drain_timeout = std::chrono::seconds(25);
 };
 
 // Ends the process after --help or --version, and with code 2 after a bad flag.

@@ -24,8 +24,8 @@ namespace spectrad {
 namespace cpu {
 namespace {
 
-// A lane keeps this much memory between batches, so that most never allocate.
-constexpr std::int64_t kKeptBytes = std::int64_t{64} << 20;
+// A lane keeps this much memory between batches, so that only long rows allocate.
+constexpr std::int64_t kKeptBytes = std::int64_t{2} << 20;
 
 std::string ModelName() {
   std::ifstream info("/proc/cpuinfo");
@@ -161,7 +161,8 @@ class CpuBackend final : public Backend {
             .long_lanes = cores_,
             .max_batch_bytes = std::int64_t{1} << 20,
             .max_batch_cost = kSerialCost,
-            .launch_cost = 200'000};
+            .launch_cost = 200'000,
+            .brief_cost = 2'000'000};
   }
 
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {

@@ -10,6 +10,7 @@
 #include "kernels/cuda/lane.h"
 #include "kernels/cuda/transform.h"
 #include "kernels/tensor/shape.h"
+#include "kernels/threads/knob.h"
 
 namespace spectrad {
 namespace cuda {
@@ -38,11 +39,20 @@ class GpuBackend final : public CudaBackend {
 
   // A lane spends most of its time copying, so it takes several to fill PCIe both ways.
   Appetite appetite() const override {
-    return {.lanes = 8,
+    return {.lanes = (int)KNOB(LANES, 8),
             .long_lanes = 6,
             .max_batch_bytes = kMaxBatchBytes,
             .max_batch_cost = 1'000'000'000,
-            .launch_cost = 1'000'000};
+            .launch_cost = KNOB(LAUNCH, 1'000'000),
+            .brief_cost = KNOB(BRIEF, 4'000'000),
+            .long_row_bytes = device_.memory_bytes / 2};
+  }
+
+  // An error that spoils the context comes back from every call; any other is reported only once.
+  absl::Status Health() override {
+    cudaGetLastError();
+    ABSL_RETURN_IF_ERROR(gpu_->Use());
+    return Check(cudaStreamSynchronize(cudaStreamPerThread), "running a batch");
   }
 
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {

@@ -12,10 +12,6 @@
 namespace spectrad::cuda {
 namespace {
 
-std::int64_t BufferBytes(std::int64_t row_bytes, std::int64_t rows) {
-  return RoundUpSize(WithSpareRows(MultiplySizes(row_bytes, rows)), 256);
-}
-
 std::int64_t ScratchBytes(const Gpu& gpu, const Primitive& primitive, std::int64_t rows) {
   if (const auto* transform = std::get_if<Transform>(&primitive)) {
     return TransformScratchBytes(*transform, rows);
@@ -73,6 +69,10 @@ struct Enqueuer {
 };
 
 }  // namespace
+
+std::int64_t BufferBytes(std::int64_t row_bytes, std::int64_t rows) {
+  return RoundUpSize(WithSpareRows(MultiplySizes(row_bytes, rows)), 256);
+}
 
 std::int64_t MemoryBytes(const Gpu& gpu, const Program& program, std::int64_t rows) {
   std::int64_t bytes = 0;

@@ -19,6 +19,9 @@ struct Memory {
   std::byte* scratch = nullptr;
 };
 
+// The room for one buffer, with its spare rows; saturates.
+std::int64_t BufferBytes(std::int64_t row_bytes, std::int64_t rows);
+
 // The size of the block that PlaceMemory() divides; saturates.
 std::int64_t MemoryBytes(const Gpu& gpu, const Program& program, std::int64_t rows);
 Memory PlaceMemory(const Program& program, std::int64_t rows, std::byte* block);

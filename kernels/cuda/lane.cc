@@ -7,6 +7,8 @@
 #include "kernels/cuda/complex_plan.h"
 #include "kernels/cuda/enqueue.h"
 #include "kernels/tensor/shape.h"
+#include "kernels/threads/knob.h"
+#include "kernels/trace/trace.h"
 
 namespace spectrad::cuda {
 namespace {
@@ -17,6 +19,19 @@ constexpr std::int64_t kWorkAreaBytes = 4 * kTileBytes;
 constexpr std::int64_t kStagingBytes = kMaxBatchBytes;
 // An input crosses PCIe in chunks, each while the next is copied into the staging.
 constexpr std::int64_t kChunkBytes = std::int64_t{2} << 20;
+
+// Whether the batch is quicker if its kernels read and write the staging across PCIe than with a
+// copy each way. It is if it is tiny, or if it is small and one kernel touches each byte once.
+bool RunsInStaging(const Program& program, std::int64_t rows) {
+  const auto* transform =
+      program.primitives.size() == 1 ? std::get_if<Transform>(&program.primitives[0]) : nullptr;
+  if (transform != nullptr && transform->plan.smooth() &&
+      transform->plan.points() == transform->plan.lengths[2] && transform->plan.points() <= 4096) {
+    return MultiplySizes(program.bytes(), rows) <= KNOB(MAP1, 1 << 20);
+  }
+  return MultiplySizes(program.bytes(), rows) <= KNOB(MAP2, 128 << 10) &&
+         MultiplySizes(program.cost, rows) <= 4'000'000;
+}
 
 class CudaLane final : public Lane {
  public:
@@ -52,8 +67,15 @@ class CudaLane final : public Lane {
     if (const std::int64_t bytes = MemoryBytes(gpu_, program, rows); bytes > kDeviceBytes) {
       ABSL_ASSIGN_OR_RETURN(larger_block, gpu_.Allocate(bytes, stream_.get()));
     }
-    const Memory memory = PlaceMemory(program, rows, (larger_block ? larger_block : block_).get());
-    ABSL_RETURN_IF_ERROR(CopyIn(program, memory, batch));
+    Memory memory = PlaceMemory(program, rows, (larger_block ? larger_block : block_).get());
+    const bool in_staging = RunsInStaging(program, rows);
+    if (in_staging) {
+      PlacePortsInStaging(program, rows, memory);
+      for (int i = 0; i < program.inputs.size(); ++i)
+        batch.Read(i, 0, BytesOf(program.inputs[i], memory, rows));
+    } else {
+      ABSL_RETURN_IF_ERROR(CopyIn(program, memory, batch));
+    }
     const Workplace place = {stream_.get(), work_area_.get(), kWorkAreaBytes};
     for (int i = 0; i < program.primitives.size(); ++i) {
       if (larger_block) {
@@ -62,7 +84,28 @@ class CudaLane final : public Lane {
       ABSL_RETURN_IF_ERROR(
           Enqueue(gpu_, program.primitives[i], plans[i].get(), rows, memory, place));
     }
-    return CopyOut(program, memory, batch);
+    if (!in_staging) return CopyOut(program, memory, batch);
+    ABSL_RETURN_IF_ERROR(Wait());
+    for (int i = 0; i < program.outputs.size(); ++i)
+      batch.Write(i, 0, BytesOf(program.outputs[i], memory, rows));
+    return absl::OkStatus();
+  }
+
+  static absl::Span<std::byte> BytesOf(const Program::Port& port, const Memory& memory,
+                                       std::int64_t rows) {
+    return absl::MakeSpan(memory.buffers[port.buffer], port.bytes * rows);
+  }
+
+  void PlacePortsInStaging(const Program& program, std::int64_t rows, Memory& memory) const {
+    std::byte* next = staging_.get();
+    for (int i = 0; i < memory.buffers.size(); ++i) {
+      if (std::ranges::count(program.inputs, i, &Program::Port::buffer) +
+              std::ranges::count(program.outputs, i, &Program::Port::buffer) >
+          0) {
+        memory.buffers[i] = next;
+        next += BufferBytes(program.buffer_bytes[i], rows);
+      }
+    }
   }
 
   absl::Status CopyIn(const Program& program, const Memory& memory, Batch& batch) {
@@ -119,7 +162,10 @@ class CudaLane final : public Lane {
     return absl::OkStatus();
   }
 
-  absl::Status Wait() { return Check(cudaStreamSynchronize(stream_.get()), "running a batch"); }
+  absl::Status Wait() {
+    const Trace trace("wait for the GPU");
+    return Check(cudaStreamSynchronize(stream_.get()), "running a batch");
+  }
 
   absl::Status WaitUnlessAbandoned(Batch& batch) {
     return batch.Abandoned() ? absl::CancelledError("the request was abandoned") : Wait();

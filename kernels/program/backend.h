@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "kernels/program/program.h"
+#include "kernels/tensor/sizes.h"
 
 namespace spectrad {
 
@@ -67,12 +68,19 @@ class Backend {
     std::int64_t max_batch_cost = 0;
     // The work that pays for starting a batch beside a running one of the same program.
     std::int64_t launch_cost = 0;
+    // A batch up to this cost is not worth handing to another thread.
+    std::int64_t brief_cost = 0;
+    // The most memory for the rows above the caps together.
+    std::int64_t long_row_bytes = kTooLarge;
   };
 
   virtual ~Backend() = default;
 
   virtual const Device& device() const = 0;
   virtual Appetite appetite() const = 0;
+
+  // An error once the device has failed for good.
+  virtual absl::Status Health() { return absl::OkStatus(); }
 
   // The memory that a batch needs, with its scratch. Plans come on top.
   virtual std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const = 0;

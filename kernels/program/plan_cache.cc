@@ -33,6 +33,10 @@ absl::StatusOr<Plans> PlanCache::Build(const Program& program, absl::FunctionRef
 
 absl::StatusOr<std::shared_ptr<Plan>> PlanCache::Build(const PlanKey& key) {
   if (std::shared_ptr<Plan> plan = Find(key)) return plan;
+  {
+    const std::lock_guard lock(mutex_);
+    ++counts_.misses;
+  }
   absl::StatusOr<std::shared_ptr<Plan>> built = backend_.NewPlan(key);
   if (!built.ok()) {
     // cuFFT can report a lack of memory as any error.
@@ -54,10 +58,16 @@ absl::StatusOr<std::shared_ptr<Plan>> PlanCache::Build(const PlanKey& key) {
   return plan;
 }
 
+PlanCache::Counts PlanCache::counts() const {
+  const std::lock_guard lock(mutex_);
+  return counts_;
+}
+
 std::shared_ptr<Plan> PlanCache::Find(const PlanKey& key) {
   const std::lock_guard lock(mutex_);
   const auto found = index_.find(key);
   if (found == index_.end()) return nullptr;
+  ++counts_.hits;
   entries_.splice(entries_.begin(), entries_, found->second);
   return found->second->plan;
 }
@@ -67,15 +77,16 @@ void PlanCache::Keep(const PlanKey& key, std::shared_ptr<Plan> plan) {
   if (index_.contains(key)) return;
   entries_.push_front({key, std::move(plan)});
   index_[key] = entries_.begin();
-  bytes_ += backend_.PlanBytes(key);
+  counts_.bytes += backend_.PlanBytes(key);
 }
 
 void PlanCache::EvictDownTo(int plans) {
   const std::lock_guard lock(mutex_);
-  while (entries_.size() > plans || bytes_ > options_.max_bytes) {
-    bytes_ -= backend_.PlanBytes(entries_.back().key);
+  while (entries_.size() > plans || counts_.bytes > options_.max_bytes) {
+    counts_.bytes -= backend_.PlanBytes(entries_.back().key);
     index_.erase(entries_.back().key);
     entries_.pop_back();
+    ++counts_.evictions;
   }
 }
 

@@ -27,6 +27,14 @@ class PlanCache {
     std::int64_t max_bytes = std::int64_t{2} << 30;
   };
 
+  struct Counts {
+    std::int64_t hits = 0;
+    std::int64_t misses = 0;
+    std::int64_t evictions = 0;
+    // Of the plans that are kept now.
+    std::int64_t bytes = 0;
+  };
+
   PlanCache(Backend& backend, Options options) : backend_(backend), options_(options) {}
 
   // The program's plans if all are there. Never plans.
@@ -38,6 +46,8 @@ class PlanCache {
       const Program& program, absl::FunctionRef<bool()> wanted = [] { return true; })
       ABSL_LOCKS_EXCLUDED(mutex_);
   absl::StatusOr<std::shared_ptr<Plan>> Build(const PlanKey& key) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  Counts counts() const ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   struct Entry {
@@ -52,11 +62,11 @@ class PlanCache {
   Backend& backend_;
   const Options options_;
   WorkerPool reaper_{1};
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   // The most recently used first.
   std::list<Entry> entries_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<PlanKey, std::list<Entry>::iterator> index_ ABSL_GUARDED_BY(mutex_);
-  std::int64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  Counts counts_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace spectrad

@@ -1,3 +1,3 @@
 spectrad_library(spectrad_batching
-  SOURCES admission.cc batcher.cc ledger.cc scheduler.cc
-  DEPS spectrad_program spectrad_threads absl::btree absl::int128 absl::node_hash_map)
+  SOURCES admission.cc batcher.cc ledger.cc running_batch.cc scheduler.cc
+  DEPS spectrad_program spectrad_threads spectrad_trace absl::btree absl::int128 absl::node_hash_map)

@@ -27,9 +27,9 @@ std::int64_t RowBytes(const Backend& backend, const Program& program) {
 
 }  // namespace
 
-absl::StatusOr<Admission::Pass> Admission::Admit(const Compiled& compiled,
+absl::StatusOr<Admission::Need> Admission::Weigh(const Compiled& compiled,
                                                  std::int64_t request_bytes,
-                                                 std::int64_t response_bytes) {
+                                                 std::int64_t response_bytes) const {
   const Program& program = compiled.program;
   ABSL_RETURN_IF_ERROR(Check("the bytes of the request's tensors", request_bytes,
                              "--max_message_bytes", limits_.max_message_bytes));
@@ -40,30 +40,33 @@ absl::StatusOr<Admission::Pass> Admission::Admit(const Compiled& compiled,
 
   // Batches run in memory that the lanes keep. A row above their caps needs its own.
   const Backend::Appetite appetite = backend_.appetite();
-  const bool long_rows = RowsPerBatch(program, appetite) == 0;
-  const std::int64_t row_bytes = long_rows ? RowBytes(backend_, program) : 0;
-  const std::int64_t message_bytes = request_bytes + response_bytes;
+  Need need = {request_bytes + response_bytes + kRequestBytes, 0, appetite.lanes};
+  if (RowsPerBatch(program, appetite) == 0) {
+    need.row_bytes = RowBytes(backend_, program);
+    need.lanes = std::min<std::int64_t>(compiled.rows, appetite.long_lanes);
+  }
+  const std::int64_t budget = ledger_.budget();
   ABSL_RETURN_IF_ERROR(Check("the bytes of memory for the request",
-                             AddSizes(message_bytes, row_bytes), "--memory_budget_bytes",
-                             limits_.memory_budget_bytes));
-  ABSL_RETURN_IF_ERROR(Check("the bytes of memory for one row", row_bytes, "the device's memory",
-                             backend_.device().memory_bytes));
+                             AddSizes(need.message_bytes, need.row_bytes),
+                             "the share of --memory_budget_bytes for admitted requests", budget));
 
-  Pass pass = {{}, appetite.lanes};
-  if (long_rows) {
-    // Rows run side by side only in memory that is plainly spare.
-    const std::int64_t spare =
-        std::min(ledger_.available() - message_bytes, backend_.device().memory_bytes) / 4;
-    pass.max_lanes = std::clamp<std::int64_t>(
-        spare / row_bytes, 1, std::min<std::int64_t>(compiled.rows, appetite.long_lanes));
+  // Rows count for more where that keeps them within the device's share too.
+  const std::int64_t device_share = appetite.long_row_bytes;
+  ABSL_RETURN_IF_ERROR(Check("the bytes of memory for one row", need.row_bytes,
+                             "the server's share of the device's memory", device_share));
+  if (budget > device_share) {
+    const double weight = static_cast<double>(budget) / device_share;
+    need.row_bytes = std::min<double>(need.row_bytes * weight, budget - need.message_bytes);
   }
-  const std::int64_t bytes = message_bytes + pass.max_lanes * row_bytes;
-  pass.reservation = ledger_.Reserve(bytes);
-  if (pass.reservation == nullptr) {
-    return absl::UnavailableError(absl::StrCat("the server is full: other requests hold the ",
-                                               bytes, " bytes that this one needs; try again"));
-  }
-  return pass;
+  return need;
+}
+
+Admission::Claim Admission::ClaimFor(const Need& need) const {
+  if (need.row_bytes == 0) return {need.message_bytes, need.lanes};
+  // Rows run side by side only in memory that is plainly spare.
+  const std::int64_t spare = (ledger_.available() - need.message_bytes) / 4;
+  const int lanes = std::clamp<std::int64_t>(spare / need.row_bytes, 1, need.lanes);
+  return {need.message_bytes + lanes * need.row_bytes, lanes};
 }
 
 }  // namespace spectrad

@@ -7,36 +7,43 @@
 #include "kernels/program/backend.h"
 #include "kernels/program/compile.h"
 #include "server/batching/ledger.h"
+#include "server/batching/limits.h"
 
 namespace spectrad {
-
-// Each is set by the server's flag of the same name.
-struct Limits {
-  std::int64_t max_message_bytes = std::int64_t{1} << 30;
-  std::int64_t memory_budget_bytes = std::int64_t{4} << 30;
-  // Several times that of a 1 GiB Welch estimate at 90% overlap.
-  std::int64_t max_request_cost = 2'000'000'000'000;
-};
 
 // Checks requests against the limits before anything large is allocated. Thread-safe.
 class Admission {
  public:
-  // The memory that a request holds until it is answered.
-  struct Pass {
-    Ledger::Reservation reservation;
-    // The reservation covers this many pieces at once.
-    int max_lanes = 1;
+  // What a call and a job take besides their messages.
+  static constexpr std::int64_t kRequestBytes = std::int64_t{16} << 10;
+
+  // What a request must reserve in the ledger. It depends on the request's header alone.
+  struct Need {
+    std::int64_t message_bytes = 0;
+    // For each row that is running; 0 if rows run in the memory that the lanes keep.
+    std::int64_t row_bytes = 0;
+    // How many pieces could run at once.
+    int lanes = 1;
+  };
+
+  // A need, with as many lanes as there is spare memory for.
+  struct Claim {
+    std::int64_t bytes = 0;
+    int lanes = 1;
   };
 
   Admission(const Backend& backend, const Limits& limits)
-      : backend_(backend), limits_(limits), ledger_(limits.memory_budget_bytes) {}
+      : backend_(backend), limits_(limits), ledger_(limits.admitted_bytes()) {}
 
-  // Returns RESOURCE_EXHAUSTED if an idle server would refuse the request too, and UNAVAILABLE if
-  // there is no room for it now. The sizes are those of the tensors in the two messages.
-  absl::StatusOr<Pass> Admit(const Compiled& compiled, std::int64_t request_bytes,
-                             std::int64_t response_bytes);
+  // Returns RESOURCE_EXHAUSTED if even an idle server must refuse the request. The sizes are those
+  // of the tensors in the two messages.
+  absl::StatusOr<Need> Weigh(const Compiled& compiled, std::int64_t request_bytes,
+                             std::int64_t response_bytes) const;
+
+  Claim ClaimFor(const Need& need) const;
 
   const Limits& limits() const { return limits_; }
+  Ledger& ledger() { return ledger_; }
 
  private:
   const Backend& backend_;

@@ -1,98 +1,78 @@
 #include "server/batching/batcher.h"
 
 #include <algorithm>
+#include <chrono>
 #include <iterator>
 #include <optional>
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "kernels/threads/burst.h"
+#include "kernels/threads/knob.h"
+#include "kernels/trace/trace.h"
+#include "server/batching/running_batch.h"
 
 namespace spectrad {
 namespace {
 
-constexpr int kPlanners = 4;
-// A thread's share of a large copy. It is a whole number of elements of any type.
-constexpr std::int64_t kCopyGrain = std::int64_t{512} << 10;
+#define kPlanners KNOB(PLANNERS, 4)
 // The answers that are worth waking a courier for.
-constexpr int kAnswersPerTask = 8;
+#define kAnswersPerTask KNOB(ANSWERS, 32)
+// A thread that borrows a lane starts no batch after this long: its answers are waiting.
+#define kBorrowTime std::chrono::microseconds(KNOB(BORROW, 300))
 
-// Shows a lane the pieces of a dispatch as one run of rows.
-class RunningBatch final : public Batch {
- public:
-  RunningBatch(WorkerPool& couriers, const Scheduler::Dispatch& dispatch)
-      : couriers_(couriers), dispatch_(dispatch), program_(*dispatch.queue->program) {}
+// The batcher whose brief batches this thread's Burst is going to run.
+thread_local const Batcher* lender = nullptr;
 
-  std::int64_t rows() const override { return dispatch_.rows; }
-
-  void Read(int input, std::int64_t offset, absl::Span<std::byte> to) override {
-    Copy(program_.inputs[input].bytes, offset, to,
-         [&](const Job& job, std::int64_t at, auto part) { job.inputs[input]->Read(at, part); });
-  }
-
-  void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) override {
-    Copy(program_.outputs[output].bytes, offset, from,
-         [&](const Job& job, std::int64_t at, auto part) { job.outputs[output]->Write(at, part); });
-  }
-
-  bool Abandoned() override {
-    const Clock::time_point now = Clock::now();
-    return std::ranges::none_of(dispatch_.pieces, [&](const Scheduler::Piece& piece) {
-      return piece.ticket->Standing(now).ok();
-    });
-  }
-
- private:
-  // Calls `copy(job, offset in the job, bytes)` for each job's part of `bytes`.
-  template <typename Byte, typename Copier>
-  void Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<Byte> bytes, Copier copy) {
-    couriers_.ParallelFor(bytes.size(), kCopyGrain, [&](std::int64_t at, std::int64_t end) {
-      auto piece = std::prev(std::ranges::upper_bound(dispatch_.pieces, (offset + at) / row_bytes,
-                                                      {}, &Scheduler::Piece::batch_row));
-      for (; at < end; ++piece) {
-        const std::int64_t within = offset + at - piece->batch_row * row_bytes;
-        const std::int64_t size = std::min(end - at, piece->rows * row_bytes - within);
-        copy(piece->ticket->job, piece->job_row * row_bytes + within, bytes.subspan(at, size));
-        at += size;
-      }
-    });
-  }
-
-  WorkerPool& couriers_;
-  const Scheduler::Dispatch& dispatch_;
-  const Program& program_;
-};
+absl::Status DeviceLost() {
+  return absl::UnavailableError("the device has failed, and the server is stopping");
+}
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Batcher>> Batcher::Create(Backend& backend) {
+absl::StatusOr<std::unique_ptr<Batcher>> Batcher::Create(Backend& backend, Options options) {
   std::vector<std::unique_ptr<Lane>> lanes(backend.appetite().lanes);
   for (std::unique_ptr<Lane>& lane : lanes) {
     ABSL_ASSIGN_OR_RETURN(lane, backend.NewLane());
   }
-  return std::unique_ptr<Batcher>(new Batcher(backend, std::move(lanes)));
+  return std::unique_ptr<Batcher>(new Batcher(backend, std::move(options), std::move(lanes)));
 }
 
-Batcher::Batcher(Backend& backend, std::vector<std::unique_ptr<Lane>> lanes)
-    : plans_(backend, {}),
-      scheduler_(backend.appetite()),
+Batcher::Batcher(Backend& backend, Options options, std::vector<std::unique_ptr<Lane>> lanes)
+    : backend_(backend),
+      options_(std::move(options)),
+      appetite_(backend.appetite()),
+      plans_(backend, options_.plans),
+      lanes_(std::move(lanes)),
+      scheduler_(appetite_),
       couriers_(std::max(1, AvailableCores() / 2)),
       planners_(kPlanners) {
-  for (std::unique_ptr<Lane>& lane : lanes) {
-    lanes_.emplace_back([this, owned = std::move(lane)] { Drive(*owned); });
-  }
+  for (const std::unique_ptr<Lane>& lane : lanes_) free_lanes_.push_back(lane.get());
+  while (drivers_.size() < lanes_.size()) drivers_.emplace_back([this] { Drive(); });
 }
 
 Batcher::~Batcher() {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   stopping_ = true;
   Release(lock);
-  for (std::thread& lane : lanes_) lane.join();
+  for (std::thread& driver : drivers_) driver.join();
+  while (borrowers_ > 0) std::this_thread::yield();
 }
 
 void Batcher::Submit(Job job) {
+  const bool borrow = Burst::IsOpen() && Burst::Rounds() < KNOB(ROUNDS, 4) &&
+                      MultiplySizes(job.program->cost, job.rows) <= appetite_.brief_cost;
   auto ticket = std::make_unique<Scheduler::Ticket>(
       Scheduler::Ticket{.job = std::move(job), .submitted = Clock::now()});
-  std::unique_lock lock(mutex_);
+  if (borrow && std::exchange(lender, this) != this) {
+    ++borrowers_;
+    Burst::Defer(Burst::kWork, [this] {
+      lender = nullptr;
+      RunBriefBatches();
+      --borrowers_;
+    });
+  }
+  Lock lock(mutex_);
   if (Scheduler::Queue* queue = scheduler_.Add(std::move(ticket))) {
     if (std::optional<Plans> plans = plans_.Find(*queue->program)) {
       scheduler_.SetPlans(*queue, *std::move(plans));
@@ -100,7 +80,7 @@ void Batcher::Submit(Job job) {
       planners_.Post([this, queue] { Plan(*queue); });
     }
   }
-  Release(lock);
+  if (!borrow) Release(lock);
 }
 
 void Batcher::Warm(std::vector<PlanKey> keys) {
@@ -113,57 +93,129 @@ void Batcher::Warm(std::vector<PlanKey> keys) {
   });
 }
 
+int Batcher::busy_lanes() {
+  const std::lock_guard lock(mutex_);
+  return lanes_.size() - free_lanes_.size();
+}
+
+void Batcher::Drive() {
+  Lock lock(mutex_);
+  while (true) {
+    // A driver that has finished a batch takes the next itself, which saves waking another.
+    std::optional<Scheduler::Dispatch> dispatch;
+    if (!free_lanes_.empty()) dispatch = scheduler_.Next(Clock::now());
+    Scheduler::Tickets ended = scheduler_.TakeEnded();
+    if (dispatch) {
+      Run(*dispatch, lock, [&] { Answer(std::move(ended), /*idle=*/false); });
+      continue;
+    }
+    const bool stop = stopping_ && scheduler_.empty();
+    Release(lock);
+    Answer(std::move(ended), /*idle=*/true);
+    if (stop) return;
+    lock.lock();
+    work_.wait(lock, [this] { return NeedsDriver(); });
+  }
+}
+
+void Batcher::RunBriefBatches() {
+  Scheduler::Tickets ended;
+  Clock::time_point now = Clock::now();
+  const Clock::time_point end = now + kBorrowTime;
+  Lock lock(mutex_);
+  for (; now < end && !free_lanes_.empty(); now = Clock::now()) {
+    std::optional<Scheduler::Dispatch> dispatch = scheduler_.Next(now, appetite_.brief_cost);
+    if (dispatch) Run(*dispatch, lock, [] {});
+    std::ranges::move(scheduler_.TakeEnded(), std::back_inserter(ended));
+    if (!dispatch) break;
+  }
+  Release(lock);
+  Answer(std::move(ended), /*idle=*/true);
+}
+
+void Batcher::Run(Scheduler::Dispatch& dispatch, Lock& lock, absl::FunctionRef<void()> meanwhile) {
+  Lane* lane = free_lanes_.back();
+  free_lanes_.pop_back();
+  // A borrower comes back for more brief work sooner than a driver would wake.
+  const bool wake = NeedsDriver() && (KNOB(WAKE, 0) || !Burst::IsOpen() ||
+                                      !scheduler_.HasWork(appetite_.brief_cost));
+  lock.unlock();
+  if (wake) work_.notify_one();
+  meanwhile();
+
+  const absl::Status status = RunPieces(*lane, dispatch);
+  for (Scheduler::Piece& piece : dispatch.pieces) {
+    piece.status = status;
+    if (status.ok() || dispatch.pieces.size() == 1) continue;
+    piece.status = RunPieces(
+        *lane, {dispatch.queue, {{piece.ticket, piece.job_row, 0, piece.rows}}, piece.rows});
+  }
+  const Clock::time_point now = Clock::now();
+  lock.lock();
+  free_lanes_.push_back(lane);
+  scheduler_.Finish(dispatch, now);
+}
+
+absl::Status Batcher::RunPieces(Lane& lane, const Scheduler::Dispatch& dispatch) {
+  if (lost_) return DeviceLost();
+  const Trace trace("run");
+  RunningBatch batch(couriers_, dispatch);
+  const absl::Status status = lane.Run(*dispatch.queue->program, dispatch.queue->plans, batch);
+  if (!status.ok() && !absl::IsCancelled(status)) CheckDevice();
+  return status;
+}
+
 void Batcher::Plan(Scheduler::Queue& queue) {
+  const Trace trace("plan");
   bool wanted = true;
   absl::StatusOr<Plans> plans = plans_.Build(*queue.program, [&] {
-    std::unique_lock lock(mutex_);
+    Lock lock(mutex_);
     wanted = scheduler_.StillWanted(queue, Clock::now());
     Release(lock);
     return wanted;
   });
   if (!wanted) return;
-  std::unique_lock lock(mutex_);
+  if (!plans.ok() && CheckDevice()) plans = DeviceLost();
+  Lock lock(mutex_);
   scheduler_.SetPlans(queue, std::move(plans));
   Release(lock);
 }
 
-void Batcher::Drive(Lane& lane) {
-  std::unique_lock lock(mutex_);
-  while (true) {
-    // A lane that has finished a batch takes the next itself, which saves waking another.
-    const std::optional<Scheduler::Dispatch> dispatch = scheduler_.Next(Clock::now());
-    const bool stop = stopping_ && scheduler_.empty();
-    Release(lock, /*idle=*/!dispatch);
-    if (stop) return;
-    if (!dispatch) {
-      lock.lock();
-      work_.wait(lock, [this] { return NeedsLane(); });
-      continue;
-    }
-    RunningBatch batch(couriers_, *dispatch);
-    const absl::Status status = lane.Run(*dispatch->queue->program, dispatch->queue->plans, batch);
-    lock.lock();
-    scheduler_.Finish(*dispatch, status, Clock::now());
+bool Batcher::CheckDevice() {
+  const absl::Status health = backend_.Health();
+  if (!health.ok() && !lost_.exchange(true) && options_.on_device_lost) {
+    options_.on_device_lost(health);
   }
+  return !health.ok();
 }
 
-bool Batcher::NeedsLane() const {
-  return scheduler_.HasWork() || (stopping_ && scheduler_.empty());
+bool Batcher::NeedsDriver() const {
+  return (!free_lanes_.empty() && scheduler_.HasWork()) || (stopping_ && scheduler_.empty());
 }
 
-void Batcher::Release(std::unique_lock<std::mutex>& lock, bool idle) {
-  const bool wake = NeedsLane();
+void Batcher::Release(Lock& lock) {
+  const bool wake = NeedsDriver();
   Scheduler::Tickets ended = scheduler_.TakeEnded();
   lock.unlock();
   if (wake) work_.notify_one();
-  if (idle && ended.size() == 1) return ended[0]->job.done(ended[0]->outcome);
-  for (auto first = ended.begin(); first != ended.end();) {
-    const auto last = first + std::min<std::ptrdiff_t>(kAnswersPerTask, ended.end() - first);
-    couriers_.Post(
-        [tickets = Scheduler::Tickets(std::move_iterator(first), std::move_iterator(last))] {
-          for (const auto& ticket : tickets) ticket->job.done(ticket->outcome);
-        });
+  Answer(std::move(ended), /*idle=*/false);
+}
+
+void Batcher::Answer(Scheduler::Tickets tickets, bool idle) {
+  // One thread answers all of a caller's jobs, so that they go out in one write.
+  const auto caller = [](const auto& ticket) { return ticket->job.caller.id; };
+  if (tickets.size() > kAnswersPerTask) std::ranges::stable_sort(tickets, {}, caller);
+  for (auto first = tickets.begin(); first != tickets.end();) {
+    auto last = first + std::min<std::ptrdiff_t>(kAnswersPerTask, tickets.end() - first);
+    while (last != tickets.end() && caller(*last) == caller(last[-1])) ++last;
+    auto task = [some = Scheduler::Tickets(std::move_iterator(first), std::move_iterator(last))] {
+      const Trace trace("answer");
+      const Burst burst;
+      for (const auto& ticket : some) ticket->job.done(ticket->outcome);
+    };
     first = last;
+    if (idle && last == tickets.end()) return task();
+    couriers_.Post(std::move(task));
   }
 }
 

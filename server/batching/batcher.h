@@ -1,7 +1,10 @@
 #ifndef SPECTRAD_SERVER_BATCHING_BATCHER_H_
 #define SPECTRAD_SERVER_BATCHING_BATCHER_H_
 
+#include <atomic>
 #include <condition_variable>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -19,40 +22,77 @@ namespace spectrad {
 
 // Gathers concurrent jobs with the same program into batches, and runs them on a back end's lanes.
 //
-// There is no timer: a job waits only for its plans, or behind work that is running. Thread-safe.
+// There is no timer: a job waits only for its plans, or behind work that is running. The batcher
+// has a thread, a *driver*, for each lane. But waking one takes longer than a brief batch does, so
+// a thread that submits in a Burst borrows a lane, and runs brief batches itself. Thread-safe.
 class Batcher {
  public:
+  struct Options {
+    PlanCache::Options plans = {};
+    // Called once, on any thread, if the device fails for good. Later jobs get UNAVAILABLE.
+    std::function<void(const absl::Status&)> on_device_lost = {};
+  };
+
   // `backend` must outlive the batcher.
-  static absl::StatusOr<std::unique_ptr<Batcher>> Create(Backend& backend);
+  static absl::StatusOr<std::unique_ptr<Batcher>> Create(Backend& backend, Options options);
+  static absl::StatusOr<std::unique_ptr<Batcher>> Create(Backend& backend) {
+    return Create(backend, {});
+  }
 
   // Waits until every job is done.
   ~Batcher();
 
-  // Calls `job.done` exactly once, on another thread.
+  // Calls `job.done` exactly once, in a Burst: on another thread, or later in this thread's. A
+  // batch that fails is run again job by job, so one job's failure is never another's.
   void Submit(Job job) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Builds these plans in the background, one after another.
   void Warm(std::vector<PlanKey> keys);
 
+  int lanes() const { return lanes_.size(); }
+  int busy_lanes() ABSL_LOCKS_EXCLUDED(mutex_);
+  const PlanCache& plans() const { return plans_; }
+
  private:
-  Batcher(Backend& backend, std::vector<std::unique_ptr<Lane>> lanes);
+  using Lock = std::unique_lock<std::mutex>;
 
-  void Drive(Lane& lane) ABSL_LOCKS_EXCLUDED(mutex_);
+  Batcher(Backend& backend, Options options, std::vector<std::unique_ptr<Lane>> lanes);
+
+  void Drive() ABSL_LOCKS_EXCLUDED(mutex_);
+  void RunBriefBatches() ABSL_LOCKS_EXCLUDED(mutex_);
+  // Takes a free lane, unlocks, calls `meanwhile`, runs the batch, and locks again.
+  void Run(Scheduler::Dispatch& dispatch, Lock& lock, absl::FunctionRef<void()> meanwhile);
+  absl::Status RunPieces(Lane& lane, const Scheduler::Dispatch& dispatch);
   void Plan(Scheduler::Queue& queue) ABSL_LOCKS_EXCLUDED(mutex_);
-  bool NeedsLane() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Unlocks, wakes a lane if one is needed, and has the couriers answer the jobs that have ended.
-  // An `idle` lane answers a lone job itself.
-  void Release(std::unique_lock<std::mutex>& lock, bool idle = false);
+  // After a failure: whether the device is lost.
+  bool CheckDevice();
 
+  bool NeedsDriver() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Unlocks, wakes a driver if one is needed, and has the couriers answer the jobs that have ended.
+  void Release(Lock& lock);
+  // Has the couriers answer the jobs, but for a last few if this thread is `idle`.
+  void Answer(Scheduler::Tickets tickets, bool idle);
+
+  Backend& backend_;
+  const Options options_;
+  const Backend::Appetite appetite_;
   PlanCache plans_;
+  const std::vector<std::unique_ptr<Lane>> lanes_;
+  std::atomic<bool> lost_ = false;
+
   std::mutex mutex_;
   std::condition_variable work_;
   Scheduler scheduler_ ABSL_GUARDED_BY(mutex_);
+  // The one that was used last is at the back.
+  std::vector<Lane*> free_lanes_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  // The threads that will call RunBriefBatches(), or are in it.
+  std::atomic<int> borrowers_ = 0;
+
   // They share large copies with the lanes, and call `done`.
   WorkerPool couriers_;
   WorkerPool planners_;
-  std::vector<std::thread> lanes_;
+  std::vector<std::thread> drivers_;
 };
 
 }  // namespace spectrad

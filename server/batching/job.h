@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <memory>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/any_invocable.h"
@@ -52,7 +53,7 @@ struct Outcome {
 };
 
 struct Job {
-  Program program;
+  std::shared_ptr<const Program> program;
   // At least 1.
   std::int64_t rows = 1;
   // One for each of the program's; they must live until `done` is called.

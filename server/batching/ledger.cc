@@ -1,13 +1,69 @@
 #include "server/batching/ledger.h"
 
+#include <utility>
+
+#include "kernels/threads/burst.h"
+
 namespace spectrad {
 
-Ledger::Reservation Ledger::Reserve(std::int64_t bytes) {
-  std::int64_t reserved = reserved_;
-  do {
-    if (bytes > budget_ - reserved) return {nullptr, Refund{0}};
-  } while (!reserved_.compare_exchange_weak(reserved, reserved + bytes));
-  return {this, Refund{bytes}};
+Ledger::Reservation Ledger::Reserve(Account& account, std::int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  return Fits(account, bytes) ? Take(account, bytes) : Reservation();
+}
+
+void Ledger::ReserveOrWait(Account& account, std::int64_t bytes, Clock::time_point until,
+                           Granted granted) {
+  Reservation reservation;
+  {
+    const std::lock_guard lock(mutex_);
+    if (Fits(account, bytes)) {
+      reservation = Take(account, bytes);
+    } else if (!waiter_ && !HasHadItsShare(account) && open_ > 0 && bytes > reserved_ / open_ * 2) {
+      waiter_ = {&account, bytes, until, std::move(granted), serial_};
+      return;
+    }
+  }
+  granted(std::move(reservation));
+}
+
+void Ledger::Expire(Clock::time_point now) {
+  std::unique_lock lock(mutex_);
+  if (waiter_ && now >= waiter_->until) AnswerWaiter(false, lock);
+}
+
+bool Ledger::Fits(const Account& account, std::int64_t bytes) const {
+  return bytes <= available() && !HasHadItsShare(account) &&
+         (!waiter_ || waiter_->later_bytes + bytes <= budget_ - waiter_->bytes);
+}
+
+Ledger::Reservation Ledger::Take(Account& account, std::int64_t bytes) {
+  account.held += bytes;
+  reserved_ += bytes;
+  ++open_;
+  if (waiter_) waiter_->later_bytes += bytes;
+  return {this, Refund{&account, bytes, serial_++}};
+}
+
+void Ledger::Return(const Refund& refund) {
+  std::unique_lock lock(mutex_);
+  refund.account->held -= refund.bytes;
+  reserved_ -= refund.bytes;
+  --open_;
+  if (!waiter_) return;
+  if (refund.serial >= waiter_->first_serial) waiter_->later_bytes -= refund.bytes;
+  if (waiter_->bytes <= available()) AnswerWaiter(true, lock);
+}
+
+void Ledger::AnswerWaiter(bool grant, std::unique_lock<std::mutex>& lock) {
+  if (!waiter_) return;
+  Waiter waiter = std::move(*waiter_);
+  waiter_.reset();
+  Reservation reservation = grant ? Take(*waiter.account, waiter.bytes) : Reservation();
+  lock.unlock();
+  Burst::Defer(Burst::kCallbacks, [granted = std::move(waiter.granted),
+                                   reservation = std::move(reservation)]() mutable {
+    granted(std::move(reservation));
+  });
 }
 
 }  // namespace spectrad

@@ -5,6 +5,23 @@
 #include "kernels/tensor/shape.h"
 
 namespace spectrad {
+namespace {
+
+// Under overload, the jobs at the front are always about to expire. Were they run, all the work
+// would go into answers that come too late.
+absl::Status CheckTimeLeft(const Scheduler::Ticket& ticket, const Scheduler::Queue& queue,
+                           Clock::time_point now) {
+  const Clock::time_point deadline = ticket.job.caller.deadline;
+  if (deadline == Clock::time_point::max() || ticket.rows_taken > 0 ||
+      queue.waiting_rows < queue.max_rows ||
+      deadline - now > 2 * queue.last_batch_time + (deadline - ticket.submitted) / 4 ||
+      deadline - now > now - ticket.submitted) {
+    return absl::OkStatus();
+  }
+  return absl::UnavailableError("the server is too busy to meet the deadline; try again");
+}
+
+}  // namespace
 
 std::int64_t RowsPerBatch(const Program& program, const Backend::Appetite& appetite) {
   return std::min(appetite.max_batch_bytes / std::max<std::int64_t>(1, program.bytes()),
@@ -22,10 +39,10 @@ absl::Status Scheduler::Ticket::Standing(Clock::time_point now) const {
 }
 
 Scheduler::Queue* Scheduler::Add(std::unique_ptr<Ticket> ticket) {
-  const auto [entry, is_new] = queues_.try_emplace(std::move(ticket->job.program));
+  const auto [entry, is_new] = queues_.try_emplace(ticket->job.program.get());
   Queue& queue = entry->second;
   if (is_new) {
-    queue.program = &entry->first;
+    queue.program = ticket->job.program;
     const std::int64_t rows = RowsPerBatch(*queue.program, appetite_);
     queue.max_rows = std::max<std::int64_t>(1, rows);
     queue.long_rows = rows == 0;
@@ -61,8 +78,8 @@ void Scheduler::SetPlans(Queue& queue, absl::StatusOr<Plans> plans) {
   Refresh(queue);
 }
 
-std::optional<Scheduler::Dispatch> Scheduler::Next(Clock::time_point now) {
-  while (Queue* queue = First()) {
+std::optional<Scheduler::Dispatch> Scheduler::Next(Clock::time_point now, std::int64_t max_cost) {
+  while (Queue* queue = First(max_cost)) {
     served_ = std::max(served_, queue->waiting.begin()->first.first);
     Dispatch dispatch = Take(*queue, now);
     if (dispatch.rows > 0) {
@@ -75,38 +92,41 @@ std::optional<Scheduler::Dispatch> Scheduler::Next(Clock::time_point now) {
   return std::nullopt;
 }
 
-void Scheduler::Finish(const Dispatch& dispatch, const absl::Status& status,
-                       Clock::time_point now) {
+void Scheduler::Finish(const Dispatch& dispatch, Clock::time_point now) {
   Queue& queue = *dispatch.queue;
   for (const Piece& piece : dispatch.pieces) {
     Ticket* ticket = piece.ticket;
     Outcome& outcome = ticket->outcome;
     --ticket->pieces_running;
     outcome.computed = now - ticket->submitted - outcome.queued;
-    if (!status.ok()) {
+    if (!piece.status.ok()) {
       outcome.status.Update(ticket->Standing(now));
-      outcome.status.Update(status);
+      outcome.status.Update(piece.status);
     }
     if (!ticket->waiting) Advance(queue, ticket);
   }
+  queue.last_batch_time = now - dispatch.started;
   --queue.running;
   long_running_ -= queue.long_rows;
   Refresh(queue);
 }
 
-Scheduler::Queue* Scheduler::First() const {
+Scheduler::Queue* Scheduler::First(std::int64_t max_cost) const {
   const bool take_long = !ready_long_.empty() && long_running_ < appetite_.long_lanes &&
                          (ready_.empty() || ready_long_.begin()->first < ready_.begin()->first);
-  if (take_long) return ready_long_.begin()->second;
-  return ready_.empty() ? nullptr : ready_.begin()->second;
+  if (!take_long && ready_.empty()) return nullptr;
+  Queue* queue = (take_long ? ready_long_ : ready_).begin()->second;
+  const std::int64_t rows = std::min(queue->waiting_rows, queue->max_rows);
+  return MultiplySizes(rows, queue->program->cost) <= max_cost ? queue : nullptr;
 }
 
 Scheduler::Dispatch Scheduler::Take(Queue& queue, Clock::time_point now) {
-  Dispatch dispatch = {&queue};
+  Dispatch dispatch = {.queue = &queue, .started = now};
   dispatch.pieces.reserve(std::min<std::int64_t>(queue.waiting.size(), queue.max_rows));
   while (!queue.waiting.empty() && dispatch.rows < queue.max_rows) {
     Ticket* ticket = PopFirst(queue);
     ticket->outcome.status.Update(ticket->Standing(now));
+    ticket->outcome.status.Update(CheckTimeLeft(*ticket, queue, now));
     if (ticket->outcome.status.ok()) {
       if (ticket->rows_taken == 0) ticket->outcome.queued = now - ticket->submitted;
       const std::int64_t rows =
@@ -162,7 +182,7 @@ void Scheduler::Refresh(Queue& queue) {
     if (turn) ready.emplace(*turn, &queue);
     queue.listed = turn;
   }
-  if (queue.waiting.empty() && queue.running == 0) queues_.erase(queues_.find(*queue.program));
+  if (queue.waiting.empty() && queue.running == 0) queues_.erase(queues_.find(queue.program.get()));
 }
 
 }  // namespace spectrad

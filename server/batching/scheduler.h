@@ -13,6 +13,7 @@
 #include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
 #include "kernels/program/backend.h"
+#include "kernels/tensor/sizes.h"
 #include "server/batching/job.h"
 
 namespace spectrad {
@@ -48,6 +49,8 @@ class Scheduler {
     std::int64_t job_row;
     std::int64_t batch_row;
     std::int64_t rows;
+    // An error fails the piece's job.
+    absl::Status status = {};
   };
 
   // One batch. Its pointers hold until Finish().
@@ -55,12 +58,13 @@ class Scheduler {
     Queue* queue = nullptr;
     std::vector<Piece> pieces = {};
     std::int64_t rows = 0;
+    Clock::time_point started = {};
   };
 
   using Turn = std::pair<absl::uint128, std::uint64_t>;
 
   struct Queue {
-    const Program* program = nullptr;
+    std::shared_ptr<const Program> program;
     bool planned = false;
     Plans plans;
     std::int64_t max_rows = 1;
@@ -68,6 +72,7 @@ class Scheduler {
     absl::btree_map<Turn, Ticket*> waiting;
     std::int64_t waiting_rows = 0;
     int running = 0;
+    Clock::duration last_batch_time = {};
     // Its place among the queues that a lane may take from.
     std::optional<Turn> listed;
   };
@@ -85,14 +90,14 @@ class Scheduler {
   void SetPlans(Queue& queue, absl::StatusOr<Plans> plans);
 
   // Whether a free lane should call Next().
-  bool HasWork() const { return First() != nullptr; }
+  bool HasWork(std::int64_t max_cost = kTooLarge) const { return First(max_cost) != nullptr; }
   // Whether every job has ended.
   bool empty() const { return queues_.empty(); }
 
-  // The next batch, if any. Drops the cancelled and expired jobs that it meets.
-  std::optional<Dispatch> Next(Clock::time_point now);
-  // An error fails every job with rows in the batch.
-  void Finish(const Dispatch& dispatch, const absl::Status& status, Clock::time_point now);
+  // The next batch, if there is one and it costs no more than `max_cost`. Drops the cancelled and
+  // expired jobs that it meets, and those that a backlog has left too little time.
+  std::optional<Dispatch> Next(Clock::time_point now, std::int64_t max_cost = kTooLarge);
+  void Finish(const Dispatch& dispatch, Clock::time_point now);
 
   // The jobs that have ended since the last call, each exactly once.
   Tickets TakeEnded() { return std::exchange(ended_, {}); }
@@ -104,7 +109,15 @@ class Scheduler {
     int jobs = 0;
   };
 
-  Queue* First() const;
+  // Of programs, by value.
+  struct Hash {
+    std::size_t operator()(const Program* program) const { return absl::HashOf(*program); }
+  };
+  struct Equal {
+    bool operator()(const Program* a, const Program* b) const { return a == b || *a == *b; }
+  };
+
+  Queue* First(std::int64_t max_cost) const;
   Dispatch Take(Queue& queue, Clock::time_point now);
   // Puts a job that is not waiting back in line, or ends it, or leaves it to its running pieces.
   void Advance(Queue& queue, Ticket* ticket);
@@ -113,7 +126,7 @@ class Scheduler {
   void Refresh(Queue& queue);
 
   const Backend::Appetite appetite_;
-  absl::node_hash_map<Program, Queue> queues_;
+  absl::node_hash_map<const Program*, Queue, Hash, Equal> queues_;
   absl::btree_map<Turn, Queue*> ready_;
   absl::btree_map<Turn, Queue*> ready_long_;
   int long_running_ = 0;

@@ -1,4 +1,27 @@
+add_subdirectory(codec)
+
+set(generated)
+foreach(name health reflection)
+  set(stem ${CMAKE_CURRENT_BINARY_DIR}/generated/server/rpc/standard/${name})
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.pb.h
+    COMMAND ${CMAKE_COMMAND} -E make_directory generated
+    COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out=generated
+      ${CMAKE_CURRENT_SOURCE_DIR}/standard/${name}.proto
+    DEPENDS standard/${name}.proto)
+  list(APPEND generated ${stem}.pb.cc)
+endforeach()
+add_custom_target(spectrad_standard_generated DEPENDS ${generated})
+add_dependencies(spectrad_generated spectrad_standard_generated)
+
+add_library(spectrad_standard_proto STATIC ${generated})
+add_dependencies(spectrad_standard_proto spectrad_standard_generated)
+target_include_directories(spectrad_standard_proto SYSTEM PUBLIC
+  ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_link_libraries(spectrad_standard_proto PUBLIC protobuf::libprotobuf)
+
 spectrad_library(spectrad_rpc
-  SOURCES exchange.cc message_bytes.cc request.cc response.cc scan.cc server.cc service.cc
-    steps.cc tensor.cc transport.cc values.cc
-  DEPS spectrad_batching spectrad_proto gRPC::grpc++_reflection)
+  SOURCES call.cc compute_call.cc compute_stream.cc connection.cc connections.cc exchange.cc
+    order.cc server.cc service.cc standard/health.cc standard/reflection.cc
+  DEPS spectrad_batching spectrad_codec spectrad_metrics spectrad_security spectrad_standard_proto
+    spectrad_transport)

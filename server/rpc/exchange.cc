@@ -1,56 +1,104 @@
 #include "server/rpc/exchange.h"
 
+#include <algorithm>
+#include <chrono>
 #include <utility>
 
-#include "absl/status/status_macros.h"
-#include "kernels/program/compile.h"
+#include "kernels/trace/trace.h"
 #include "server/batching/broadcast.h"
 
 namespace spectrad {
+namespace {
 
-void Exchange::Start(MessageBytes message, const Caller& caller, Done done) {
-  done_ = std::move(done);
-  absl::StatusOr<Job> job = Prepare(message_.emplace(std::move(message)));
-  if (!job.ok()) return Finish({.status = job.status()});
-  if (job->rows == 0) return Finish({.batch_jobs = 1});
-  job->caller = caller;
-  job->done = [this](const Outcome& outcome) { Finish(outcome); };
-  engine_.batcher.Submit(*std::move(job));
+// How long a large request may wait for memory to gather.
+constexpr std::chrono::seconds kLongestWait{2};
+
+}  // namespace
+
+absl::Status ServerIsFull() {
+  return absl::UnavailableError("the server is full: other requests hold its memory; try again");
 }
 
-absl::StatusOr<Job> Exchange::Prepare(const MessageBytes& message) {
-  ABSL_ASSIGN_OR_RETURN(Request request, DecodeRequest(method_, message));
-  ABSL_ASSIGN_OR_RETURN(Compiled compiled, Compile(request.computation));
-  const Response::Form form = {request.as_values, request.computation.input.column_major};
-  ABSL_ASSIGN_OR_RETURN(Admission::Pass pass,
-                        engine_.admission.Admit(compiled, request.tensor_bytes,
-                                                Response::TensorBytes(compiled.results, form)));
-  reservation_ = std::move(pass.reservation);
-  ABSL_ASSIGN_OR_RETURN(response_, Response::Create(compiled.results, form));
-  sources_ = std::move(request.sources);
+void Exchange::Open(MessageBytes message, const Caller& caller, Ledger::Account& account,
+                    Done done) {
+  const Trace trace("decode");
+  caller_ = caller;
+  account_ = &account;
+  done_ = std::move(done);
+  absl::StatusOr<OrderCache::Reading> reading =
+      engine_.orders.Read(method_, message_.emplace(std::move(message)));
+  refusal_ = reading.status();
+  if (!reading.ok()) return;
+  order_ = std::move(reading->order);
+  sources_ = std::move(reading->sources);
+}
 
-  Job job = {.program = std::move(compiled.program),
+bool Exchange::TryStart() {
+  if (order_ == nullptr) {
+    Finish({.status = refusal_});
+    return true;
+  }
+  const Admission::Claim claim = engine_.admission.ClaimFor(order_->need);
+  Ledger::Reservation reservation = engine_.admission.ledger().Reserve(*account_, claim.bytes);
+  if (reservation == nullptr) {
+    Hold(message_ ? message_->size() : 0);
+    return false;
+  }
+  Run(std::move(reservation), claim.lanes);
+  return true;
+}
+
+void Exchange::Start() {
+  if (TryStart()) return;
+  const Admission::Claim claim = engine_.admission.ClaimFor(order_->need);
+  engine_.admission.ledger().ReserveOrWait(
+      *account_, claim.bytes, std::min(caller_.deadline, Clock::now() + kLongestWait),
+      [this, claim](Ledger::Reservation reservation) { Run(std::move(reservation), claim.lanes); });
+}
+
+void Exchange::Run(Ledger::Reservation reservation, int max_lanes) {
+  Hold(0);
+  if (reservation == nullptr) return Finish({.status = ServerIsFull()});
+  reservation_ = std::move(reservation);
+  if (absl::Status status = response_.Allocate(order_->layout); !status.ok()) {
+    return Finish({.status = std::move(status)});
+  }
+  const Compiled& compiled = order_->compiled;
+  if (compiled.rows == 0) return Finish({.batch_jobs = 1});
+
+  Job job = {.program = {order_, &compiled.program},
              .rows = compiled.rows,
              .outputs = response_.sinks(),
-             .max_lanes = pass.max_lanes};
+             .caller = caller_,
+             .max_lanes = max_lanes,
+             .done = [this](const Outcome& outcome) { Finish(outcome); }};
   for (const Feed& feed : compiled.feeds) {
     const Source* source = sources_[feed.tensor].get();
     if (!feed.axes.empty()) {
-      const std::int64_t row_bytes = job.program.inputs[job.inputs.size()].bytes;
+      const std::int64_t row_bytes = compiled.program.inputs[job.inputs.size()].bytes;
       source =
           sources_.emplace_back(std::make_unique<BroadcastSource>(*source, feed, row_bytes)).get();
     }
     job.inputs.push_back(source);
   }
-  return job;
+  engine_.batcher.Submit(std::move(job));
 }
 
 void Exchange::Finish(const Outcome& outcome) {
   sources_.clear();
   message_.reset();
   Done done = std::move(done_);
-  if (!outcome.status.ok()) return done(outcome.status);
-  done(std::move(response_).Finish(method_, engine_.device.id, outcome));
+  if (!outcome.status.ok()) {
+    response_ = {};
+    reservation_.reset();
+    return done(outcome.status);
+  }
+  if (engine_.metrics != nullptr) engine_.metrics->Observe(outcome);
+  done(response_.Finish(engine_.device.id, outcome));
+}
+
+void Exchange::Hold(std::int64_t bytes) {
+  if (bytes != held_bytes_) engine_.connections.Hold(bytes - std::exchange(held_bytes_, bytes));
 }
 
 }  // namespace spectrad

@@ -1,18 +1,18 @@
 #ifndef SPECTRAD_SERVER_RPC_EXCHANGE_H_
 #define SPECTRAD_SERVER_RPC_EXCHANGE_H_
 
+#include <cstdint>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "grpcpp/support/slice.h"
 #include "server/batching/admission.h"
 #include "server/batching/batcher.h"
-#include "server/rpc/message_bytes.h"
-#include "server/rpc/request.h"
-#include "server/rpc/response.h"
+#include "server/metrics/metrics.h"
+#include "server/rpc/connections.h"
+#include "server/rpc/order.h"
 
 namespace spectrad {
 
@@ -21,7 +21,13 @@ struct Engine {
   const Backend::Device& device;
   Admission& admission;
   Batcher& batcher;
+  Connections& connections;
+  // Null if nobody asks for them.
+  Metrics* metrics;
+  OrderCache orders{admission};
 };
+
+absl::Status ServerIsFull();
 
 // The way from one request's bytes to its response's: decode, compile, admit, run.
 //
@@ -30,21 +36,38 @@ class Exchange {
  public:
   using Done = absl::AnyInvocable<void(absl::StatusOr<grpc::Slice>)>;
 
-  Exchange(const Engine& engine, Method method) : engine_(engine), method_(method) {}
+  Exchange(Engine& engine, Method method) : engine_(engine), method_(method) {}
 
-  // Calls `done` exactly once, on this thread or another; `done` may destroy the exchange.
-  void Start(MessageBytes message, const Caller& caller, Done done);
+  // Takes the request. Once it has started, `done` is called exactly once, on this thread or
+  // another, and may destroy the exchange.
+  void Open(MessageBytes message, const Caller& caller, Ledger::Account& account, Done done);
+
+  // Starts, unless the request needs memory that is not free now.
+  bool TryStart();
+  // Starts. Without free memory that ends in UNAVAILABLE: at once, or after a short wait.
+  void Start();
+
+  // The size of both messages' tensors.
+  std::int64_t bytes() const { return order_ != nullptr ? order_->need.message_bytes : 0; }
 
  private:
-  absl::StatusOr<Job> Prepare(const MessageBytes& message);
+  void Run(Ledger::Reservation reservation, int max_lanes);
   void Finish(const Outcome& outcome);
+  // A message that is not yet admitted counts among the arriving bytes.
+  void Hold(std::int64_t bytes);
 
-  const Engine& engine_;
+  Engine& engine_;
   const Method method_;
+  Caller caller_;
+  Ledger::Account* account_ = nullptr;
   Done done_;
+  // Why there is no order.
+  absl::Status refusal_;
+  std::shared_ptr<const Order> order_;
   Ledger::Reservation reservation_;
+  std::int64_t held_bytes_ = 0;
   std::optional<MessageBytes> message_;
-  std::vector<std::unique_ptr<Source>> sources_;
+  Sources sources_;
   Response response_;
 };
 

@@ -1,56 +1,88 @@
 #include "server/rpc/server.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <utility>
 
-#include "absl/strings/numbers.h"
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "grpcpp/ext/proto_server_reflection_plugin.h"
-#include "grpcpp/health_check_service_interface.h"
-#include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
+#include "server/rpc/codec/scan.h"
 #include "server/rpc/service.h"
-#include "server/rpc/transport.h"
+#include "server/transport/transport.h"
 
 namespace spectrad {
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& listen,
-                                                      const Engine& engine,
-                                                      std::string_view version) {
-  const std::size_t colon = listen.rfind(':');
-  int port = 0;
-  if (colon == std::string::npos || colon == 0 ||
-      !absl::SimpleAtoi(listen.substr(colon + 1), &port) || !std::in_range<std::uint16_t>(port)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("--listen is '", listen, "', but must be HOST:PORT, with a port up to 65535"));
-  }
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+struct Server::Parts {
+  // Shared with the event engine, which lets go of sockets in its own time.
+  std::shared_ptr<Connections> connections;
+  Gate gate;
+  Engine engine;
+  std::unique_ptr<grpc::Service> service = nullptr;
+  std::unique_ptr<grpc::Server> server = nullptr;
+};
 
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
+                                                      const Backend::Device& device,
+                                                      Admission& admission, Batcher& batcher) {
+  const Limits& limits = admission.limits();
+  // A stream reserves its window, so a small budget gets small windows.
+  const std::int64_t window_bytes = std::clamp<std::int64_t>(
+      limits.memory_budget_bytes / 512, 64 << 10, TransportOptions::kLargestWindowBytes);
+  const auto connections = std::make_shared<Connections>(limits.arriving_bytes());
   std::unique_ptr<Server> server(new Server);
-  server->service_ = NewService(engine, version);
+  server->parts_.reset(new Parts{connections,
+                                 {*connections, options.tokens, options.metrics, window_bytes},
+                                 {device, admission, batcher, *connections, options.metrics}});
+  Parts& parts = *server->parts_;
+  parts.service = NewService(parts.gate, parts.engine, options.version);
+
   grpc::ServerBuilder builder;
-  ConfigureTransport(builder, engine.admission.limits().max_message_bytes);
-  builder.AddListeningPort(listen, grpc::InsecureServerCredentials(), &port);
-  builder.RegisterService(server->service_.get());
-  server->server_ = builder.BuildAndStart();
-  if (server->server_ == nullptr) {
-    return absl::UnavailableError(absl::StrCat(
-        "cannot listen on ", listen, ": the port is in use, or the address is not this machine's"));
+  ConfigureTransport(builder, {limits.max_message_bytes + kMaxHeaderBytes, window_bytes,
+                               [connections](const std::string& peer, std::function<void()> close) {
+                                 return connections->Open(peer, std::move(close));
+                               }});
+  // Only a backstop, should a client find a way around our own count: it ends calls at random.
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(
+      std::min(limits.memory_budget_bytes, kTooLarge / 4) * 2 + (std::int64_t{256} << 20)));
+  ABSL_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(options.tls));
+  int port = 0;
+  builder.AddListeningPort(options.listen, credentials, &port);
+  builder.RegisterService(parts.service.get());
+  parts.server = builder.BuildAndStart();
+  if (parts.server == nullptr) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot listen on ", options.listen,
+                     ": the port is in use, or the address is not this machine's"));
   }
-  server->server_->GetHealthCheckService()->SetServingStatus("spectrad.v1.SpectralService", true);
-  server->address_ = absl::StrCat(listen.substr(0, colon + 1), port);
+  server->address_ = absl::StrCat(options.listen.substr(0, options.listen.rfind(':') + 1), port);
   return server;
 }
 
 Server::Server() = default;
 
 Server::~Server() {
-  if (server_ == nullptr) return;
-  server_->GetHealthCheckService()->Shutdown();
-  server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(5));
+  if (parts_->server == nullptr) return;
+  parts_->engine.admission.ledger().Expire(Clock::time_point::max());
+  // Time for clients to take their last bytes, and to acknowledge the end of their connections.
+  parts_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
 }
+
+void Server::Sweep() {
+  const Clock::time_point now = Clock::now();
+  parts_->connections->Sweep(now);
+  parts_->engine.admission.ledger().Expire(now);
+}
+
+void Server::Drain() {
+  parts_->gate.draining = true;
+  parts_->connections->Drain();
+}
+
+bool Server::HasOpenCalls() const { return parts_->gate.open_calls > 0; }
+std::int64_t Server::arriving_bytes() const { return parts_->connections->arriving_bytes(); }
+int Server::connections() const { return parts_->connections->count(); }
 
 }  // namespace spectrad

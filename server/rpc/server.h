@@ -3,37 +3,54 @@
 
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
-#include "server/rpc/exchange.h"
-
-namespace grpc {
-class Server;
-class Service;
-}  // namespace grpc
+#include "server/batching/admission.h"
+#include "server/batching/batcher.h"
+#include "server/metrics/metrics.h"
+#include "server/security/tls.h"
+#include "server/security/tokens.h"
 
 namespace spectrad {
 
-// A listening gRPC server with our service, health and reflection.
+// A listening gRPC server with our service, health and reflection. A process may start one.
 class Server {
  public:
-  // `listen` is HOST:PORT; port 0 picks a free one. `engine` must outlive the server.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(const std::string& listen,
-                                                       const Engine& engine,
-                                                       std::string_view version);
+  // What these point to must outlive the server.
+  struct Options {
+    // HOST:PORT; port 0 picks a free one.
+    std::string listen;
+    std::string version;
+    TlsFiles tls = {};
+    const Tokens* tokens = nullptr;
+    Metrics* metrics = nullptr;
+  };
 
-  // Fails health, lets open calls finish for a few seconds, and cancels the rest.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options,
+                                                       const Backend::Device& device,
+                                                       Admission& admission, Batcher& batcher);
+
+  // Cancels the calls that are open, and waits until their jobs have stopped.
   ~Server();
+
+  // Ends what has waited too long. Call it a few times a second.
+  void Sweep();
+
+  // Fails health, refuses new calls, and has streams end once they have answered what they read.
+  void Drain();
+  bool HasOpenCalls() const;
 
   // HOST:PORT, with the port that was bound.
   const std::string& address() const { return address_; }
+  std::int64_t arriving_bytes() const;
+  int connections() const;
 
  private:
+  struct Parts;
+
   Server();
 
-  std::unique_ptr<grpc::Service> service_;
-  std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<Parts> parts_;
   std::string address_;
 };
 

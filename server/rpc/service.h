@@ -5,15 +5,13 @@
 #include <string_view>
 
 #include "grpcpp/impl/service_type.h"
+#include "server/rpc/call.h"
 #include "server/rpc/exchange.h"
 
 namespace spectrad {
 
-// spectrad.v1.SpectralService on raw bytes.
-//
-// Every method is a stream reactor, unary ones too: gRPC runs a unary handler only once it has
-// buffered the whole message, which is too late to turn a caller away.
-std::unique_ptr<grpc::Service> NewService(const Engine& engine, std::string_view version);
+// spectrad.v1.SpectralService, health and reflection, on raw bytes.
+std::unique_ptr<grpc::Service> NewService(Gate& gate, Engine& engine, std::string_view version);
 
 }  // namespace spectrad
 

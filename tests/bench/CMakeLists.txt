@@ -1,6 +1,6 @@
 spectrad_executable(spectrad_echo_server
   SOURCES echo_server.cc
-  DEPS spectrad_proto spectrad_rpc)
+  DEPS spectrad_proto spectrad_transport)
 
 spectrad_executable(spectrad_load_generator
   SOURCES load/connection.cc load/main.cc load/probe.cc load/recorded_probe.cc load/tally.cc
@@ -8,9 +8,8 @@ spectrad_executable(spectrad_load_generator
   DEPS absl::flags absl::flags_parse absl::status_macros absl::statusor absl::str_format spectrad_proto)
 
 spectrad_executable(spectrad_batcher_load
-  SOURCES batching/main.cc ${PROJECT_SOURCE_DIR}/server/devices.cc
-  DEPS absl::flags absl::flags_parse absl::str_format spectrad_batching
-    $<TARGET_NAME_IF_EXISTS:spectrad_cpu> $<TARGET_NAME_IF_EXISTS:spectrad_cuda>)
+  SOURCES batching/main.cc
+  DEPS absl::flags absl::flags_parse absl::str_format spectrad_serve)
 
 add_library(spectrad_resident MODULE)
 spectrad_set_up_target(spectrad_resident

@@ -9,16 +9,15 @@
 #include <iostream>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "grpcpp/grpcpp.h"
 #include "grpcpp/impl/server_callback_handlers.h"
-#include "server/rpc/transport.h"
+#include "server/transport/transport.h"
 #include "spectrad/v1/spectral.pb.h"
 
 namespace spectrad {
 namespace {
-
-constexpr std::int64_t kMaxMessageBytes = std::int64_t{1} << 30;
 
 grpc::ByteBuffer Echo(const grpc::ByteBuffer& request) {
   return request;  // Shares the slices.
@@ -74,7 +73,8 @@ class EchoStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::
       response_.Swap(&queue_.front());
       queue_.pop_front();
       queued_bytes_ -= response_.Length();
-      if (!queue_.empty()) options.set_buffer_hint();
+      // With the hint, gRPC never completes the first write.
+      if (std::exchange(written_, true) && !queue_.empty()) options.set_buffer_hint();
     }
     const bool read =
         !reading_ && !read_all_ && queue_.size() < kMaxQueued && queued_bytes_ < kMaxQueuedBytes;
@@ -96,6 +96,7 @@ class EchoStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::
   std::size_t queued_bytes_ = 0;
   bool reading_ = true;
   bool writing_ = false;
+  bool written_ = false;
   bool read_all_ = false;
   bool broken_ = false;
 };
@@ -144,7 +145,7 @@ int Serve() {
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
 
   grpc::ServerBuilder builder;
-  ConfigureTransport(builder, kMaxMessageBytes);
+  ConfigureTransport(builder, {});
   EchoService service;
   int port = 0;
   builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);

@@ -19,10 +19,12 @@ class PuppetBackend final : public Backend {
     return absl::OkStatus();
   };
   std::function<void()> destroying_plan = [] {};
+  absl::Status health;
   std::atomic<int> plans_built = 0;
 
   const Device& device() const override { return puppet_device; }
   Appetite appetite() const override { return puppet_appetite; }
+  absl::Status Health() override { return health; }
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
     return program.bytes() * rows;
   }

@@ -1,4 +1,4 @@
 spectrad_test(batching_test
   SOURCES batching/admission_test.cc batching/batcher_test.cc batching/scheduler_test.cc
   DEPS spectrad_batching)
-spectrad_test(rpc_test SOURCES rpc/codec_test.cc DEPS spectrad_rpc)
+spectrad_test(codec_test SOURCES rpc/codec_test.cc DEPS spectrad_codec)

@@ -89,7 +89,7 @@ class BatcherLoop {
 
  private:
   void Submit(ToneRequest& request, std::uint64_t caller) {
-    batcher_->Submit({.program = *rig_.program,
+    batcher_->Submit({.program = rig_.program,
                       .inputs = {&request},
                       .outputs = {&request},
                       .caller = {.id = caller},

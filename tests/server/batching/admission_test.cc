@@ -1,6 +1,9 @@
 #include "server/batching/admission.h"
 
+#include <chrono>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -20,13 +23,18 @@ class AdmissionTest : public testing::Test {
   }
 
   std::string Refusal(const Compiled& work, std::int64_t in, std::int64_t out) {
-    const absl::Status status = admission_.Admit(work, in, out).status();
+    const absl::Status status = admission_.Weigh(work, in, out).status();
     EXPECT_EQ(status.code(), absl::StatusCode::kResourceExhausted);
     return std::string(status.message());
   }
 
+  int LanesFor(const Compiled& work) {
+    return admission_.ClaimFor(admission_.Weigh(work, 0, 0).value()).lanes;
+  }
+
   PuppetBackend backend_;
-  Admission admission_{backend_, {10 * kMiB, 40 * kMiB, 1000}};
+  // 38.5 MiB of the budget are for admitted requests.
+  Admission admission_{backend_, {10 * kMiB, 56 * kMiB, 1000}};
 };
 
 TEST_F(AdmissionTest, RefusalsNameTheirFlag) {
@@ -39,24 +47,78 @@ TEST_F(AdmissionTest, RefusalsNameTheirFlag) {
 TEST_F(AdmissionTest, EveryDistinctPlanOfARequestCounts) {
   Compiled work = Work(1, 2 * kMiB, 1);
   work.program.primitives.assign(4, Transform{.plan = {.lengths = {1, 1, 20 * kMiB}}});
-  EXPECT_TRUE(admission_.Admit(work, 1, 1).ok());
+  EXPECT_TRUE(admission_.Weigh(work, 1, 1).ok());
   work.program.primitives.emplace_back(Transform{.plan = {.lengths = {1, 1, 21 * kMiB}}});
   EXPECT_THAT(Refusal(work, 1, 1), HasSubstr("--memory_budget_bytes"));
 }
 
-TEST_F(AdmissionTest, AFullServerIsUnavailableUntilMemoryIsReturned) {
-  absl::StatusOr<Admission::Pass> held = admission_.Admit(Work(1, 25 * kMiB, 1), kMiB, kMiB);
-  ASSERT_TRUE(held.ok());
-  EXPECT_EQ(admission_.Admit(Work(1, 1, 1), 7 * kMiB, 7 * kMiB).status().code(),
-            absl::StatusCode::kUnavailable);
-  held->reservation.reset();
-  EXPECT_TRUE(admission_.Admit(Work(1, 1, 1), 7 * kMiB, 7 * kMiB).ok());
-}
-
 TEST_F(AdmissionTest, LongRowsRunSideBySideOnlyInSpareMemory) {
   backend_.puppet_appetite.long_lanes = 4;
-  EXPECT_EQ(admission_.Admit(Work(8, 2 * kMiB, 1), 0, 0)->max_lanes, 4);
-  EXPECT_EQ(admission_.Admit(Work(8, 30 * kMiB, 1), 0, 0)->max_lanes, 1);
+  EXPECT_EQ(LanesFor(Work(8, 2 * kMiB, 1)), 4);
+  EXPECT_EQ(LanesFor(Work(8, 30 * kMiB, 1)), 1);
+}
+
+TEST_F(AdmissionTest, LongRowsStayWithinTheDevicesShare) {
+  backend_.puppet_appetite.long_row_bytes = 8 * kMiB;
+  EXPECT_THAT(Refusal(Work(1, 9 * kMiB, 1), 1, 1), HasSubstr("the device's memory"));
+  const Admission::Need need = admission_.Weigh(Work(1, 5 * kMiB, 1), 0, 0).value();
+  EXPECT_GT(2 * admission_.ClaimFor(need).bytes, admission_.ledger().budget());
+}
+
+class LedgerTest : public testing::Test {
+ protected:
+  // Holds reservations of `bytes` until one is refused.
+  std::vector<Ledger::Reservation> Flood(Ledger::Account& account, std::int64_t bytes) {
+    std::vector<Ledger::Reservation> held;
+    while (Ledger::Reservation more = ledger_.Reserve(account, bytes)) {
+      held.push_back(std::move(more));
+    }
+    return held;
+  }
+
+  void Wait(std::int64_t bytes) {
+    ledger_.ReserveOrWait(large_, bytes, kUntil, [this](Ledger::Reservation reservation) {
+      answers_.push_back(std::move(reservation));
+    });
+  }
+
+  static constexpr Clock::time_point kUntil{std::chrono::seconds(2)};
+  Ledger ledger_{1000};
+  Ledger::Account flood_, quiet_, large_;
+  std::vector<Ledger::Reservation> answers_;
+};
+
+TEST_F(LedgerTest, AFloodLeavesRoomForANewcomerAndGivesAllBack) {
+  std::vector<Ledger::Reservation> held = Flood(flood_, 10);
+  EXPECT_EQ(ledger_.available(), 490);
+  EXPECT_NE(ledger_.Reserve(quiet_, 400), nullptr);
+  EXPECT_EQ(ledger_.Reserve(quiet_, 491), nullptr);
+  held.clear();
+  EXPECT_EQ(ledger_.available(), 1000);
+}
+
+TEST_F(LedgerTest, MemoryGathersForALargeRequestAmidSmallOnes) {
+  std::vector<Ledger::Reservation> held = Flood(flood_, 10);
+  Wait(900);
+  EXPECT_TRUE(answers_.empty());
+  // Each that ends is replaced if the ledger lets it.
+  for (Ledger::Reservation& small : held) {
+    small.reset();
+    small = ledger_.Reserve(flood_, 10);
+  }
+  ASSERT_EQ(answers_.size(), 1);
+  EXPECT_NE(answers_[0], nullptr);
+}
+
+TEST_F(LedgerTest, OnlyOneRequestWaitsAndOnlyUntilItsTimeIsUp) {
+  const std::vector<Ledger::Reservation> held = Flood(flood_, 10);
+  Wait(900);
+  Wait(900);
+  ledger_.Expire(kUntil - std::chrono::seconds(1));
+  EXPECT_THAT(answers_, testing::ElementsAre(nullptr));
+  ledger_.Expire(kUntil);
+  EXPECT_THAT(answers_, testing::ElementsAre(nullptr, nullptr));
+  EXPECT_NE(ledger_.Reserve(quiet_, 400), nullptr);
 }
 
 }  // namespace

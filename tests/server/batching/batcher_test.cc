@@ -4,11 +4,13 @@
 #include <deque>
 #include <future>
 #include <latch>
+#include <optional>
 #include <random>
 #include <thread>
 #include <vector>
 
 #include "gtest/gtest.h"
+#include "kernels/threads/burst.h"
 #include "tests/kernels/puppet_backend.h"
 
 namespace spectrad {
@@ -30,10 +32,9 @@ struct Copy final : Source, Sink {
     input.resize(rows * row_bytes);
     for (std::byte& byte : input) byte = static_cast<std::byte>(random());
     output.resize(input.size());
-    Job job = {
-        {{row_bytes}, {{0, row_bytes}}, {{0, row_bytes}}, {}, row_bytes}, rows, {this}, {this}};
-    if (points > 0)
-      job.program.primitives.emplace_back(Transform{.plan = {.lengths = {1, 1, points}}});
+    Program program = {{row_bytes}, {{0, row_bytes}}, {{0, row_bytes}}, {}, row_bytes};
+    if (points > 0) program.primitives.emplace_back(Transform{.plan = {.lengths = {1, 1, points}}});
+    Job job = {std::make_shared<Program>(std::move(program)), rows, {this}, {this}};
     job.caller.id = seed % 3;
     job.done = [this](const Outcome& outcome) { done.set_value(outcome); };
     std::future<Outcome> outcome = done.get_future();
@@ -59,6 +60,7 @@ absl::Status Echo(const Program& program, Batch& batch) {
 
 TEST(Batcher, EveryJobGetsItsOwnRowsExactlyOnce) {
   PuppetBackend backend;
+  backend.puppet_appetite.brief_cost = 5000;
   backend.run = Echo;
   std::deque<Copy> copies(400);
   {
@@ -68,6 +70,8 @@ TEST(Batcher, EveryJobGetsItsOwnRowsExactlyOnce) {
     for (int caller = 0; caller < 4; ++caller) {
       callers.emplace_back([&, caller] {
         for (int i = caller; i < copies.size(); i += 4) {
+          std::optional<Burst> burst;
+          if (i % 7 < 4) burst.emplace();
           const std::int64_t row_bytes = i % 101 == 0 ? 1'500'000 : 1000 + i % 3;
           copies[i].Submit(*batcher, i % 50 == 7 ? 3000 : 1 + i % 3, row_bytes, i, i % 5);
         }
@@ -115,6 +119,69 @@ TEST(Batcher, LanesServeOthersWhileAPlanIsBuilt) {
   EXPECT_TRUE(quick.Submit(*batcher, 1, 16, 2, 8).get().status.ok());
   release.count_down();
   EXPECT_EQ(failed.get().status.message(), "no plan");
+}
+
+TEST(Batcher, BriefJobsOfOneBurstShareABatchOnItsThread) {
+  PuppetBackend backend;
+  backend.puppet_appetite.brief_cost = 1000;
+  const std::thread::id submitter = std::this_thread::get_id();
+  std::atomic<int> borrowed_batches = 0;
+  backend.run = [&](const Program& program, Batch& batch) {
+    borrowed_batches += std::this_thread::get_id() == submitter && batch.rows() == 5;
+    return Echo(program, batch);
+  };
+  const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+  // A driver that is still awake may take the jobs first.
+  for (int trial = 0; trial < 1000 && borrowed_batches == 0; ++trial) {
+    std::deque<Copy> copies(5);
+    std::vector<std::future<Outcome>> outcomes;
+    {
+      const Burst burst;
+      for (Copy& copy : copies) outcomes.push_back(copy.Submit(*batcher, 1, 16, trial));
+    }
+    for (std::future<Outcome>& outcome : outcomes) ASSERT_TRUE(outcome.get().status.ok());
+  }
+  EXPECT_EQ(borrowed_batches, 1);
+}
+
+TEST(Batcher, AJobThatFailsItsBatchFailsAlone) {
+  PuppetBackend backend;
+  backend.puppet_appetite.lanes = 1;
+  std::latch planned(1);
+  backend.plan = [&](const PlanKey&) {
+    planned.wait();
+    return absl::OkStatus();
+  };
+  // Only the second job has three rows, and only it and the whole batch have more than one.
+  backend.run = [](const Program& program, Batch& batch) {
+    return batch.rows() > 1 ? absl::InternalError("fault") : Echo(program, batch);
+  };
+  std::deque<Copy> copies(3);
+  const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+  std::vector<std::future<Outcome>> outcomes;
+  outcomes.reserve(3);
+  for (int i = 0; i < 3; ++i)
+    outcomes.push_back(copies[i].Submit(*batcher, i == 1 ? 3 : 1, 16, i, 8));
+  planned.count_down();
+  for (int i = 0; i < 3; ++i) {
+    const Outcome outcome = outcomes[i].get();
+    EXPECT_EQ(outcome.batch_jobs, 3);
+    EXPECT_EQ(outcome.status.ok(), i != 1);
+    EXPECT_EQ(copies[i].output == copies[i].input, i != 1);
+  }
+}
+
+TEST(Batcher, ALostDeviceIsReportedOnceAndRunsNothingMore) {
+  PuppetBackend backend;
+  backend.health = absl::InternalError("illegal address");
+  backend.run = [&](const Program&, Batch&) { return backend.health; };
+  std::atomic<int> reports = 0;
+  Copy first, second;
+  const std::unique_ptr<Batcher> batcher =
+      Batcher::Create(backend, {.on_device_lost = [&](const absl::Status&) { ++reports; }}).value();
+  EXPECT_TRUE(absl::IsInternal(first.Submit(*batcher, 1, 16, 1).get().status));
+  EXPECT_TRUE(absl::IsUnavailable(second.Submit(*batcher, 1, 16, 2).get().status));
+  EXPECT_EQ(reports, 1);
 }
 
 }  // namespace

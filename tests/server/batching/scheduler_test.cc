@@ -32,8 +32,8 @@ class SchedulerTest : public testing::Test {
   Scheduler::Queue* AddUnplanned(int row_bytes, std::int64_t rows, Caller caller = {},
                                  int max_lanes = 8) {
     auto ticket = std::make_unique<Scheduler::Ticket>();
-    ticket->job.program.buffer_bytes = {row_bytes};
-    ticket->job.program.cost = row_bytes;
+    ticket->job.program =
+        std::make_shared<Program>(Program{{row_bytes}, {}, {}, {}, /*cost=*/row_bytes});
     ticket->job.rows = rows;
     ticket->job.caller = caller;
     ticket->job.max_lanes = max_lanes;
@@ -42,8 +42,9 @@ class SchedulerTest : public testing::Test {
   }
 
   Dispatch Next() { return scheduler_.Next(now_).value_or(Dispatch{}); }
-  void Finish(const Dispatch& dispatch, const absl::Status& status = {}) {
-    scheduler_.Finish(dispatch, status, now_);
+  void Finish(Dispatch dispatch, const absl::Status& status = {}) {
+    for (Scheduler::Piece& piece : dispatch.pieces) piece.status = status;
+    scheduler_.Finish(dispatch, now_);
   }
 
   // As "caller:first row+rows" for each piece.
@@ -163,6 +164,15 @@ TEST_F(SchedulerTest, CancelledAndExpiredJobsAreDroppedWithoutHarmToTheirBatch) 
   EXPECT_EQ(RunNext(), "3:0+1");
   using enum absl::StatusCode;
   EXPECT_EQ(Ended(), (std::vector{kCancelled, kDeadlineExceeded, kOk}));
+}
+
+TEST_F(SchedulerTest, ABacklogDropsJobsThatWouldBeAnsweredTooLate) {
+  Add(kSmall, 10, {.id = 1, .deadline = now_ + seconds(10)});
+  Add(kSmall, 10, {.id = 2, .deadline = now_ + seconds(100)});
+  now_ += seconds(9);
+  EXPECT_EQ(RunNext(), "2:0+10");
+  using enum absl::StatusCode;
+  EXPECT_EQ(Ended(), (std::vector{kUnavailable, kOk}));
 }
 
 TEST_F(SchedulerTest, AFailedPieceEndsItsJobAfterTheOtherPieces) {

@@ -7,9 +7,9 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "server/rpc/request.h"
-#include "server/rpc/response.h"
-#include "server/rpc/scan.h"
+#include "server/rpc/codec/request.h"
+#include "server/rpc/codec/response.h"
+#include "server/rpc/codec/scan.h"
 #include "spectrad/v1/spectral.pb.h"
 
 namespace spectrad {
@@ -40,9 +40,12 @@ std::vector<std::int16_t> InputOf(const Request& request) {
   return input;
 }
 
-absl::Status Refusal(const std::string& bytes) {
-  return DecodeRequest(Method::kCompute, Sliced(bytes)).status();
+absl::StatusOr<Request> Decode(const MessageBytes& message) {
+  const absl::StatusOr<Scanned> scanned = ScanRequest(Method::kCompute, message);
+  return scanned.ok() ? DecodeRequest(Method::kCompute, *scanned, message) : scanned.status();
 }
+
+absl::Status Refusal(const std::string& bytes) { return Decode(Sliced(bytes)).status(); }
 
 TEST(Request, IsTheSameHoweverItsBytesAreSliced) {
   v1::ComputeRequest data = RequestWithValues({});
@@ -50,7 +53,7 @@ TEST(Request, IsTheSameHoweverItsBytesAreSliced) {
   for (const v1::ComputeRequest& request : {data, RequestWithValues({1, -2, 3})}) {
     for (int slice_bytes = 1; slice_bytes < 20; ++slice_bytes) {
       const MessageBytes message = Sliced(request.SerializeAsString(), slice_bytes);
-      const Request decoded = DecodeRequest(Method::kCompute, message).value();
+      const Request decoded = Decode(message).value();
       EXPECT_THAT(InputOf(decoded), ElementsAre(1, -2, 3));
       EXPECT_THAT(std::get<FftStep>(decoded.computation.steps[0]).lengths, ElementsAre(300));
     }
@@ -61,7 +64,7 @@ TEST(Request, MergesRepeatedFieldsAndUnpackedValuesAsProtobufDoes) {
   const std::string five("\x21\0\0\0\0\0\0\x14\x40", 9);
   const MessageBytes message = Sliced(RequestWithValues({1}).SerializeAsString() + "\x0a\x12" +
                                       five + five + RequestWithValues({2}).SerializeAsString());
-  const Request decoded = DecodeRequest(Method::kCompute, message).value();
+  const Request decoded = Decode(message).value();
   EXPECT_THAT(InputOf(decoded), ElementsAre(1, 5, 5, 2));
   EXPECT_EQ(decoded.computation.steps.size(), 2);
 }
@@ -92,11 +95,11 @@ TEST(Request, DamagedBytesPassTheScanOnlyIfProtobufReadsTheSame) {
     bytes[random() % bytes.size()] = static_cast<char>(random() % (trial % 2 ? 256 : 40));
     if (trial % 3 == 0) bytes.resize(random() % bytes.size());
     v1::ComputeRequest header, whole;
-    const absl::StatusOr<Payloads> payloads = Scan(Sliced(bytes, 5), header);
-    if (!payloads.ok()) continue;
+    const absl::StatusOr<Scanned> scanned = ScanRequest(Method::kCompute, Sliced(bytes, 5));
+    if (!scanned.ok() || !scanned->Parse(header).ok()) continue;
     ++accepted;
     ASSERT_TRUE(whole.ParseFromString(bytes));
-    ASSERT_EQ(payloads->DataOf(header.input()).bytes, whole.input().data().size());
+    ASSERT_EQ(scanned->payloads.DataOf(header.input()).bytes, whole.input().data().size());
     ASSERT_EQ(header.steps_size(), whole.steps_size());
   }
   EXPECT_GT(accepted, 1000);
@@ -107,10 +110,12 @@ TEST(Response, ParsesAsTheMessageThatProtobufWouldWrite) {
                                        {Result::Role::kIndices, {Dtype::kInt64, {0}}}};
   const std::int8_t parts[] = {1, -2, 3, 4};
   for (const bool as_values : {false, true}) {
-    Response response = Response::Create(results, {as_values, true}).value();
+    Response response;
+    ASSERT_TRUE(
+        response.Allocate(Response::LayOut(Method::kTopK, results, {as_values, true})).ok());
     response.sinks()[0]->Write(2, {reinterpret_cast<const std::byte*>(parts + 2), 2});
     response.sinks()[0]->Write(0, {reinterpret_cast<const std::byte*>(parts), 2});
-    const grpc::Slice bytes = std::move(response).Finish(Method::kTopK, "cpu", {.batch_jobs = 3});
+    const grpc::Slice bytes = response.Finish("cpu", {.batch_jobs = 3});
 
     v1::TopKResponse expected;
     v1::Tensor& output = *expected.mutable_output();

@@ -1,0 +1,6 @@
+spectrad_library(spectrad_trace SOURCES trace.cc DEPS ${CMAKE_DL_LIBS})
+if(SPECTRAD_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  target_link_libraries(spectrad_trace PRIVATE CUDA::nvtx3)
+  target_compile_definitions(spectrad_trace PRIVATE SPECTRAD_HAS_NVTX)
+endif()

@@ -1,0 +1,51 @@
+#include "server/batching/running_batch.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "kernels/threads/knob.h"
+#include "kernels/trace/trace.h"
+
+namespace spectrad {
+namespace {
+
+// A thread's share of a large copy. It is a whole number of elements of any type.
+#define kCopyGrain KNOB(GRAIN, 512 << 10)
+
+}  // namespace
+
+template <typename Byte, typename Copier>
+void RunningBatch::Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<Byte> bytes,
+                        Copier copy) {
+  couriers_.ParallelFor(bytes.size(), kCopyGrain, [&](std::int64_t at, std::int64_t end) {
+    auto piece = std::prev(std::ranges::upper_bound(dispatch_.pieces, (offset + at) / row_bytes, {},
+                                                    &Scheduler::Piece::batch_row));
+    for (; at < end; ++piece) {
+      const std::int64_t within = offset + at - piece->batch_row * row_bytes;
+      const std::int64_t size = std::min(end - at, piece->rows * row_bytes - within);
+      copy(piece->ticket->job, piece->job_row * row_bytes + within, bytes.subspan(at, size));
+      at += size;
+    }
+  });
+}
+
+void RunningBatch::Read(int input, std::int64_t offset, absl::Span<std::byte> to) {
+  const Trace trace("copy in");
+  Copy(program_.inputs[input].bytes, offset, to,
+       [&](const Job& job, std::int64_t at, auto part) { job.inputs[input]->Read(at, part); });
+}
+
+void RunningBatch::Write(int output, std::int64_t offset, absl::Span<const std::byte> from) {
+  const Trace trace("copy out");
+  Copy(program_.outputs[output].bytes, offset, from,
+       [&](const Job& job, std::int64_t at, auto part) { job.outputs[output]->Write(at, part); });
+}
+
+bool RunningBatch::Abandoned() {
+  const Clock::time_point now = Clock::now();
+  return std::ranges::none_of(dispatch_.pieces, [&](const Scheduler::Piece& piece) {
+    return piece.ticket->Standing(now).ok();
+  });
+}
+
+}  // namespace spectrad

@@ -1,0 +1,36 @@
+#ifndef SPECTRAD_SERVER_BATCHING_RUNNING_BATCH_H_
+#define SPECTRAD_SERVER_BATCHING_RUNNING_BATCH_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/program/backend.h"
+#include "kernels/threads/worker_pool.h"
+#include "server/batching/scheduler.h"
+
+namespace spectrad {
+
+// Shows a lane the pieces of a dispatch as one run of rows. `couriers` share its large copies.
+class RunningBatch final : public Batch {
+ public:
+  RunningBatch(WorkerPool& couriers, const Scheduler::Dispatch& dispatch)
+      : couriers_(couriers), dispatch_(dispatch), program_(*dispatch.queue->program) {}
+
+  std::int64_t rows() const override { return dispatch_.rows; }
+  void Read(int input, std::int64_t offset, absl::Span<std::byte> to) override;
+  void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) override;
+  bool Abandoned() override;
+
+ private:
+  // Calls `copy(job, offset in the job, bytes)` for each job's part of `bytes`.
+  template <typename Byte, typename Copier>
+  void Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<Byte> bytes, Copier copy);
+
+  WorkerPool& couriers_;
+  const Scheduler::Dispatch& dispatch_;
+  const Program& program_;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_BATCHING_RUNNING_BATCH_H_

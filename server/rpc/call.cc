@@ -1,0 +1,182 @@
+#include "server/rpc/call.h"
+
+#include <algorithm>
+#include <chrono>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "grpc/support/time.h"
+#include "kernels/threads/burst.h"
+
+namespace spectrad {
+namespace {
+
+absl::StatusOr<Tokens::Digest> TokenOf(const grpc::CallbackServerContext& context) {
+  constexpr std::string_view kScheme = "Bearer ";
+  const auto found = context.client_metadata().find("authorization");
+  if (found != context.client_metadata().end()) {
+    const std::string_view value(found->second.data(), found->second.size());
+    if (absl::StartsWithIgnoreCase(value, kScheme)) {
+      return Tokens::DigestOf(value.substr(kScheme.size()));
+    }
+  }
+  return absl::UnauthenticatedError(
+      "this server needs a token: send the metadata 'authorization: Bearer TOKEN'");
+}
+
+grpc::Status ToGrpc(const absl::Status& status) {
+  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+}
+
+// Spread out, so that callers who were refused together do not come back together.
+std::string PushbackMillis() {
+  thread_local std::minstd_rand random(std::random_device{}());
+  return absl::StrCat(std::uniform_int_distribution(50, 250)(random));
+}
+
+}  // namespace
+
+absl::Status ServerIsStopping() {
+  return absl::UnavailableError("the server is stopping; try another");
+}
+
+Call::Call(const Setting& setting)
+    : context_(setting.context),
+      gate_(setting.gate),
+      method_(setting.method),
+      connection_(gate_.connections.Find(context_.peer())) {
+  ++gate_.open_calls;
+}
+
+void Call::Open(std::shared_ptr<Call> self) {
+  const Burst burst;
+  const std::lock_guard lock(mutex_);
+  self_ = std::move(self);
+  const absl::Status status = [&]() -> absl::Status {
+    if (method_ == Metrics::Method::kHealth) return absl::OkStatus();
+    if (gate_.tokens != nullptr) {
+      ABSL_ASSIGN_OR_RETURN(token_, TokenOf(context_));
+    }
+    ABSL_RETURN_IF_ERROR(CheckToken());
+    connection_->Trust();
+    return gate_.draining ? ServerIsStopping() : Accept();
+  }();
+  if (!status.ok()) {
+    connection_->Refused();
+    Count(status);
+    return End(status);
+  }
+  StartRead(&request_);
+  place_ = connection_->Enter(self_, IsStream() ? gate_.window_bytes : 0, Clock::now());
+  sending_ = &(*place_)->sending;
+  // The server may have gone through its calls just before this one entered.
+  if (gate_.draining) Burst::Defer(Burst::kCallbacks, [self = self_] { self->Drain(); });
+}
+
+void Call::OnDone() {
+  if (place_) connection_->Leave(*place_);
+  std::shared_ptr<Call> last;
+  const std::lock_guard lock(mutex_);
+  last.swap(self_);
+}
+
+void Call::Cancel() {
+  const Burst burst;
+  const std::lock_guard lock(mutex_);
+  if (self_ != nullptr) context_.TryCancel();
+}
+
+absl::Status Call::CheckToken() const {
+  if (!token_ || gate_.tokens->Allow(*token_)) return absl::OkStatus();
+  return absl::UnauthenticatedError("the token is not one of this server's");
+}
+
+MessageBytes Call::TakeMessage() {
+  std::vector<grpc::Slice> slices;
+  if (!request_.Dump(&slices).ok()) slices.clear();
+  request_.Clear();
+  MessageBytes message(std::move(slices));
+  if (place_) connection_->Delivered(*place_, message.size());
+  if (gate_.metrics != nullptr) gate_.metrics->CountReceived(method_, message.size());
+  return message;
+}
+
+void Call::ReadAgain() {
+  if (place_) connection_->ReadAgain(*place_, Clock::now());
+  StartRead(&request_);
+}
+
+void Call::SetResponse(grpc::Slice message) {
+  if (gate_.metrics != nullptr) gate_.metrics->CountSent(method_, message.size());
+  grpc::ByteBuffer(&message, 1).Swap(&response_);
+  *sending_ = Clock::now();
+}
+
+void Call::Write(grpc::Slice message, grpc::WriteOptions options) {
+  SetResponse(std::move(message));
+  StartWrite(&response_, options);
+}
+
+void Call::Written() {
+  response_.Clear();
+  *sending_ = Clock::time_point::max();
+}
+
+void Call::End(const absl::Status& status) {
+  if (absl::IsUnavailable(status) && !gate_.draining) {
+    context_.AddTrailingMetadata("grpc-retry-pushback-ms", PushbackMillis());
+  }
+  // Even a status can be stuck behind a socket that nobody reads.
+  if (sending_ != nullptr) *sending_ = Clock::now();
+  Finish(ToGrpc(status));
+}
+
+void Call::EndWith(grpc::Slice message, const absl::Status& status) {
+  SetResponse(std::move(message));
+  StartWriteAndFinish(&response_, {}, ToGrpc(status));
+}
+
+void Call::Count(const absl::Status& status) const {
+  if (gate_.metrics != nullptr) gate_.metrics->CountRequest(method_, status.code());
+}
+
+Caller Call::caller() const {
+  Caller caller = {.id = reinterpret_cast<std::uintptr_t>(connection_.get()),
+                   .cancelled = &cancelled_};
+  // A deadline further off than this might not fit the clock.
+  constexpr std::chrono::seconds kFarOff = std::chrono::years(1);
+  const gpr_timespec deadline = gpr_convert_clock_type(context_.raw_deadline(), GPR_TIMESPAN);
+  if (deadline.tv_sec < kFarOff.count()) {
+    caller.deadline = Clock::now() +
+                      std::chrono::seconds(std::max<std::int64_t>(deadline.tv_sec, -1)) +
+                      std::chrono::nanoseconds(deadline.tv_nsec);
+  }
+  return caller;
+}
+
+void UnaryCall::OnReadDone(bool ok) {
+  if (!reading_.exchange(false)) return;
+  if (ok) return OnRequest(TakeMessage());
+  Answer(ReadFailure());
+}
+
+void UnaryCall::StopReading(const absl::Status& why) {
+  if (reading_.exchange(false)) Answer(why);
+}
+
+void UnaryCall::Answer(absl::StatusOr<grpc::Slice> response) {
+  Count(response.status());
+  if (!response.ok()) return End(response.status());
+  EndWith(*std::move(response));
+}
+
+absl::Status Call::ReadFailure() const {
+  if (context_.IsCancelled()) return absl::CancelledError("the call was cancelled");
+  return absl::InvalidArgumentError("the call ended without a request message");
+}
+
+}  // namespace spectrad

@@ -1,0 +1,140 @@
+#ifndef SPECTRAD_SERVER_RPC_CALL_H_
+#define SPECTRAD_SERVER_RPC_CALL_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/statusor.h"
+#include "grpcpp/server_context.h"
+#include "grpcpp/support/byte_buffer.h"
+#include "grpcpp/support/server_callback.h"
+#include "server/metrics/metrics.h"
+#include "server/rpc/codec/message_bytes.h"
+#include "server/rpc/connections.h"
+#include "server/security/tokens.h"
+
+namespace spectrad {
+
+using Reactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+// What all of a server's calls pass through. It must outlive them.
+struct Gate {
+  Connections& connections;
+  // Null if no token is needed.
+  const Tokens* tokens;
+  // Null if nobody asks for them.
+  Metrics* metrics;
+  // As in TransportOptions.
+  std::int64_t window_bytes;
+  std::atomic<bool> draining = false;
+  std::atomic<int> open_calls = 0;
+};
+
+absl::Status ServerIsStopping();
+
+// What every RPC does: it is checked before anything of it is read, and is then watched by its
+// connection.
+//
+// Unary RPCs are stream reactors too, since gRPC runs a unary handler only once it has buffered the
+// whole message, which is too late to turn a caller away.
+class Call : public Reactor, public OpenCall {
+ public:
+  struct Setting {
+    grpc::CallbackServerContext& context;
+    Gate& gate;
+    Metrics::Method method;
+  };
+
+  // The call frees itself.
+  template <typename Derived, typename... Arguments>
+  static Reactor* Begin(const Setting& setting, Arguments&&... arguments) {
+    const auto call = std::make_shared<Derived>(setting, std::forward<Arguments>(arguments)...);
+    call->Open(call);
+    return call.get();
+  }
+
+  ~Call() override { --gate_.open_calls; }
+
+  void OnCancel() override { cancelled_ = true; }
+  void OnDone() final;
+  void Cancel() final;
+
+ protected:
+  explicit Call(const Setting& setting);
+
+  // A last check before the first read.
+  virtual absl::Status Accept() { return absl::OkStatus(); }
+  // Whether it may wait for its messages for as long as it likes.
+  virtual bool IsStream() const { return false; }
+
+  // Whether the call's token is good now.
+  absl::Status CheckToken() const;
+
+  // After OnReadDone(true).
+  MessageBytes TakeMessage();
+  // After OnReadDone(false), for a call that needs a message.
+  absl::Status ReadFailure() const;
+  void ReadAgain();
+  // One at a time. Written() follows in OnWriteDone().
+  void Write(grpc::Slice message, grpc::WriteOptions options = {});
+  void Written();
+  // Each call ends exactly once, in one of these ways.
+  void End(const absl::Status& status);
+  void EndWith(grpc::Slice message, const absl::Status& status = {});
+
+  // Counts one request in the metrics.
+  void Count(const absl::Status& status) const;
+
+  Gate& gate() const { return gate_; }
+  Ledger::Account& account() const { return connection_->account(); }
+  bool cancelled() const { return cancelled_; }
+  // A caller is a connection.
+  Caller caller() const;
+
+ private:
+  void Open(std::shared_ptr<Call> self);
+  void SetResponse(grpc::Slice message);
+
+  grpc::CallbackServerContext& context_;
+  Gate& gate_;
+  const Metrics::Method method_;
+  const std::shared_ptr<Connection> connection_;
+  std::optional<Tokens::Digest> token_;
+  std::atomic<bool> cancelled_ = false;
+  std::optional<Connection::Place> place_;
+  // That of the connection's entry.
+  std::atomic<Clock::time_point>* sending_ = nullptr;
+  grpc::ByteBuffer request_;
+  grpc::ByteBuffer response_;
+
+  std::mutex mutex_;
+  // Null once gRPC is done with the call.
+  std::shared_ptr<Call> self_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Reads one message.
+class UnaryCall : public Call {
+ public:
+  void OnReadDone(bool ok) final;
+  void StopReading(const absl::Status& why) final;
+  void Drain() override {}
+
+ protected:
+  using Call::Call;
+
+  // Must lead to the end of the call.
+  virtual void OnRequest(MessageBytes message) = 0;
+  void Answer(absl::StatusOr<grpc::Slice> response);
+
+ private:
+  std::atomic<bool> reading_ = true;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_RPC_CALL_H_

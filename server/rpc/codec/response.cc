@@ -1,0 +1,162 @@
+#include "server/rpc/codec/response.h"
+
+#include <chrono>
+#include <cstring>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "server/rpc/codec/values.h"
+#include "server/rpc/codec/varint.h"
+#include "spectrad/v1/spectral.pb.h"
+
+namespace spectrad {
+namespace {
+
+// Room after the results for the Execution field, and before them for the start of a stream's
+// field.
+constexpr int kExecutionBytes = 96;
+constexpr int kEnvelopeBytes = 8;
+
+static_assert(
+    int{v1::FftResponse::kOutputFieldNumber} == v1::ComputeResponse::kOutputFieldNumber &&
+    int{v1::TopKResponse::kOutputFieldNumber} == v1::ComputeResponse::kOutputFieldNumber &&
+    int{v1::TopKResponse::kIndicesFieldNumber} == v1::ComputeResponse::kIndicesFieldNumber &&
+    int{v1::TopKResponse::kExecutionFieldNumber} == v1::ComputeResponse::kExecutionFieldNumber);
+
+int FieldOf(const Result& result) {
+  using Whole = v1::ComputeResponse;
+  using Branch = v1::ComputeResponse::Branch;
+  static_assert(int{Whole::kOutputFieldNumber} == Branch::kOutputFieldNumber &&
+                int{Whole::kIndicesFieldNumber} == Branch::kIndicesFieldNumber);
+  if (result.role == Result::Role::kOutput) return Whole::kOutputFieldNumber;
+  if (result.role == Result::Role::kIndices) return Whole::kIndicesFieldNumber;
+  return result.branch ? int{Branch::kPositionsFieldNumber} : int{Whole::kPositionsFieldNumber};
+}
+
+std::int64_t PayloadBytes(const TensorType& type, Response::Form form) {
+  return form.as_values ? MultiplySizes(ElementCount(type.shape), ValueBytesOf(type.dtype))
+                        : type.bytes();
+}
+
+// The start of a length-delimited field that holds `content` and then `more` bytes.
+std::string FieldStart(int field, std::string_view content, std::int64_t more) {
+  std::string start;
+  AppendTag(field, kDelimited, start);
+  AppendVarint(content.size() + more, start);
+  return start.append(content);
+}
+
+// All of a result's field that comes before its payload.
+std::string HeaderOf(const Result& result, Response::Form form) {
+  v1::Tensor tensor;
+  tensor.set_dtype(static_cast<v1::Dtype>(result.type.dtype));
+  tensor.mutable_shape()->Add(result.type.shape.begin(), result.type.shape.end());
+  tensor.set_column_major(form.column_major);
+  std::string content = tensor.SerializeAsString();
+  const std::int64_t payload = PayloadBytes(result.type, form);
+  if (payload > 0) {
+    content +=
+        FieldStart(form.as_values ? v1::Tensor::kValuesFieldNumber : v1::Tensor::kDataFieldNumber,
+                   "", payload);
+  }
+  return FieldStart(FieldOf(result), content, payload);
+}
+
+std::int64_t Micros(Clock::duration duration) {
+  return std::chrono::duration_cast<std::chrono::microseconds>(duration).count();
+}
+
+}  // namespace
+
+std::int64_t Response::TensorBytes(absl::Span<const Result> results, Form form) {
+  std::int64_t bytes = 0;
+  for (const Result& result : results) bytes = AddSizes(bytes, PayloadBytes(result.type, form));
+  return bytes;
+}
+
+Response::Layout Response::LayOut(Method method, absl::Span<const Result> results, Form form) {
+  absl::InlinedVector<std::string, 2> headers;
+  std::int64_t bytes = TensorBytes(results, form) + kEnvelopeBytes + kExecutionBytes;
+  for (const Result& result : results) headers.push_back(HeaderOf(result, form));
+  // A branch's field starts with its output, and spans the results up to the next.
+  std::int64_t spanned = 0;
+  for (int i = results.size() - 1; i >= 0; --i) {
+    spanned += headers[i].size() + PayloadBytes(results[i].type, form);
+    if (results[i].branch && results[i].role == Result::Role::kOutput) {
+      headers[i].insert(
+          0, FieldStart(v1::ComputeResponse::kBranchesFieldNumber, "", std::exchange(spanned, 0)));
+    }
+    bytes += headers[i].size();
+  }
+
+  Layout layout = {{}, method, form.as_values, bytes};
+  for (int i = 0; i < results.size(); ++i) {
+    layout.parts.push_back(
+        {std::move(headers[i]), results[i].type.dtype, PayloadBytes(results[i].type, form)});
+  }
+  return layout;
+}
+
+absl::Status Response::Allocate(const Layout& layout) {
+  bytes_.reset(static_cast<std::byte*>(std::malloc(layout.bytes)));
+  if (bytes_ == nullptr) {
+    return absl::UnavailableError(
+        absl::StrCat("the server cannot allocate ", layout.bytes, " bytes"));
+  }
+  method_ = layout.method;
+  size_ = kEnvelopeBytes;
+  for (const Layout::Part& part : layout.parts) {
+    Append(part.header);
+    gaps_.emplace_back(bytes_.get() + size_, part.dtype, layout.as_values);
+    size_ += part.payload_bytes;
+  }
+  return absl::OkStatus();
+}
+
+absl::InlinedVector<Sink*, 2> Response::sinks() {
+  absl::InlinedVector<Sink*, 2> sinks;
+  for (Gap& gap : gaps_) sinks.push_back(&gap);
+  return sinks;
+}
+
+grpc::Slice Response::Finish(std::string_view device, const Outcome& outcome) {
+  v1::Execution execution;
+  execution.set_device(device);
+  execution.set_batch_requests(outcome.batch_jobs);
+  execution.set_queue_micros(Micros(outcome.queued));
+  execution.set_compute_micros(Micros(outcome.computed));
+  const int field = method_ == Method::kFft ? int{v1::FftResponse::kExecutionFieldNumber}
+                                            : int{v1::ComputeResponse::kExecutionFieldNumber};
+  Append(FieldStart(field, execution.SerializeAsString(), 0));
+  const std::string envelope =
+      method_ == Method::kComputeStream
+          ? FieldStart(v1::ComputeStreamResponse::kResponseFieldNumber, "", size_ - kEnvelopeBytes)
+          : "";
+  const std::size_t start = kEnvelopeBytes - envelope.size();
+  std::byte* bytes = bytes_.release();
+  std::memcpy(bytes + start, envelope.data(), envelope.size());
+  return {bytes + start, size_ - start, std::free, bytes};
+}
+
+void Response::Append(std::string_view bytes) {
+  std::memcpy(bytes_.get() + size_, bytes.data(), bytes.size());
+  size_ += bytes.size();
+}
+
+void Response::Gap::Write(std::int64_t offset, absl::Span<const std::byte> from) {
+  if (as_values_) {
+    WriteValues(dtype_, from, start_ + offset / BytesOf(dtype_) * ValueBytesOf(dtype_));
+  } else {
+    std::memcpy(start_ + offset, from.data(), from.size());
+  }
+}
+
+grpc::Slice StreamFailure(const absl::Status& status) {
+  v1::ComputeStreamResponse response;
+  response.mutable_failure()->set_code(status.raw_code());
+  response.mutable_failure()->set_message(status.message());
+  return grpc::Slice(response.SerializeAsString());
+}
+
+}  // namespace spectrad

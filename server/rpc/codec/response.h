@@ -1,0 +1,91 @@
+#ifndef SPECTRAD_SERVER_RPC_CODEC_RESPONSE_H_
+#define SPECTRAD_SERVER_RPC_CODEC_RESPONSE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "grpcpp/support/slice.h"
+#include "kernels/program/compile.h"
+#include "server/batching/job.h"
+#include "server/rpc/codec/request.h"
+
+namespace spectrad {
+
+// A serialized response with gaps for its payloads. Lanes write the results into the gaps, and
+// gRPC sends that same memory.
+class Response {
+ public:
+  // What a response takes over from the request's input.
+  struct Form {
+    bool as_values = false;
+    bool column_major = false;
+  };
+
+  // The size of the payloads; saturates.
+  static std::int64_t TensorBytes(absl::Span<const Result> results, Form form);
+
+  // All of a response that its request's header decides.
+  struct Layout {
+    struct Part {
+      std::string header;
+      Dtype dtype;
+      std::int64_t payload_bytes;
+    };
+
+    std::vector<Part> parts;
+    Method method = Method::kCompute;
+    bool as_values = false;
+    // With room for what Finish() adds.
+    std::int64_t bytes = 0;
+  };
+
+  // The payloads must be within a message's limit.
+  static Layout LayOut(Method method, absl::Span<const Result> results, Form form);
+
+  // UNAVAILABLE if there is no memory.
+  absl::Status Allocate(const Layout& layout);
+
+  // One for each result.
+  absl::InlinedVector<Sink*, 2> sinks();
+
+  // Adds the Execution, once every sink is full, and gives up the memory.
+  grpc::Slice Finish(std::string_view device, const Outcome& outcome);
+
+ private:
+  class Gap final : public Sink {
+   public:
+    Gap(std::byte* start, Dtype dtype, bool as_values)
+        : start_(start), dtype_(dtype), as_values_(as_values) {}
+    void Write(std::int64_t offset, absl::Span<const std::byte> from) override;
+
+   private:
+    std::byte* start_;
+    Dtype dtype_;
+    bool as_values_;
+  };
+
+  struct Free {
+    void operator()(std::byte* bytes) const { std::free(bytes); }
+  };
+
+  void Append(std::string_view bytes);
+
+  std::unique_ptr<std::byte, Free> bytes_;
+  std::int64_t size_ = 0;
+  absl::InlinedVector<Gap, 2> gaps_;
+  Method method_ = Method::kCompute;
+};
+
+// The ComputeStreamResponse for a request that failed.
+grpc::Slice StreamFailure(const absl::Status& status);
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_RPC_CODEC_RESPONSE_H_

@@ -1,0 +1,82 @@
+// The first look at a request's bytes, before protobuf parses them.
+//
+// Parsing would copy every payload, let a few megabytes of empty messages grow thirtyfold, and
+// pass over unknown fields. The scan leaves the payloads where they are, bounds all the rest, and
+// refuses what this server does not know.
+
+#ifndef SPECTRAD_SERVER_RPC_CODEC_SCAN_H_
+#define SPECTRAD_SERVER_RPC_CODEC_SCAN_H_
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "google/protobuf/message.h"
+#include "server/rpc/codec/message_bytes.h"
+#include "spectrad/v1/spectral.pb.h"
+
+namespace spectrad {
+
+// The limit on all of a request that is not a tensor's `data` or `values`.
+inline constexpr std::int64_t kMaxHeaderBytes = std::int64_t{64} << 10;
+
+// Where the payloads of a scanned message lie. In the parsed message, a tensor's `data` and
+// `values` hold only the numbers of entries here, so protobuf's own rules merge fields that come
+// twice.
+class Payloads {
+ public:
+  struct Extent {
+    std::int64_t offset = 0;
+    std::int64_t bytes = 0;
+    // Whether the bytes are in loose_values() rather than in the message.
+    bool loose = false;
+
+    bool operator==(const Extent&) const = default;
+  };
+
+  Extent DataOf(const v1::Tensor& tensor) const;
+  // In order, and none empty.
+  absl::InlinedVector<Extent, 1> ValuesOf(const v1::Tensor& tensor) const;
+
+  // The values that came unpacked, each behind a tag of its own.
+  const std::vector<double>& loose_values() const { return loose_values_; }
+
+  // Of all payloads together.
+  std::int64_t bytes() const;
+
+  bool operator==(const Payloads&) const = default;
+
+ private:
+  friend class Scanner;
+
+  absl::InlinedVector<Extent, 2> extents_;
+  std::vector<double> loose_values_;
+};
+
+// A message with its payloads taken out. Two that are equal differ only in those payloads.
+struct Scanned {
+  absl::InlinedVector<char, 256> header;
+  Payloads payloads;
+
+  // `message` is of the type that was scanned for.
+  absl::Status Parse(google::protobuf::Message& message) const;
+
+  bool operator==(const Scanned&) const = default;
+  template <typename H>
+  friend H AbslHashValue(H state, const Scanned& scanned) {
+    return H::combine(std::move(state), scanned.header, scanned.payloads.bytes());
+  }
+};
+
+// Returns INVALID_ARGUMENT for malformed bytes, an unknown field or an unknown enum value, and
+// RESOURCE_EXHAUSTED beyond kMaxHeaderBytes. Allocates nothing for an ordinary request.
+absl::StatusOr<Scanned> Scan(const MessageBytes& message, const google::protobuf::Descriptor& type);
+
+// Parses a message of another service, which has no payloads and may have unknown fields.
+absl::Status ParseSmall(const MessageBytes& message, google::protobuf::Message& parsed);
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_RPC_CODEC_SCAN_H_

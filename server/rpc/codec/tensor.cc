@@ -1,0 +1,112 @@
+#include "server/rpc/codec/tensor.h"
+
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "kernels/program/axes.h"
+#include "server/rpc/codec/values.h"
+
+namespace spectrad {
+namespace {
+
+// For values that came unpacked or in several runs, as few encoders write them.
+class JoinedSource final : public Source {
+ public:
+  JoinedSource(absl::Span<const Payloads::Extent> extents, const Payloads& payloads,
+               const MessageBytes& message) {
+    const auto* loose = reinterpret_cast<const std::byte*>(payloads.loose_values().data());
+    for (const Payloads::Extent& extent : extents) {
+      bytes_.resize(bytes_.size() + extent.bytes);
+      const auto to = absl::MakeSpan(bytes_).last(extent.bytes);
+      if (extent.loose) {
+        std::memcpy(to.data(), loose + extent.offset, to.size());
+      } else {
+        message.Read(extent.offset, to);
+      }
+    }
+  }
+
+  void Read(std::int64_t offset, absl::Span<std::byte> to) const override {
+    std::memcpy(to.data(), bytes_.data() + offset, to.size());
+  }
+
+ private:
+  std::vector<std::byte> bytes_;
+};
+
+// The payload of a tensor, in the unit that its sender counts in.
+struct Amount {
+  std::string_view field;
+  std::string_view unit;
+  std::int64_t count;
+  std::int64_t per_element;
+};
+
+absl::StatusOr<Shape> DecodeShape(std::string_view field, const v1::Tensor& tensor, Dtype dtype,
+                                  const Amount& amount) {
+  const auto mismatch = [&](const auto&... need) {
+    return absl::InvalidArgumentError(absl::StrCat(field, ".", amount.field, " has ", amount.count,
+                                                   " ", amount.unit, ", but ", need...));
+  };
+  if (tensor.shape().empty()) {
+    if (amount.count % amount.per_element == 0) return Shape{amount.count / amount.per_element};
+    return mismatch("each ", NameOf(dtype), " element takes ", amount.per_element);
+  }
+  if (tensor.shape_size() > kMaxAxes) {
+    return TooManyAxes(absl::StrCat(field, ".shape"), tensor.shape_size());
+  }
+  Shape shape(tensor.shape().begin(), tensor.shape().end());
+  for (int i = 0; i < shape.size(); ++i) {
+    if (shape[i] < 0) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(field, ".shape[", i, "] is ", shape[i], ", but must be at least 0"));
+    }
+  }
+  const std::int64_t needed = MultiplySizes(ElementCount(shape), amount.per_element);
+  if (needed == amount.count) return shape;
+  return mismatch(field, ".shape ", ShapeToString(shape), " of ", NameOf(dtype), " needs ",
+                  needed == kTooLarge ? "a number that overflows 64 bits" : absl::StrCat(needed));
+}
+
+}  // namespace
+
+absl::StatusOr<DecodedTensor> DecodeTensor(std::string_view field, const v1::Tensor& tensor,
+                                           const Payloads& payloads, const MessageBytes& message) {
+  const Payloads::Extent data = payloads.DataOf(tensor);
+  const auto values = payloads.ValuesOf(tensor);
+  const bool untyped = tensor.dtype() == v1::DTYPE_UNSPECIFIED;
+  if (data.bytes > 0 && !values.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(field, " has both data and values, but may have only one"));
+  }
+  if (data.bytes > 0 && untyped) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(field, ".dtype is unspecified, but data needs a dtype"));
+  }
+  const Dtype dtype = untyped ? Dtype::kFloat64 : static_cast<Dtype>(tensor.dtype());
+  DecodedTensor decoded = {{{dtype}, tensor.column_major()}, untyped || !values.empty()};
+
+  Amount amount = {"data", "bytes", data.bytes, BytesOf(dtype)};
+  if (decoded.as_values) {
+    amount = {"values", "numbers", 0, IsComplex(dtype) ? 2 : 1};
+    for (const Payloads::Extent& extent : values) amount.count += extent.bytes / sizeof(double);
+  }
+  ABSL_ASSIGN_OR_RETURN(decoded.input.type.shape, DecodeShape(field, tensor, dtype, amount));
+
+  if (values.size() > 1 || (values.size() == 1 && values[0].loose)) {
+    decoded.source = std::make_unique<JoinedSource>(values, payloads, message);
+  } else {
+    decoded.source =
+        std::make_unique<InPlaceSource>(message, values.empty() ? data.offset : values[0].offset);
+  }
+  if (decoded.as_values) {
+    ABSL_ASSIGN_OR_RETURN(decoded.source,
+                          NewValuesSource(field, dtype, std::move(decoded.source), amount.count));
+  }
+  return decoded;
+}
+
+}  // namespace spectrad

@@ -1,0 +1,52 @@
+// A request's Tensor message as a type and a source of bytes.
+
+#ifndef SPECTRAD_SERVER_RPC_CODEC_TENSOR_H_
+#define SPECTRAD_SERVER_RPC_CODEC_TENSOR_H_
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "kernels/program/steps.h"
+#include "server/batching/job.h"
+#include "server/rpc/codec/message_bytes.h"
+#include "server/rpc/codec/scan.h"
+
+namespace spectrad {
+
+using Sources = absl::InlinedVector<std::unique_ptr<Source>, 2>;
+
+// A tensor whose elements lie in the message as they are.
+class InPlaceSource final : public Source {
+ public:
+  InPlaceSource(const MessageBytes& message, std::int64_t start)
+      : message_(message), start_(start) {}
+
+  void Read(std::int64_t offset, absl::Span<std::byte> to) const override {
+    message_.Read(start_ + offset, to);
+  }
+
+  std::int64_t start() const { return start_; }
+
+ private:
+  const MessageBytes& message_;
+  const std::int64_t start_;
+};
+
+struct DecodedTensor {
+  Input input;
+  // Whether it came as `values`.
+  bool as_values = false;
+  // Reads from the message, which must outlive it.
+  std::unique_ptr<Source> source = nullptr;
+};
+
+// Returns INVALID_ARGUMENT, naming `field`, unless type, shape and payload agree.
+absl::StatusOr<DecodedTensor> DecodeTensor(std::string_view field, const v1::Tensor& tensor,
+                                           const Payloads& payloads, const MessageBytes& message);
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_RPC_CODEC_TENSOR_H_

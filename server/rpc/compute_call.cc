@@ -1,0 +1,34 @@
+#include <utility>
+
+#include "server/rpc/compute_calls.h"
+
+namespace spectrad {
+namespace {
+
+class ComputeCall final : public UnaryCall {
+ public:
+  ComputeCall(const Setting& setting, Engine& engine, Method method)
+      : UnaryCall(setting), engine_(engine), exchange_(engine, method) {}
+
+ private:
+  absl::Status Accept() override {
+    return engine_.admission.ledger().HasHadItsShare(account()) ? ServerIsFull() : absl::OkStatus();
+  }
+
+  void OnRequest(MessageBytes message) override {
+    exchange_.Open(std::move(message), caller(), account(),
+                   [this](absl::StatusOr<grpc::Slice> response) { Answer(std::move(response)); });
+    exchange_.Start();
+  }
+
+  Engine& engine_;
+  Exchange exchange_;
+};
+
+}  // namespace
+
+Reactor* BeginCompute(const Call::Setting& setting, Engine& engine, Method method) {
+  return Call::Begin<ComputeCall>(setting, engine, method);
+}
+
+}  // namespace spectrad

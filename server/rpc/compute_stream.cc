@@ -1,0 +1,208 @@
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "server/rpc/compute_calls.h"
+
+namespace spectrad {
+namespace {
+
+// How far a stream reads ahead of the responses that its client has taken. Two requests of any
+// size may always overlap.
+constexpr int kWindowRequests = 1024;
+constexpr std::int64_t kWindowBytes = std::int64_t{64} << 20;
+
+// Events come on any thread. Each changes the state and calls Advance(), where one thread at a time
+// does what has become possible, with the lock released.
+class ComputeStream final : public Call {
+ public:
+  ComputeStream(const Setting& setting, Engine& engine) : Call(setting), engine_(engine) {}
+
+  void OnReadDone(bool ok) override {
+    Lock lock(mutex_);
+    if (end_) return;
+    reading_ = false;
+    arrived_ = ok;
+    if (!ok) end_ = absl::OkStatus();
+    Advance(lock);
+  }
+
+  void OnWriteDone(bool ok) override {
+    Written();
+    Lock lock(mutex_);
+    writing_ = false;
+    front_sent_ = true;
+    if (!ok) Break();
+    Advance(lock);
+  }
+
+  void OnCancel() override {
+    Call::OnCancel();
+    Lock lock(mutex_);
+    Break();
+    Advance(lock);
+  }
+
+  void StopReading(const absl::Status& why) override {
+    Lock lock(mutex_);
+    if (!end_) end_ = why;
+    Advance(lock);
+  }
+
+  void Drain() override { StopReading(ServerIsStopping()); }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Slot {
+    explicit Slot(Engine& engine) : exchange(engine, Method::kComputeStream) {}
+
+    Exchange exchange;
+    std::optional<grpc::Slice> response;
+  };
+
+  // Where the newest request stands.
+  enum class Newest {
+    kStarted,
+    // It found no room, and tries again whenever an earlier one has left.
+    kParked,
+    kMayRetry,
+    // It was alone and still found no room, so the ledger decides.
+    kWaiting,
+  };
+
+  bool IsStream() const override { return true; }
+
+  absl::Status Accept() override {
+    window_ = engine_.admission.ledger().Reserve(account(), gate().window_bytes);
+    return window_ != nullptr ? absl::OkStatus() : ServerIsFull();
+  }
+
+  void Break() {
+    broken_ = true;
+    end_ = absl::CancelledError("the stream was cancelled");
+  }
+
+  void Advance(Lock& lock) {
+    if (std::exchange(advancing_, true)) return;
+    while (DropSent(lock) || OpenArrived(lock) || StartNewest(lock) || ReadMore(lock) ||
+           WriteNext(lock)) {
+    }
+    // With nothing left, this stays set, and later events do nothing.
+    advancing_ = end_ && slots_.empty();
+    if (!advancing_ || !end_) return;
+    const absl::Status status = *end_;
+    lock.unlock();
+    End(status);
+  }
+
+  // Each of these does one thing if it can, and says whether it did.
+
+  bool DropSent(Lock& lock) {
+    if (!front_sent_ && !(broken_ && !writing_ && !slots_.empty() && slots_.front()->response)) {
+      return false;
+    }
+    front_sent_ = false;
+    std::unique_ptr<Slot> sent = std::move(slots_.front());
+    slots_.pop_front();
+    bytes_ -= sent->exchange.bytes();
+    if (newest_ == Newest::kParked) newest_ = Newest::kMayRetry;
+    return Unlocked(lock, [&] { sent.reset(); });
+  }
+
+  bool OpenArrived(Lock& lock) {
+    if (!std::exchange(arrived_, false)) return false;
+    if (absl::Status allowed = CheckToken(); !allowed.ok()) {
+      Count(allowed);
+      end_ = std::move(allowed);
+      return true;
+    }
+    Slot& slot = *slots_.emplace_back(std::make_unique<Slot>(engine_));
+    Unlocked(lock, [&] {
+      slot.exchange.Open(TakeMessage(), caller(), account(),
+                         [this, &slot](absl::StatusOr<grpc::Slice> response) {
+                           OnAnswer(slot, std::move(response));
+                         });
+    });
+    bytes_ += slot.exchange.bytes();
+    newest_ = Newest::kMayRetry;
+    return true;
+  }
+
+  bool StartNewest(Lock& lock) {
+    if (newest_ != Newest::kMayRetry) return false;
+    Slot& slot = *slots_.back();
+    const bool alone = slots_.size() == 1;
+    bool started = false;
+    Unlocked(lock, [&] { started = slot.exchange.TryStart(); });
+    newest_ = started ? Newest::kStarted : alone ? Newest::kWaiting : Newest::kParked;
+    if (newest_ == Newest::kWaiting) Unlocked(lock, [&] { slot.exchange.Start(); });
+    return true;
+  }
+
+  bool ReadMore(Lock& lock) {
+    if (reading_ || end_ || newest_ != Newest::kStarted || slots_.size() >= kWindowRequests ||
+        (slots_.size() >= 2 && bytes_ >= kWindowBytes)) {
+      return false;
+    }
+    reading_ = true;
+    return Unlocked(lock, [&] { ReadAgain(); });
+  }
+
+  bool WriteNext(Lock& lock) {
+    if (writing_ || broken_ || slots_.empty()) return false;
+    std::optional<grpc::Slice>& response = slots_.front()->response;
+    if (!response) return false;
+    writing_ = true;
+    grpc::WriteOptions options;
+    // With the hint, gRPC never completes the first write, which also carries the headers.
+    if (std::exchange(written_, true) && slots_.size() > 1 && slots_[1]->response)
+      options.set_buffer_hint();
+    return Unlocked(lock, [&, message = std::move(*response)] { Write(message, options); });
+  }
+
+  void OnAnswer(Slot& slot, absl::StatusOr<grpc::Slice> response) {
+    Count(response.status());
+    if (!response.ok()) response = StreamFailure(response.status());
+    Lock lock(mutex_);
+    slot.response = *std::move(response);
+    if (newest_ == Newest::kWaiting) newest_ = Newest::kStarted;
+    Advance(lock);
+  }
+
+  static bool Unlocked(Lock& lock, const auto& action) {
+    lock.unlock();
+    action();
+    lock.lock();
+    return true;
+  }
+
+  Engine& engine_;
+  Ledger::Reservation window_;
+
+  // Guards all below.
+  std::mutex mutex_;
+  bool advancing_ = false;
+  // The requests whose responses have not been sent, in order, and the size of their messages.
+  std::deque<std::unique_ptr<Slot>> slots_;
+  std::int64_t bytes_ = 0;
+  Newest newest_ = Newest::kStarted;
+  bool reading_ = true;
+  bool arrived_ = false;
+  bool writing_ = false;
+  bool written_ = false;
+  bool front_sent_ = false;
+  // Whether responses can no longer be sent.
+  bool broken_ = false;
+  // Once set, no more is read.
+  std::optional<absl::Status> end_;
+};
+
+}  // namespace
+
+Reactor* BeginComputeStream(const Call::Setting& setting, Engine& engine) {
+  return Call::Begin<ComputeStream>(setting, engine);
+}
+
+}  // namespace spectrad

@@ -1,0 +1,140 @@
+#ifndef SPECTRAD_SERVER_RPC_CONNECTION_H_
+#define SPECTRAD_SERVER_RPC_CONNECTION_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/status.h"
+#include "server/batching/ledger.h"
+
+namespace spectrad {
+
+// A call as its connection sees it. Any thread may call these at any time, in a Burst.
+class OpenCall {
+ public:
+  virtual ~OpenCall() = default;
+
+  // Drops the message that is arriving, if any, and ends with this status when it can.
+  virtual void StopReading(const absl::Status& why) = 0;
+  virtual void Cancel() = 0;
+  // The server is stopping: answer what has been accepted, and end.
+  virtual void Drain() = 0;
+};
+
+// One client's connection: its calls, and the bytes that it has sent of messages not yet whole.
+//
+// gRPC does not say whose those bytes are, so they are estimated: what the socket has delivered,
+// less the messages that have come out. Where a call ends in mid-message, an equal share is taken
+// to have been its own. Has no clock. Thread-safe.
+class Connection {
+ public:
+  // How long a client may stall in mid-message, or leave a response unread.
+  static constexpr std::chrono::seconds kPatience{20};
+  // Less than this is left out of the count: most connections are there for an instant.
+  static constexpr std::int64_t kUncountedBytes = std::int64_t{64} << 10;
+
+  struct Entry {
+    std::weak_ptr<OpenCall> call;
+    // Of a stream, the bytes that it has reserved for what it has yet to ask for; else 0.
+    std::int64_t window_bytes = 0;
+    // Since when it waits for a message, and what the connection had received by then.
+    std::optional<Clock::time_point> reading = {};
+    std::int64_t received_before = 0;
+    // Since when a response is on its way out, or max(). The call sets this itself.
+    std::atomic<Clock::time_point> sending = Clock::time_point::max();
+    std::optional<Clock::time_point> cancelled = {};
+  };
+  using Place = std::list<Entry>::iterator;
+
+  // What decides whose upload goes first when too much is arriving.
+  struct Standing {
+    // Whether a call has shown a valid token, or none is needed.
+    bool trusted;
+    std::int64_t arriving;
+    Clock::time_point arriving_since;
+    Clock::time_point last_heard;
+  };
+
+  // Keeps its arriving bytes added to `total`, which must outlive it. `close` may be empty.
+  Connection(std::atomic<std::int64_t>& total, std::function<void()> close)
+      : total_(total), close_(std::move(close)) {}
+  ~Connection() { total_ -= counted_; }
+
+  void Received(std::int64_t bytes, Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Sent(std::int64_t bytes, Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Adds a call that waits for its first message.
+  Place Enter(std::weak_ptr<OpenCall> call, std::int64_t window_bytes, Clock::time_point now)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  void ReadAgain(Place place, Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Delivered(Place place, std::int64_t message_bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Leave(Place place) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Notes a call that was turned away unread.
+  void Refused() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Stops the newest call that may hold many of the arriving bytes. False if there is none.
+  bool Shed(const absl::Status& why) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Ends the calls whose client has stalled, and the connection if that does not help.
+  void Sweep(Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Drain() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  void Trust() { trusted_.store(true, std::memory_order_relaxed); }
+  Standing standing() ABSL_LOCKS_EXCLUDED(mutex_);
+  Ledger::Account& account() { return account_; }
+
+ private:
+  // Bytes that have crossed one way, and when they last grew by more than pings do.
+  struct Flow {
+    std::int64_t bytes = 0;
+    std::int64_t marked_bytes = 0;
+    Clock::time_point marked = {};
+
+    void Add(std::int64_t more, Clock::time_point now);
+  };
+
+  // Takes a call's share off the balance, when it will not deliver the message that it was reading.
+  void Forgive(Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndRead(Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Lowers the balance to what the open calls can explain.
+  void Reconcile() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Count() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool ReadHasStalled(const Entry& entry, Clock::time_point now) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool WriteHasStalled(const Entry& entry, Clock::time_point now) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  std::atomic<std::int64_t>& total_;
+  const std::function<void()> close_;
+  Ledger::Account account_;
+  std::atomic<bool> trusted_ = false;
+
+  std::mutex mutex_;
+  // The oldest first.
+  std::list<Entry> calls_ ABSL_GUARDED_BY(mutex_);
+  int unary_reads_ ABSL_GUARDED_BY(mutex_) = 0;
+  int streams_ ABSL_GUARDED_BY(mutex_) = 0;
+  int stream_reads_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::int64_t window_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  Flow in_ ABSL_GUARDED_BY(mutex_);
+  Flow out_ ABSL_GUARDED_BY(mutex_);
+  // Of the socket's last read, which may hold the start of calls that have not entered yet.
+  std::int64_t last_read_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The estimate, and the part of it that is in `total_`.
+  std::int64_t balance_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::int64_t counted_ ABSL_GUARDED_BY(mutex_) = 0;
+  Clock::time_point counted_since_ ABSL_GUARDED_BY(mutex_) = {};
+  // Whether other calls may have left bytes in the balance that a stream would be blamed for.
+  bool muddied_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_RPC_CONNECTION_H_

@@ -1,0 +1,111 @@
+#include "server/rpc/connections.h"
+
+#include <algorithm>
+#include <chrono>
+#include <tuple>
+#include <utility>
+
+#include "kernels/threads/burst.h"
+
+namespace spectrad {
+namespace {
+
+// Without a token a caller can only ask for health, which takes a few bytes.
+constexpr std::int64_t kStrangerBytes = std::int64_t{256} << 10;
+
+absl::Status Full() {
+  return absl::UnavailableError("the server is full: too many bytes are arriving; try again");
+}
+
+}  // namespace
+
+class Connections::Listing final : public Meter {
+ public:
+  Listing(Connections& owner, std::string peer, std::shared_ptr<Connection> connection)
+      : owner_(owner), peer_(std::move(peer)), connection_(std::move(connection)) {}
+
+  ~Listing() override {
+    const std::lock_guard lock(owner_.mutex_);
+    const auto listed = owner_.by_peer_.find(peer_);
+    if (listed != owner_.by_peer_.end() && listed->second == connection_) {
+      owner_.by_peer_.erase(listed);
+    }
+  }
+
+  void Received(std::int64_t bytes) override {
+    const Clock::time_point now = Clock::now();
+    // Judged before this read counts, since it may well complete what was arriving.
+    const Connection::Standing standing = connection_->standing();
+    if (!standing.trusted && standing.arriving > kStrangerBytes) {
+      connection_->Shed(absl::ResourceExhaustedError("the request is too long for this method"));
+    }
+    if (owner_.arriving_bytes_ > owner_.max_arriving_bytes_) owner_.ShedUploads(now);
+    connection_->Received(bytes, now);
+  }
+
+  void Sent(std::int64_t bytes) override { connection_->Sent(bytes, Clock::now()); }
+
+ private:
+  Connections& owner_;
+  const std::string peer_;
+  const std::shared_ptr<Connection> connection_;
+};
+
+std::shared_ptr<Meter> Connections::Open(const std::string& peer, std::function<void()> close) {
+  auto connection = std::make_shared<Connection>(arriving_bytes_, std::move(close));
+  const std::lock_guard lock(mutex_);
+  by_peer_[peer] = connection;
+  return std::make_shared<Listing>(*this, peer, std::move(connection));
+}
+
+std::shared_ptr<Connection> Connections::Find(const std::string& peer) {
+  const std::shared_lock lock(mutex_);
+  const auto listed = by_peer_.find(peer);
+  return listed != by_peer_.end() ? listed->second
+                                  : std::make_shared<Connection>(arriving_bytes_, nullptr);
+}
+
+void Connections::Sweep(Clock::time_point now) {
+  for (const std::shared_ptr<Connection>& connection : All()) connection->Sweep(now);
+}
+
+void Connections::Drain() {
+  for (const std::shared_ptr<Connection>& connection : All()) connection->Drain();
+}
+
+int Connections::count() {
+  const std::shared_lock lock(mutex_);
+  return by_peer_.size();
+}
+
+std::vector<std::shared_ptr<Connection>> Connections::All() {
+  std::vector<std::shared_ptr<Connection>> all;
+  const std::shared_lock lock(mutex_);
+  all.reserve(by_peer_.size());
+  for (const auto& [peer, connection] : by_peer_) all.push_back(connection);
+  return all;
+}
+
+void Connections::ShedUploads(Clock::time_point now) {
+  const Burst burst;
+  const std::lock_guard lock(shedding_);
+  if (arriving_bytes_ <= max_arriving_bytes_) return;
+  // The least deserving first.
+  using Rank = std::tuple<bool, bool, Clock::duration>;
+  std::vector<std::pair<Rank, std::shared_ptr<Connection>>> ranked;
+  for (std::shared_ptr<Connection>& connection : All()) {
+    const Connection::Standing standing = connection->standing();
+    if (standing.arriving == 0) continue;
+    ranked.emplace_back(Rank(standing.trusted, now - standing.last_heard < std::chrono::seconds(1),
+                             now - standing.arriving_since),
+                        std::move(connection));
+  }
+  std::ranges::sort(ranked);
+  for (const auto& [rank, connection] : ranked) {
+    while (arriving_bytes_ > max_arriving_bytes_ && connection->standing().arriving > 0 &&
+           connection->Shed(Full())) {
+    }
+  }
+}
+
+}  // namespace spectrad

@@ -1,0 +1,77 @@
+#include "server/security/tokens.h"
+
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <fstream>
+#include <mutex>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+
+namespace spectrad {
+
+absl::StatusOr<std::unique_ptr<Tokens>> Tokens::Load(std::string path) {
+  std::unique_ptr<Tokens> tokens(new Tokens(std::move(path)));
+  ABSL_RETURN_IF_ERROR(tokens->Use(tokens->Read()));
+  return tokens;
+}
+
+Tokens::Digest Tokens::DigestOf(std::string_view token) {
+  token = absl::StripAsciiWhitespace(token);
+  Digest digest;
+  SHA256(reinterpret_cast<const unsigned char*>(token.data()), token.size(), digest.data());
+  return digest;
+}
+
+bool Tokens::Allow(const Digest& digest) const {
+  int matches = 0;
+  const std::shared_lock lock(mutex_);
+  for (const Digest& known : digests_) {
+    matches += CRYPTO_memcmp(known.data(), digest.data(), digest.size()) == 0;
+  }
+  return matches > 0;
+}
+
+absl::Status Tokens::Reload() {
+  const Reading reading = Read();
+  const bool settled = reading == std::exchange(last_read_, reading);
+  return settled && reading != last_used_ ? Use(reading) : absl::OkStatus();
+}
+
+Tokens::Reading Tokens::Read() const {
+  std::ifstream file(path_);
+  std::vector<Digest> digests;
+  int number = 1;
+  for (std::string line; std::getline(file, line); ++number) {
+    const std::string_view token =
+        absl::StripAsciiWhitespace(absl::StripPrefix(line, "\xEF\xBB\xBF"));
+    if (token.empty() || token[0] == '#') continue;
+    if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("line ", number, " of --token_file '", path_,
+                       "' must be one token of printable ASCII, without spaces"));
+    }
+    digests.push_back(DigestOf(token));
+  }
+  if (!file.eof()) {
+    return absl::InvalidArgumentError(absl::StrCat("--token_file '", path_, "' cannot be read"));
+  }
+  return digests;
+}
+
+absl::Status Tokens::Use(const Reading& reading) {
+  last_used_ = reading;
+  if (!reading.ok()) return reading.status();
+  const std::lock_guard lock(mutex_);
+  digests_ = *reading;
+  if (!digests_.empty()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("--token_file '", path_, "' holds no token, so it lets nobody in"));
+}
+
+}  // namespace spectrad

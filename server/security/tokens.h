@@ -1,0 +1,54 @@
+#ifndef SPECTRAD_SERVER_SECURITY_TOKENS_H_
+#define SPECTRAD_SERVER_SECURITY_TOKENS_H_
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <shared_mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/statusor.h"
+
+namespace spectrad {
+
+// The bearer tokens in a file: one a line, less blank lines and those that start with '#'.
+//
+// Only their digests are kept, and no error quotes the file. Thread-safe, but for Reload().
+class Tokens {
+ public:
+  using Digest = std::array<unsigned char, 32>;
+
+  // Fails if the file is unreadable, or holds no token.
+  static absl::StatusOr<std::unique_ptr<Tokens>> Load(std::string path);
+
+  static Digest DigestOf(std::string_view token);
+
+  // Takes the same time whichever token matches, and however nearly.
+  bool Allow(const Digest& digest) const ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Takes up a changed file once two calls in a row have found it the same, so that half a file is
+  // never used. Returns an error once for each change that leaves it unfit. The old tokens then
+  // stay, unless the file is merely empty.
+  absl::Status Reload() ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  using Reading = absl::StatusOr<std::vector<Digest>>;
+
+  explicit Tokens(std::string path) : path_(std::move(path)) {}
+
+  Reading Read() const;
+  absl::Status Use(const Reading& reading) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const std::string path_;
+  Reading last_read_;
+  Reading last_used_;
+  mutable std::shared_mutex mutex_;
+  std::vector<Digest> digests_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_SECURITY_TOKENS_H_

@@ -1,0 +1,162 @@
+#include "server/serve.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdint>
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "server/devices.h"
+#include "server/flags.h"
+#include "server/log.h"
+#include "server/machine.h"
+#include "server/metrics/exporter.h"
+#include "server/rpc/server.h"
+
+namespace spectrad {
+namespace {
+
+using std::chrono::milliseconds;
+
+// SIGTERM and SIGINT, blocked in every thread that starts after this.
+class StopSignals {
+ public:
+  StopSignals() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGINT);
+    sigaddset(&signals_, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+  }
+
+  // Whether one comes within a time of under a second.
+  bool Wait(std::chrono::nanoseconds time) const {
+    const timespec timeout = {0, time.count()};
+    return sigtimedwait(&signals_, nullptr, &timeout) > 0;
+  }
+
+ private:
+  sigset_t signals_ = {};
+};
+
+// cuFFT loads the kernels of a length with its first plan, which is the slow one.
+std::vector<PlanKey> CommonPlans() {
+  std::vector<PlanKey> keys;
+  for (const std::int64_t length : {1024, 512, 2048, 4096, 256, 8192}) {
+    keys.push_back({.lengths = {1, 1, length}});
+  }
+  return keys;
+}
+
+std::vector<Metrics::Reading> Readings(const Server& server, Admission& admission,
+                                       Batcher& batcher) {
+  const PlanCache::Counts plans = batcher.plans().counts();
+  const Ledger& ledger = admission.ledger();
+  const auto reading = [](const char* name, const char* help, std::int64_t value) {
+    return Metrics::Reading{name, help, static_cast<double>(value)};
+  };
+  return {
+      reading("spectrad_plan_cache_hits_total", "Plans found in the cache.", plans.hits),
+      reading("spectrad_plan_cache_misses_total", "Plans that had to be built.", plans.misses),
+      reading("spectrad_plan_cache_evictions_total", "Plans dropped for room.", plans.evictions),
+      reading("spectrad_lanes", "Lanes of the device.", batcher.lanes()),
+      reading("spectrad_busy_lanes", "Lanes that are running a batch.", batcher.busy_lanes()),
+      reading("spectrad_connections", "Open gRPC connections.", server.connections()),
+      reading("spectrad_memory_budget_bytes", "The value of --memory_budget_bytes.",
+              admission.limits().memory_budget_bytes),
+      reading("spectrad_memory_used_bytes", "What requests and cached plans hold of the budget.",
+              ledger.budget() - ledger.available() + server.arriving_bytes() + plans.bytes),
+      reading("process_resident_memory_bytes", "Resident memory of the process.", ResidentBytes()),
+  };
+}
+
+void WarnIfExposed(const Flags& flags) {
+  if (IsLoopback(flags.listen)) return;
+  const bool checked = !flags.token_file.empty() || !flags.tls.client_ca.empty();
+  if (checked && !flags.tls.cert.empty()) return;
+  Log(absl::StrCat(
+      "warning: ", flags.listen, " is beyond loopback, and ",
+      checked ? "" : "anyone who reaches it may use it (see --token_file and --tls_client_ca)",
+      checked || !flags.tls.cert.empty() ? "" : ", and ",
+      flags.tls.cert.empty() ? "its traffic is not encrypted (see --tls_cert)" : ""));
+}
+
+// A pass or a plan that is under way cannot be interrupted, and need not be waited for.
+void ExitAfter(milliseconds time, int code) {
+  std::thread([time, code] {
+    std::this_thread::sleep_for(time);
+    std::_Exit(code);
+  }).detach();
+}
+
+absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
+  const StopSignals stop;
+  std::unique_ptr<Tokens> tokens;
+  if (!flags.token_file.empty()) {
+    ABSL_ASSIGN_OR_RETURN(tokens, Tokens::Load(flags.token_file));
+  }
+  std::atomic<bool> lost = false;
+  const Batcher::Options batching = {
+      .plans = {.max_bytes = std::max(flags.limits.plan_bytes(), std::int64_t{32} << 20)},
+      .on_device_lost = [&lost](const absl::Status& why) {
+        Log(absl::StrCat("the device has failed, so the server stops: ", why.message()));
+        lost = true;
+        kill(getpid(), SIGTERM);
+      }};
+  ABSL_ASSIGN_OR_RETURN(const OpenDevice device, Open(flags.device, batching, wrap));
+  device.batcher->Warm(CommonPlans());
+  Admission admission(*device.backend, flags.limits);
+  Metrics metrics;
+  const bool exported = !flags.metrics_listen.empty();
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server,
+                        Server::Start({flags.listen, SPECTRAD_VERSION, flags.tls, tokens.get(),
+                                       exported ? &metrics : nullptr},
+                                      device.backend->device(), admission, *device.batcher));
+  std::unique_ptr<Exporter> exporter;
+  if (exported) {
+    ABSL_ASSIGN_OR_RETURN(exporter, Exporter::Start(flags.metrics_listen, metrics, [&] {
+                            return Readings(*server, admission, *device.batcher);
+                          }));
+  }
+  WarnIfExposed(flags);
+  std::cout << absl::StrCat("spectrad listening on ", server->address(), " (",
+                            device.backend->device().id, ")\n",
+                            exported ? absl::StrCat("spectrad metrics on http://",
+                                                    exporter->address(), "/metrics\n")
+                                     : "")
+            << std::flush;
+
+  while (!stop.Wait(milliseconds(250))) {
+    server->Sweep();
+    const absl::Status reloaded = tokens != nullptr ? tokens->Reload() : absl::OkStatus();
+    if (!reloaded.ok()) Log(absl::StrCat("warning: ", reloaded.message()));
+  }
+
+  server->Drain();
+  const Clock::time_point end = Clock::now() + flags.drain_timeout;
+  // A second signal ends the wait.
+  while (server->HasOpenCalls() && Clock::now() < end && !stop.Wait(milliseconds(10))) {
+    server->Sweep();
+  }
+  if (server->HasOpenCalls()) Log("cancelling the calls that are still open");
+  ExitAfter(milliseconds(2000), lost);
+  return lost;
+}
+
+}  // namespace
+
+int Serve(int argc, char** argv, const BackendWrapper& wrap) {
+  CaptureLibraryLogs();
+  const absl::StatusOr<int> code = Run(ParseFlags(argc, argv), wrap);
+  if (code.ok()) return *code;
+  Log(code.status().message());
+  return absl::IsInvalidArgument(code.status()) ? 2 : 1;
+}
+
+}  // namespace spectrad

@@ -1,0 +1,22 @@
+#ifndef SPECTRAD_SERVER_TRANSPORT_ENDPOINT_H_
+#define SPECTRAD_SERVER_TRANSPORT_ENDPOINT_H_
+
+#include <memory>
+
+#include "grpc/event_engine/event_engine.h"
+#include "server/transport/meter.h"
+
+namespace spectrad {
+
+using EventEngine = grpc_event_engine::experimental::EventEngine;
+
+// Wraps an accepted socket, so that what it delivers is handled in a Burst, and what is written to
+// it in a Burst goes out together at the end. `pool` runs what should not wait for this thread.
+// `new_meter` may be empty.
+std::unique_ptr<EventEngine::Endpoint> NewBurstEndpoint(
+    std::unique_ptr<EventEngine::Endpoint> socket, std::shared_ptr<EventEngine> pool,
+    const MeterFactory& new_meter);
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_TRANSPORT_ENDPOINT_H_

@@ -1,0 +1,49 @@
+#include "server/transport/transport.h"
+
+#include <malloc.h>
+
+#include <utility>
+
+#include "grpc/grpc.h"
+#include "kernels/threads/knob.h"
+#include "server/transport/engine.h"
+
+namespace spectrad {
+
+void ConfigureTransport(grpc::ServerBuilder& builder, TransportOptions options) {
+  if (KNOB(BURST, 1))
+    grpc_event_engine::experimental::SetDefaultEventEngine(
+        NewBurstEngine(std::move(options.new_meter)));
+  builder.SetMaxReceiveMessageSize(options.max_message_bytes);
+  // Two servers must not share a port silently.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // A small compressed message could grow past every limit before we see it.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+
+  if (!KNOB(BDP, 0)) {
+    // A window that gRPC sizes by itself can grow to a gigabyte for each call.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
+                               (int)KNOB(WINDOW, 0) ?: options.window_bytes);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, (int)KNOB(FRAME, 1 << 20));
+  }
+  // The responses of a stream that may gather for one write.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, (int)KNOB(WBUF, 256 << 10));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+
+  // Finds clients that have vanished. Theirs may ping too, with or without a call.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000);
+
+  // Reuse the memory of large messages: fresh pages cost more than the copy that fills them.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
+
+}  // namespace spectrad

@@ -1,0 +1,28 @@
+#ifndef SPECTRAD_SERVER_TRANSPORT_TRANSPORT_H_
+#define SPECTRAD_SERVER_TRANSPORT_TRANSPORT_H_
+
+#include <cstdint>
+
+#include "grpcpp/server_builder.h"
+#include "server/transport/meter.h"
+
+namespace spectrad {
+
+struct TransportOptions {
+  static constexpr std::int64_t kLargestWindowBytes = std::int64_t{8} << 20;
+
+  // With all that is not payload.
+  std::int64_t max_message_bytes = std::int64_t{1} << 30;
+  // What a client may send on a call before the server asks for it.
+  std::int64_t window_bytes = kLargestWindowBytes;
+  // Optional.
+  MeterFactory new_meter = {};
+};
+
+// Applies the server's settings for the wire, and makes gRPC run in Bursts. Call it once in a
+// process, before any other use of gRPC. Benchmarks give their echo server the same.
+void ConfigureTransport(grpc::ServerBuilder& builder, TransportOptions options);
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_TRANSPORT_TRANSPORT_H_
