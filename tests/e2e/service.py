@@ -59,17 +59,23 @@ class Result:
 
 
 class Service:
-    """A context manager that holds one connection of its own. Thread-safe."""
+    """A context manager that holds one connection of its own. Thread-safe.
 
-    def __init__(self, address):
-        self.channel = grpc.insecure_channel(
-            address,
-            options=[
-                ("grpc.enable_http_proxy", 0),
-                ("grpc.max_receive_message_length", -1),
-                ("grpc.use_local_subchannel_pool", 1),
-            ],
-        )
+    `credentials` turn TLS on. `token` goes with each call; pass `metadata` to those on `channel`.
+    """
+
+    def __init__(self, address, credentials=None, token=None):
+        options = [
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.max_receive_message_length", -1),
+            ("grpc.use_local_subchannel_pool", 1),
+        ]
+        if credentials:
+            self.channel = grpc.secure_channel(address, credentials, options)
+        else:
+            self.channel = grpc.insecure_channel(address, options)
+        self.metadata = [("authorization", f"Bearer {token}")] if token else []
+        self._per_call = {"timeout": PATIENCE_SECONDS, "metadata": self.metadata}
         self._stub = spectral_pb2_grpc.SpectralServiceStub(self.channel)
 
     def __enter__(self):
@@ -79,14 +85,14 @@ class Service:
         self.channel.close()
 
     def describe(self):
-        return self._stub.Describe(pb.DescribeRequest(), timeout=PATIENCE_SECONDS)
+        return self._stub.Describe(pb.DescribeRequest(), **self._per_call)
 
     def start(self, request):
         """Sends a request to the RPC that takes its type, and returns the response's future."""
-        return getattr(self._stub, method_of(request)).future(request, timeout=PATIENCE_SECONDS)
+        return getattr(self._stub, method_of(request)).future(request, **self._per_call)
 
     def call(self, request):
-        response = getattr(self._stub, method_of(request))(request, timeout=PATIENCE_SECONDS)
+        response = getattr(self._stub, method_of(request))(request, **self._per_call)
         return Result.of(request, response)
 
     def call_all(self, requests):
@@ -102,7 +108,7 @@ class Service:
 
     def call_with_bytes(self, method, message, service=SERVICE_NAME):
         """A unary call with no serialization on either side."""
-        return self.channel.unary_unary(f"/{service}/{method}")(message, timeout=PATIENCE_SECONDS)
+        return self.channel.unary_unary(f"/{service}/{method}")(message, **self._per_call)
 
     def assert_serving(self):
         assert self.run(np.float32([3, 1]), fft()).output.tolist() == [4, 2]

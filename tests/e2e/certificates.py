@@ -1,0 +1,62 @@
+"""Makes certificates for tests with the openssl program."""
+
+import dataclasses
+import shutil
+import subprocess
+from pathlib import Path
+
+import grpc
+import pytest
+
+from server_process import PATIENCE_SECONDS
+
+
+def openssl(*arguments):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+    done = subprocess.run(
+        ["openssl", *arguments], capture_output=True, text=True, timeout=PATIENCE_SECONDS
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@dataclasses.dataclass
+class Identity:
+    """The PEM files of a certificate and its private key."""
+
+    cert: Path
+    key: Path
+
+    @property
+    def flags(self):
+        """For the server and for spectra alike."""
+        return [f"--tls_cert={self.cert}", f"--tls_key={self.key}"]
+
+
+class Authority:
+    """Has signed `server`, for 127.0.0.1, and `client`. Keeps its files in `folder`."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self._own = self._make(folder.name, "basicConstraints=critical,CA:TRUE")
+        self.cert = self._own.cert
+        self.server = self.issue("server", "IP:127.0.0.1")
+        self.client = self.issue("client", "DNS:client.test")
+
+    def issue(self, name, host):
+        signer = ["-CA", self._own.cert, "-CAkey", self._own.key]
+        return self._make(name, f"subjectAltName={host}", *signer)
+
+    def trust(self, identity=None):
+        """Credentials for a channel that trusts only this authority, and shows `identity`."""
+        pair = [identity.key.read_bytes(), identity.cert.read_bytes()] if identity else []
+        return grpc.ssl_channel_credentials(self.cert.read_bytes(), *pair)
+
+    def _make(self, name, extension, *signer):
+        made = Identity(self._folder / f"{name}.pem", self._folder / f"{name}.key")
+        openssl(
+            *["req", "-config", "/dev/null", "-x509", "-days", "2", "-subj", f"/CN={name}"],
+            *["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"],
+            *["-addext", extension, "-out", made.cert, "-keyout", made.key, *signer],
+        )
+        return made
