@@ -1,14 +1,12 @@
 #include "server/log.h"
 
 #include <atomic>
-#include <cstdio>
-#include <string>
+#include <cstdint>
 
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "absl/log/log_sink.h"
 #include "absl/log/log_sink_registry.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 
@@ -33,19 +31,6 @@ class LibraryLog final : public absl::LogSink {
 };
 
 }  // namespace
-
-void Log(std::string_view text) {
-  std::string line = "spectrad: ";
-  for (const unsigned char c : text) {
-    if (absl::ascii_isprint(c) && c != '\\') {
-      line += static_cast<char>(c);
-    } else {
-      absl::StrAppend(&line, "\\x", absl::Hex(c, absl::kZeroPad2));
-    }
-  }
-  line += '\n';
-  std::fputs(line.c_str(), stderr);
-}
 
 void CaptureLibraryLogs() {
   absl::InitializeLog();

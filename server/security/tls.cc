@@ -3,42 +3,118 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include <string_view>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <stop_token>
+#include <thread>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/security/tls_certificate_provider.h"
 #include "grpcpp/security/tls_credentials_options.h"
+#include "server/log.h"
+#include "server/security/watched_file.h"
 
 namespace spectrad {
 namespace {
 
-constexpr int kReloadSeconds = 1;
+using Provider = grpc::experimental::InMemoryCertificateProvider;
 
-// gRPC would start with unfit files, and fail each handshake.
-absl::Status CheckFiles(const TlsFiles& files) {
-  const std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context(SSL_CTX_new(TLS_server_method()),
-                                                             SSL_CTX_free);
-  if (context == nullptr) return absl::InternalError("OpenSSL does not start");
-  SSL_CTX_set_default_passwd_cb(context.get(), [](char*, int, int, void*) { return 0; });
-  const auto unfit = [](std::string_view flag, std::string_view path, std::string_view what) {
-    ERR_clear_error();
-    return absl::InvalidArgumentError(
-        absl::StrCat(flag, " is '", path, "', but must be a readable PEM file with ", what));
-  };
-  if (SSL_CTX_use_certificate_chain_file(context.get(), files.cert.c_str()) != 1) {
-    return unfit("--tls_cert", files.cert, "a certificate");
+template <typename T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+// What the files hold.
+struct Pems {
+  std::string cert;
+  std::string key;
+  std::string client_ca;
+
+  bool operator==(const Pems&) const = default;
+};
+
+absl::StatusOr<Pems> Read(const TlsFiles& files) {
+  Pems pems;
+  ABSL_ASSIGN_OR_RETURN(pems.cert, ReadWatchedFile("--tls_cert", files.cert));
+  ABSL_ASSIGN_OR_RETURN(pems.key, ReadWatchedFile("--tls_key", files.key));
+  if (!files.client_ca.empty()) {
+    ABSL_ASSIGN_OR_RETURN(pems.client_ca, ReadWatchedFile("--tls_client_ca", files.client_ca));
   }
-  if (SSL_CTX_use_PrivateKey_file(context.get(), files.key.c_str(), SSL_FILETYPE_PEM) != 1 ||
-      SSL_CTX_check_private_key(context.get()) != 1) {
-    return unfit("--tls_key", files.key, "the unencrypted private key of --tls_cert");
+  return pems;
+}
+
+Owned<BIO> InputOf(const std::string& text) {
+  return {BIO_new_mem_buf(text.data(), text.size()), BIO_free_all};
+}
+
+int NoPassword(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
+
+// None, if one is damaged.
+std::vector<Owned<X509>> CertificatesIn(const std::string& text) {
+  const Owned<BIO> input = InputOf(text);
+  if (input == nullptr) return {};
+  std::vector<Owned<X509>> certificates;
+  while (X509* next = PEM_read_bio_X509_AUX(input.get(), nullptr, NoPassword, nullptr)) {
+    certificates.emplace_back(next, X509_free);
   }
-  if (!files.client_ca.empty() &&
-      SSL_CTX_load_verify_locations(context.get(), files.client_ca.c_str(), nullptr) != 1) {
-    return unfit("--tls_client_ca", files.client_ca, "a certificate");
+  if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) return {};
+  return certificates;
+}
+
+absl::Status Check(const TlsFiles& files, const Pems& pems) {
+  const Owned<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  const Owned<BIO> key_input = InputOf(pems.key);
+  if (context == nullptr || key_input == nullptr) return absl::InternalError("OpenSSL failed");
+  const std::vector<Owned<X509>> chain = CertificatesIn(pems.cert);
+  if (chain.empty()) return Unfit("--tls_cert", files.cert, "must hold whole PEM certificates");
+  for (int i = 0; i < chain.size(); ++i) {
+    if ((i == 0 ? SSL_CTX_use_certificate(context.get(), chain[i].get())
+                : SSL_CTX_add1_chain_cert(context.get(), chain[i].get())) != 1) {
+      return Unfit("--tls_cert", files.cert, "holds a certificate with a weak key or signature");
+    }
+  }
+  const Owned<EVP_PKEY> key(PEM_read_bio_PrivateKey(key_input.get(), nullptr, NoPassword, nullptr),
+                            EVP_PKEY_free);
+  if (key == nullptr || X509_check_private_key(chain[0].get(), key.get()) != 1) {
+    return Unfit("--tls_key", files.key, "must hold the unencrypted PEM private key of --tls_cert");
+  }
+  if (!files.client_ca.empty() && CertificatesIn(pems.client_ca).empty()) {
+    return Unfit("--tls_client_ca", files.client_ca, "must hold whole PEM certificates");
   }
   return absl::OkStatus();
+}
+
+// gRPC would take unfit files, and then fail every handshake; so does its own file watcher.
+absl::Status Use(const TlsFiles& files, const absl::StatusOr<Pems>& pems, Provider& provider) {
+  if (!pems.ok()) return pems.status();
+  const absl::Status fit = Check(files, *pems);
+  ERR_clear_error();
+  ABSL_RETURN_IF_ERROR(fit);
+  if (!files.client_ca.empty()) {
+    ABSL_RETURN_IF_ERROR(provider.UpdateRoot(pems->client_ca));
+  }
+  return provider.UpdateIdentityKeyCertPair(
+      std::vector<grpc::experimental::IdentityKeyOrSignerCertPair>{{pems->key, pems->cert}});
+}
+
+// Takes up changed files once two reads in a row have found them the same.
+void Watch(const std::stop_token& stop, const TlsFiles& files, absl::StatusOr<Pems> last_used,
+           const std::shared_ptr<Provider>& provider) {
+  constexpr std::chrono::milliseconds kInterval{250};
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any sleeper;
+  absl::StatusOr<Pems> last_read = last_used;
+  while (!sleeper.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); })) {
+    const absl::StatusOr<Pems> pems = Read(files);
+    if (pems != std::exchange(last_read, pems) || pems == std::exchange(last_used, pems)) continue;
+    if (const absl::Status used = Use(files, pems, *provider); !used.ok()) {
+      Log(absl::StrCat("warning: ", used.message(), "; the old TLS files stay in use"));
+    }
+  }
 }
 
 }  // namespace
@@ -46,15 +122,18 @@ absl::Status CheckFiles(const TlsFiles& files) {
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(const TlsFiles& files) {
   namespace tls = grpc::experimental;
   if (files.cert.empty()) return grpc::InsecureServerCredentials();
-  ABSL_RETURN_IF_ERROR(CheckFiles(files));
-  const auto provider = std::make_shared<tls::FileWatcherCertificateProvider>(
-      files.key, files.cert, files.client_ca, kReloadSeconds);
+  const auto provider = std::make_shared<Provider>();
+  const absl::StatusOr<Pems> pems = Read(files);
+  ABSL_RETURN_IF_ERROR(Use(files, pems, *provider));
   auto options = tls::TlsServerCredentialsOptions::Create(provider);
   if (!options.ok()) return options.status();
   if (!files.client_ca.empty()) {
     options->set_root_certificate_provider(provider);
     options->set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
   }
+  // A gRPC server keeps nothing of ours that could own these, so they are joined at exit.
+  static std::vector<std::jthread> watchers;
+  watchers.emplace_back(Watch, files, pems, provider);
   return tls::TlsServerCredentials(*options);
 }
 

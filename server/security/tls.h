@@ -20,8 +20,9 @@ struct TlsFiles {
   std::string client_ca;
 };
 
-// Fails, and names the flag, if a file is missing or unfit. Later changes to the files apply to new
-// connections within a second or two.
+// Fails, and names the flag, if a file is missing or unfit. Until the process exits, changes to the
+// files apply to new connections within a second. A change that leaves them unfit is logged and
+// ignored. Not thread-safe.
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(const TlsFiles& files);
 
 }  // namespace spectrad

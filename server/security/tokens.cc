@@ -4,14 +4,15 @@
 #include <openssl/sha.h>
 
 #include <algorithm>
-#include <fstream>
 #include <mutex>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "server/security/watched_file.h"
 
 namespace spectrad {
 
@@ -40,14 +41,18 @@ bool Tokens::Allow(const Digest& digest) const {
 absl::Status Tokens::Reload() {
   const Reading reading = Read();
   const bool settled = reading == std::exchange(last_read_, reading);
-  return settled && reading != last_used_ ? Use(reading) : absl::OkStatus();
+  if (!settled || reading == last_used_) return absl::OkStatus();
+  absl::Status used = Use(reading);
+  if (reading.ok()) return used;
+  return {used.code(), absl::StrCat(used.message(), "; the old tokens stay in use")};
 }
 
 Tokens::Reading Tokens::Read() const {
-  std::ifstream file(path_);
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadWatchedFile("--token_file", path_));
   std::vector<Digest> digests;
-  int number = 1;
-  for (std::string line; std::getline(file, line); ++number) {
+  int number = 0;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    ++number;
     const std::string_view token =
         absl::StripAsciiWhitespace(absl::StripPrefix(line, "\xEF\xBB\xBF"));
     if (token.empty() || token[0] == '#') continue;
@@ -58,9 +63,6 @@ Tokens::Reading Tokens::Read() const {
     }
     digests.push_back(DigestOf(token));
   }
-  if (!file.eof()) {
-    return absl::InvalidArgumentError(absl::StrCat("--token_file '", path_, "' cannot be read"));
-  }
   return digests;
 }
 
@@ -70,8 +72,7 @@ absl::Status Tokens::Use(const Reading& reading) {
   const std::lock_guard lock(mutex_);
   digests_ = *reading;
   if (!digests_.empty()) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("--token_file '", path_, "' holds no token, so it lets nobody in"));
+  return Unfit("--token_file", path_, "holds no token, so it lets nobody in");
 }
 
 }  // namespace spectrad

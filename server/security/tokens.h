@@ -21,7 +21,7 @@ class Tokens {
  public:
   using Digest = std::array<unsigned char, 32>;
 
-  // Fails if the file is unreadable, or holds no token.
+  // Fails if the file is unreadable or no regular file, or holds a bad line or no token.
   static absl::StatusOr<std::unique_ptr<Tokens>> Load(std::string path);
 
   static Digest DigestOf(std::string_view token);

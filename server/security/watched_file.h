@@ -1,0 +1,41 @@
+#ifndef SPECTRAD_SERVER_SECURITY_WATCHED_FILE_H_
+#define SPECTRAD_SERVER_SECURITY_WATCHED_FILE_H_
+
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <fstream>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+
+namespace spectrad {
+
+// The error for a flag's file, as in "--tls_key 'a.pem' WHY".
+inline absl::Status Unfit(std::string_view flag, std::string_view path, std::string_view why) {
+  return absl::InvalidArgumentError(absl::StrCat(flag, " '", path, "' ", why));
+}
+
+// The contents of a file that will be read again and again. A pipe is refused: the second read
+// would find it empty, or wait for ever.
+inline absl::StatusOr<std::string> ReadWatchedFile(std::string_view flag, const std::string& path) {
+  const auto unreadable = [&] {
+    return Unfit(flag, path, "cannot be read: " + std::generic_category().message(errno));
+  };
+  struct stat facts = {};
+  if (stat(path.c_str(), &facts) != 0) return unreadable();
+  if (!S_ISREG(facts.st_mode)) return Unfit(flag, path, "must be a regular file");
+  if (facts.st_size > 16 << 20) return Unfit(flag, path, "must not be over 16 MiB");
+  std::ifstream file(path);
+  std::string text;
+  std::getline(file, text, '\0');
+  if (!file.eof()) return file.good() ? Unfit(flag, path, "must be text") : unreadable();
+  return text;
+}
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_SECURITY_WATCHED_FILE_H_
