@@ -24,8 +24,9 @@ void AddSample(MetricFamily& family, double value, std::vector<ClientMetric::Lab
   metric.counter.value = metric.gauge.value = value;
 }
 
+// As in a response's Execution.
 std::int64_t Micros(Clock::duration duration) {
-  return std::chrono::round<std::chrono::microseconds>(duration).count();
+  return std::chrono::duration_cast<std::chrono::microseconds>(duration).count();
 }
 
 }  // namespace
@@ -60,9 +61,9 @@ std::vector<MetricFamily> Metrics::Collect(const std::vector<Reading>& readings)
        {}},
       {"spectrad_sent_bytes_total", "Bytes of response messages.", MetricType::Counter, {}},
       queue_micros_.Collect("spectrad_queue_seconds",
-                            "From a request's admission until its first rows ran.", 1e-6, 3, 24),
+                            "From a request's admission until its first rows ran.", 1e6, 3, 24),
       compute_micros_.Collect("spectrad_compute_seconds",
-                              "From a request's first rows until its last were done.", 1e-6, 3, 24),
+                              "From a request's first rows until its last were done.", 1e6, 3, 24),
       batch_requests_.Collect("spectrad_batch_requests",
                               "For each request, how many shared its batch.", 1, 0, 12)};
   for (int i = 0; i < methods_.size(); ++i) {
@@ -93,17 +94,17 @@ void Metrics::Histogram::Observe(std::int64_t value) {
   sum += value;
 }
 
-MetricFamily Metrics::Histogram::Collect(std::string name, std::string help, double unit, int first,
-                                         int last) const {
+MetricFamily Metrics::Histogram::Collect(std::string name, std::string help, double divisor,
+                                         int first, int last) const {
   MetricFamily family = {std::move(name), std::move(help), MetricType::Histogram, {{}}};
   ClientMetric::Histogram& histogram = family.metric[0].histogram;
   for (int i = 0; i < counts.size(); ++i) {
     histogram.sample_count += counts[i];
     if (i >= first && i <= last)
-      histogram.bucket.push_back({histogram.sample_count, (1 << i) * unit});
+      histogram.bucket.push_back({histogram.sample_count, (1 << i) / divisor});
   }
   histogram.bucket.push_back({histogram.sample_count, std::numeric_limits<double>::infinity()});
-  histogram.sample_sum = sum * unit;
+  histogram.sample_sum = sum / divisor;
   return family;
 }
 

@@ -46,8 +46,8 @@ class Metrics {
     Counter sum = 0;
 
     void Observe(std::int64_t value);
-    // With the buckets from 2^first to 2^last units.
-    prometheus::MetricFamily Collect(std::string name, std::string help, double unit, int first,
+    // With the buckets from 2^first to 2^last units, and bounds and sum divided by `divisor`.
+    prometheus::MetricFamily Collect(std::string name, std::string help, double divisor, int first,
                                      int last) const;
   };
 
