@@ -4,4 +4,4 @@ add_subdirectory(formats)
 
 spectrad_program(spectra
   SOURCES commands.cc delivery.cc main.cc table.cc
-  DEPS spectrad_client spectrad_formats absl::str_format CLI11::CLI11)
+  DEPS spectrad_client spectrad_formats absl::log_globals absl::str_format CLI11::CLI11)

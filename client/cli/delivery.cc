@@ -54,6 +54,10 @@ ExitCode Fail(ExitCode code, std::string_view message) {
 }
 
 ExitCode FailCall(const absl::Status& status) {
+  if (absl::IsUnauthenticated(status)) {
+    return Fail(kServerError,
+                absl::StrCat(status.message(), "; see --token_file and SPECTRAD_TOKEN"));
+  }
   return Fail(absl::IsInvalidArgument(status) ? kUsageError : kServerError, status.message());
 }
 

@@ -19,7 +19,7 @@ enum ExitCode {
   kUsageError = 2,
   // A file cannot be read or written.
   kFileError = 3,
-  // The server is absent, full or failing, or the request is over one of its limits.
+  // The server is absent, full, failing or closed to us, or the request is over one of its limits.
   kServerError = 4,
 };
 

@@ -9,14 +9,19 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/log/globals.h"
+#include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands.h"
+#include "client/cli/formats/file.h"
 #include "client/cpp/client.h"
 #include "google/protobuf/descriptor.h"
 
@@ -27,6 +32,9 @@ namespace {
 struct Flags {
   std::string server = "127.0.0.1:50051";
   std::optional<double> timeout;
+  bool tls = false;
+  Client::Tls tls_files;
+  std::string token_file;
   Paths paths;
 
   v1::FftOptions::Kind kind = v1::FftOptions::KIND_FFT;
@@ -115,6 +123,18 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
       ->type_name("HOST:PORT");
   app.add_option("--timeout", flags.timeout, "Give up on the server after this long")
       ->type_name("SECONDS");
+  const auto add_file = [&](const char* flag, std::string& path, const char* description) {
+    // An unset variable in a script must not turn TLS off.
+    app.add_option(flag, path, description)
+        ->type_name("FILE")
+        ->group("Security")
+        ->check([](const std::string& name) { return name.empty() ? "needs a file's name" : ""; });
+  };
+  app.add_flag("--tls", flags.tls, "Use TLS; each --tls_ flag implies it")->group("Security");
+  add_file("--tls_ca", flags.tls_files.ca_file, "The CAs to trust; default: the system's");
+  add_file("--tls_cert", flags.tls_files.cert_file, "A client certificate, for mutual TLS");
+  add_file("--tls_key", flags.tls_files.key_file, "Its private key");
+  add_file("--token_file", flags.token_file, "Holds a bearer token; default: $SPECTRAD_TOKEN");
 }
 
 CLI::App& AddCommand(CLI::App& app, const char* name, const char* description, const char* examples,
@@ -303,6 +323,33 @@ v1::PeaksOptions PeaksOptionsOf(const Flags& flags) {
   return options;
 }
 
+// The first token of a file in the format of the server's --token_file.
+absl::StatusOr<std::string> ReadToken(const std::string& path) {
+  const absl::StatusOr<std::string> text = ReadFile(path, /*max_bytes=*/16 << 20);
+  if (!text.ok()) {
+    return absl::FailedPreconditionError(absl::StrCat("--token_file ", text.status().message()));
+  }
+  for (std::string_view line : absl::StrSplit(absl::StripPrefix(*text, "\xEF\xBB\xBF"), '\n')) {
+    line = absl::StripAsciiWhitespace(line);
+    if (!line.empty() && line[0] != '#') return std::string(line);
+  }
+  return absl::FailedPreconditionError(absl::StrCat("--token_file ", path, ": it holds no token"));
+}
+
+// FAILED_PRECONDITION if a file is at fault.
+absl::StatusOr<Client> ClientFor(const Flags& flags) {
+  Client::Options options;
+  if (flags.timeout) options.timeout = absl::Seconds(*flags.timeout);
+  const auto& [ca, cert, key] = flags.tls_files;
+  if (flags.tls || !ca.empty() || !cert.empty() || !key.empty()) options.tls = flags.tls_files;
+  if (!flags.token_file.empty()) {
+    ABSL_ASSIGN_OR_RETURN(options.token, ReadToken(flags.token_file));
+  } else if (const char* token = std::getenv("SPECTRAD_TOKEN")) {
+    options.token = absl::StripAsciiWhitespace(token);
+  }
+  return Client::Create(flags.server, options);
+}
+
 ExitCode Main(int argc, char** argv) {
   Flags flags;
   if (const char* server = std::getenv("SPECTRAD_SERVER"); server != nullptr && *server != '\0') {
@@ -344,10 +391,11 @@ ExitCode Main(int argc, char** argv) {
                 "see --help");
   }
 
-  Client::Options options;
-  if (flags.timeout) options.timeout = absl::Seconds(*flags.timeout);
-  const absl::StatusOr<Client> client = Client::Create(flags.server, options);
-  if (!client.ok()) return Fail(kUsageError, client.status().message());
+  const absl::StatusOr<Client> client = ClientFor(flags);
+  if (!client.ok()) {
+    return Fail(absl::IsFailedPrecondition(client.status()) ? kFileError : kUsageError,
+                client.status().message());
+  }
 
   if (fft.parsed()) return RunFft(*client, flags.paths, FftOptionsOf(flags), flags.top);
   if (topk.parsed()) return RunTopK(*client, flags.paths, TopKOptionsOf(flags));
@@ -373,5 +421,7 @@ ExitCode Main(int argc, char** argv) {
 int main(int argc, char** argv) {
   // Past a limit on file size, let the write fail, so that the unfinished file is removed.
   std::signal(SIGXFSZ, SIG_IGN);
+  // gRPC logs a failed handshake besides reporting it. GRPC_VERBOSITY still turns its log on.
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
   return spectrad::cli::Main(argc, argv);
 }

@@ -1,7 +1,13 @@
 #include "client/cpp/client.h"
 
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <cstddef>
+#include <cstring>
+#include <fstream>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -10,7 +16,10 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -42,7 +51,96 @@ absl::Status CheckAddress(std::string_view address) {
   return absl::OkStatus();
 }
 
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
+absl::Status Unfit(std::string_view what, std::string_view path, std::string_view why) {
+  return absl::FailedPreconditionError(absl::StrCat(what, " '", path, "' ", why));
+}
+
+absl::StatusOr<std::string> ReadPem(std::string_view what, const std::string& path) {
+  // Many times a system's whole list of authorities.
+  constexpr std::size_t kMaxBytes = 4 << 20;
+  std::string text(kMaxBytes, '\0');
+  std::ifstream file(path);
+  if (file.read(text.data(), text.size())) return Unfit(what, path, "is too large for a PEM file");
+  if (!file.eof()) return Unfit(what, path, absl::StrCat("cannot be read: ", std::strerror(errno)));
+  return text.substr(0, file.gcount());
+}
+
+// The first object in `text` of the type that `read` reads, or null. Never asks for a password.
+template <typename T>
+std::unique_ptr<T, void (*)(T*)> ParsePem(const std::string& text,
+                                          T* (*read)(BIO*, T**, pem_password_cb*, void*),
+                                          void (*release)(T*)) {
+  const std::unique_ptr<BIO, int (*)(BIO*)> input(BIO_new_mem_buf(text.data(), text.size()),
+                                                  BIO_free);
+  const auto no_password = [](char*, int, int, void*) { return -1; };
+  return {input != nullptr ? read(input.get(), nullptr, no_password, nullptr) : nullptr, release};
+}
+
+// gRPC would take unfit files, and fail each call without saying which it was.
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> CredentialsFor(
+    const std::optional<Client::Tls>& tls) {
+  if (!tls) return grpc::InsecureChannelCredentials();
+  if (tls->cert_file.empty() != tls->key_file.empty()) {
+    return absl::InvalidArgumentError(tls->key_file.empty()
+                                          ? "a client certificate is given without its key"
+                                          : "a client key is given without its certificate");
+  }
+  const absl::Cleanup forget_errors = [] { ERR_clear_error(); };
+  grpc::SslCredentialsOptions pem;
+  if (!tls->ca_file.empty()) {
+    constexpr std::string_view kCa = "the CA file";
+    ABSL_ASSIGN_OR_RETURN(pem.pem_root_certs, ReadPem(kCa, tls->ca_file));
+    if (ParsePem(pem.pem_root_certs, PEM_read_bio_X509_AUX, X509_free) == nullptr) {
+      return Unfit(kCa, tls->ca_file, "holds no PEM certificate");
+    }
+  }
+  if (!tls->cert_file.empty()) {
+    constexpr std::string_view kCert = "the client certificate";
+    constexpr std::string_view kKey = "the client key";
+    ABSL_ASSIGN_OR_RETURN(pem.pem_cert_chain, ReadPem(kCert, tls->cert_file));
+    ABSL_ASSIGN_OR_RETURN(pem.pem_private_key, ReadPem(kKey, tls->key_file));
+    const auto cert = ParsePem(pem.pem_cert_chain, PEM_read_bio_X509_AUX, X509_free);
+    const auto key = ParsePem(pem.pem_private_key, PEM_read_bio_PrivateKey, EVP_PKEY_free);
+    if (cert == nullptr) return Unfit(kCert, tls->cert_file, "holds no PEM certificate");
+    if (key == nullptr) return Unfit(kKey, tls->key_file, "holds no unencrypted PEM key");
+    if (X509_check_private_key(cert.get(), key.get()) != 1) {
+      return Unfit(kKey, tls->key_file, absl::StrCat("is not the key of '", tls->cert_file, "'"));
+    }
+  }
+  return grpc::SslCredentials(pem);
+}
+
+// Why there is no connection to `address`. gRPC tells it only in the words of `failure`.
+std::string ConnectionFailure(std::string_view address, const std::optional<Client::Tls>& tls,
+                              std::string_view failure) {
+  const auto says = [&](auto... words) {
+    return (absl::StrContainsIgnoreCase(failure, words) || ...);
+  };
+  const std::string server = absl::StrCat("the server at ", address);
+  if (says("certificate verify failed", "CERTIFICATE_VERIFY_FAILED")) {
+    return absl::StrCat("the certificate of ", server, " is out of date, or not signed by ",
+                        tls && !tls->ca_file.empty() ? absl::StrCat("a CA in '", tls->ca_file, "'")
+                                                     : "a CA that this system trusts");
+  }
+  if (says("not in peer certificate", "hostname verification")) {
+    return absl::StrCat("the certificate of ", server, " is for another host name");
+  }
+  if (says("wrong version number", "WRONG_VERSION_NUMBER", "packet length too long")) {
+    return absl::StrCat(server, " does not use TLS");
+  }
+  // A server that turns a client away in the handshake gives no reason.
+  if (says("socket closed", "reset by peer", "broken pipe", "end of TCP stream", "alert",
+           "handshake")) {
+    return absl::StrCat(server, " closed the connection; it may ",
+                        !tls                     ? "need TLS"
+                        : tls->cert_file.empty() ? "need a client certificate"
+                                                 : "not trust the client certificate");
+  }
+  return absl::StrCat("no spectrad server answers at ", address);
+}
+
+std::shared_ptr<grpc::Channel> OpenChannel(
+    const std::string& address, const std::shared_ptr<grpc::ChannelCredentials>& credentials) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   // By default, channels with equal arguments share one TCP connection.
@@ -54,7 +152,7 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
       address.starts_with("[::1]:")) {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   }
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel(address, credentials, arguments);
 }
 
 absl::Status CheckSize(std::string_view what, std::size_t bytes) {
@@ -142,8 +240,11 @@ v1::Tensor ToProto(const TensorView& tensor) {
 // Makes calls by name, so that one path serves both spectrad's service and the health service.
 class Client::Connection {
  public:
-  Connection(std::string_view address, const Options& options)
-      : address_(address), timeout_(options.timeout), channel_(OpenChannel(address_)) {}
+  Connection(std::string_view address, Options options,
+             const std::shared_ptr<grpc::ChannelCredentials>& credentials)
+      : address_(address),
+        options_(std::move(options)),
+        channel_(OpenChannel(address_, credentials)) {}
 
   const std::string& address() const { return address_; }
 
@@ -151,9 +252,10 @@ class Client::Connection {
                     MessageLite& response) const {
     ABSL_RETURN_IF_ERROR(CheckSize("the request", request.ByteSizeLong()));
     grpc::ClientContext context;
-    if (timeout_ != absl::InfiniteDuration()) {
-      context.set_deadline(absl::ToChronoTime(absl::Now() + timeout_));
+    if (options_.timeout != absl::InfiniteDuration()) {
+      context.set_deadline(absl::ToChronoTime(absl::Now() + options_.timeout));
     }
+    if (!options_.token.empty()) context.AddMetadata("authorization", "Bearer " + options_.token);
     grpc::CompletionQueue queue;
     grpc::Status status;
     const auto call =
@@ -176,10 +278,11 @@ class Client::Connection {
     // A server that is full says UNAVAILABLE too, but over a connection that works.
     if (code == absl::StatusCode::kUnavailable &&
         channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
-      message = absl::StrCat("no spectrad server answers at ", address_, " (", message, ")");
+      message =
+          absl::StrCat(ConnectionFailure(address_, options_.tls, message), " (", message, ")");
     } else if (code == absl::StatusCode::kDeadlineExceeded) {
       message = absl::StrCat("no answer from ", address_, " within the timeout of ",
-                             absl::FormatDuration(timeout_));
+                             absl::FormatDuration(options_.timeout));
     } else if (code == absl::StatusCode::kUnimplemented && message.empty()) {
       message = absl::StrCat("the server at ", address_, " does not offer ", method);
     }
@@ -187,7 +290,7 @@ class Client::Connection {
   }
 
   const std::string address_;
-  const absl::Duration timeout_;
+  const Options options_;
   const std::shared_ptr<grpc::Channel> channel_;
 };
 
@@ -199,7 +302,11 @@ absl::StatusOr<Client> Client::Create(std::string_view address, const Options& o
     return absl::InvalidArgumentError(absl::StrCat(
         "the timeout is ", absl::FormatDuration(options.timeout), ", but must be above 0"));
   }
-  return Client(std::make_unique<Connection>(address, options));
+  if (!std::ranges::all_of(options.token, absl::ascii_isgraph)) {
+    return absl::InvalidArgumentError("the token must be printable ASCII, without spaces");
+  }
+  ABSL_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(options.tls));
+  return Client(std::make_unique<Connection>(address, options, credentials));
 }
 
 Client::Client(std::unique_ptr<Connection> connection) : connection_(std::move(connection)) {}

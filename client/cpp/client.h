@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,15 +21,28 @@ namespace spectrad {
 // Calls block, and any number of threads may make them at once. They are not retried. A status
 // from the server is returned as it came; besides those, a call can end with
 //
-//   UNAVAILABLE         no server answers at the address, or the connection broke;
+//   UNAVAILABLE         no server answers at the address, TLS failed, or the connection broke;
 //   DEADLINE_EXCEEDED   Options::timeout passed;
 //   RESOURCE_EXHAUSTED  the request is over the 2 GiB that a gRPC message can hold;
 //   INTERNAL            the response contradicts itself.
 class Client {
  public:
+  // Paths of PEM files, which Create() reads once.
+  struct Tls {
+    // The authorities that may have signed the server's certificate. Empty: the system's.
+    std::string ca_file = {};
+    // For mutual TLS, the client's certificate chain and its unencrypted key: both or neither.
+    std::string cert_file = {};
+    std::string key_file = {};
+  };
+
   struct Options {
     // The longest that one call may take, connecting included.
     absl::Duration timeout = absl::InfiniteDuration();
+    // Without it, everything travels unencrypted, the token included.
+    std::optional<Tls> tls = {};
+    // A bearer token for each call, or empty. No error quotes it.
+    std::string token = {};
   };
 
   struct Result {
@@ -42,7 +56,8 @@ class Client {
   };
 
   // `address` is HOST:PORT or unix:PATH; anything else is INVALID_ARGUMENT. The first call
-  // connects, so the server need not be up yet. No two Clients share a connection.
+  // connects, so the server need not be up yet. No two Clients share a connection. A file of
+  // `options.tls` that is unreadable or unfit is FAILED_PRECONDITION.
   static absl::StatusOr<Client> Create(std::string_view address);
   static absl::StatusOr<Client> Create(std::string_view address, const Options& options);
 

@@ -346,6 +346,27 @@ TEST_F(ClientTest, TheServersStatusIsReturnedAsItCame) {
   }
 }
 
+TEST_F(ClientTest, ATokenGoesWithEachCallOnlyIfThereIsOne) {
+  service_.SetEdit([](grpc::ServerContext& context, v1::ComputeResponse&) {
+    const auto found = context.client_metadata().find("authorization");
+    if (found == context.client_metadata().end()) return grpc::Status::OK;
+    return grpc::Status(grpc::UNAUTHENTICATED, {found->second.data(), found->second.size()});
+  });
+  EXPECT_EQ(Connect().Fft(input_).status(), absl::OkStatus());
+  const Client client = Client::Create(address_, {.token = "abc"}).value();
+  EXPECT_EQ(client.Fft(input_).status(), absl::UnauthenticatedError("Bearer abc"));
+  EXPECT_EQ(client.TopK(input_, {}).status(), absl::UnauthenticatedError("Bearer abc"));
+}
+
+TEST_F(ClientTest, CreateRefusesUnfitCredentials) {
+  EXPECT_THAT(Client::Create(address_, {.token = "a\nb"}).status(),
+              Fails(Code::kInvalidArgument, "printable ASCII"));
+  EXPECT_THAT(Client::Create(address_, {.tls = Client::Tls{.key_file = "a.key"}}).status(),
+              Fails(Code::kInvalidArgument, "without its certificate"));
+  EXPECT_THAT(Client::Create(address_, {.tls = Client::Tls{.ca_file = "/dev/null"}}).status(),
+              Fails(Code::kFailedPrecondition, "'/dev/null' holds no PEM certificate"));
+}
+
 TEST_F(ClientTest, AMethodThatTheServerLacksIsNamed) {
   EXPECT_THAT(Connect().Describe().status(), Fails(Code::kUnimplemented, "Describe"));
 }
