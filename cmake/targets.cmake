@@ -3,13 +3,16 @@
 function(spectrad_set_up_target name)
   cmake_parse_arguments(arg "" "" "SOURCES;DEPS" ${ARGN})
   target_sources(${name} PRIVATE ${arg_SOURCES})
+  # Kernels are slow to compile and share few headers, so they gain nothing from a unity build.
+  list(FILTER arg_SOURCES INCLUDE REGEX "\\.cu$")
+  set_source_files_properties(${arg_SOURCES} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(${name} PUBLIC ${arg_DEPS})
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   # No contraction: whether a multiply and an add fuse must not depend on the loop around them.
   target_compile_options(${name} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-sign-compare;-ffp-contract=off>"
-    # GCC gives this warning falsely inside absl::InlinedVector.
-    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>)
+    # GCC gives these falsely: inside absl::InlinedVector, and in a unity build.
+    "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized;-Wno-subobject-linkage>")
 endfunction()
 
 function(spectrad_library name)

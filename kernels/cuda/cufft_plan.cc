@@ -61,7 +61,7 @@ const Library& Cufft() {
   return library;
 }
 
-absl::Status Check(cufftResult result, std::string_view doing) {
+absl::Status CheckCufft(cufftResult result, std::string_view doing) {
   if (result == CUFFT_SUCCESS) return absl::OkStatus();
   cudaGetLastError();
   if (result == CUFFT_ALLOC_FAILED) {
@@ -81,15 +81,15 @@ absl::StatusOr<std::unique_ptr<CufftPlan>> CufftPlan::Create(Gpu& gpu, const Pla
   std::unique_lock lock(planning, std::defer_lock);
   if (KNOB(PLANLOCK, 0)) lock.lock();
   cufftHandle handle = 0;
-  ABSL_RETURN_IF_ERROR(Check(Cufft().create(&handle), "planning"));
+  ABSL_RETURN_IF_ERROR(CheckCufft(Cufft().create(&handle), "planning"));
   std::unique_ptr<CufftPlan> plan(new CufftPlan(gpu, key, handle));
   std::vector<long long> lengths;  // NOLINT(google-runtime-int): cuFFT's type.
   for (const std::int64_t length : key.lengths) {
     if (length > 1) lengths.push_back(length);
   }
   if (lengths.empty()) lengths.push_back(1);
-  ABSL_RETURN_IF_ERROR(Check(Cufft().set_auto_allocation(handle, 0), "planning"));
-  ABSL_RETURN_IF_ERROR(Check(
+  ABSL_RETURN_IF_ERROR(CheckCufft(Cufft().set_auto_allocation(handle, 0), "planning"));
+  ABSL_RETURN_IF_ERROR(CheckCufft(
       Cufft().make_plan(handle, lengths.size(), lengths.data(), nullptr, 1, 0, nullptr, 1, 0,
                         key.double_precision ? CUFFT_Z2Z : CUFFT_C2C, batch, &plan->work_bytes_),
       "planning"));
@@ -110,18 +110,18 @@ absl::Status CufftPlan::Enqueue(const void* source, void* target, const Workplac
   void* input = const_cast<void*>(source);  // A complex transform out of place only reads it.
   const int sign = key_.inverse ? CUFFT_INVERSE : CUFFT_FORWARD;
   const std::lock_guard lock(lent_);
-  ABSL_RETURN_IF_ERROR(Check(Cufft().set_stream(handle_, place.stream), "setting a stream"));
+  ABSL_RETURN_IF_ERROR(CheckCufft(Cufft().set_stream(handle_, place.stream), "setting a stream"));
   if (work_bytes_ > 0) {
-    ABSL_RETURN_IF_ERROR(
-        Check(Cufft().set_work_area(handle_, larger_area ? larger_area.get() : place.work_area),
-              "setting a work area"));
+    ABSL_RETURN_IF_ERROR(CheckCufft(
+        Cufft().set_work_area(handle_, larger_area ? larger_area.get() : place.work_area),
+        "setting a work area"));
   }
-  return Check(key_.double_precision
-                   ? Cufft().execute_double(handle_, static_cast<cufftDoubleComplex*>(input),
-                                            static_cast<cufftDoubleComplex*>(target), sign)
-                   : Cufft().execute_single(handle_, static_cast<cufftComplex*>(input),
-                                            static_cast<cufftComplex*>(target), sign),
-               "transforming");
+  return CheckCufft(key_.double_precision
+                        ? Cufft().execute_double(handle_, static_cast<cufftDoubleComplex*>(input),
+                                                 static_cast<cufftDoubleComplex*>(target), sign)
+                        : Cufft().execute_single(handle_, static_cast<cufftComplex*>(input),
+                                                 static_cast<cufftComplex*>(target), sign),
+                    "transforming");
 }
 
 }  // namespace spectrad::cuda

@@ -15,6 +15,7 @@ add_custom_target(spectrad_standard_generated DEPENDS ${generated})
 add_dependencies(spectrad_generated spectrad_standard_generated)
 
 add_library(spectrad_standard_proto STATIC ${generated})
+set_target_properties(spectrad_standard_proto PROPERTIES UNITY_BUILD OFF)
 add_dependencies(spectrad_standard_proto spectrad_standard_generated)
 target_include_directories(spectrad_standard_proto SYSTEM PUBLIC
   ${CMAKE_CURRENT_BINARY_DIR}/generated)

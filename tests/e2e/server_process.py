@@ -20,15 +20,25 @@ READY_LINE = re.compile(r"^spectrad listening on (\S+:\d+) \((.+)\)\n", re.MULTI
 
 
 class ServerProcess:
-    """A context manager: ready on entry; on exit, SIGTERM must end it with status 0.
+    """A context manager: ready on entry; on exit, SIGTERM must end it with `exit_status`.
 
     `address` is HOST:PORT, `device` is as in the ready line ("cpu", "cuda:0"), and `pid` is the
     server's own, also under a wrapper. `env` adds to the environment. `wrap=False` ignores
     SPECTRAD_SERVER_WRAPPER.
     """
 
-    def __init__(self, build_dir, flags, listen="127.0.0.1:0", env=None, wrap=True):
-        self._program = str(build_dir / "bin/spectrad")
+    def __init__(
+        self,
+        build_dir,
+        flags,
+        listen="127.0.0.1:0",
+        env=None,
+        wrap=True,
+        program="bin/spectrad",
+        exit_status=0,
+    ):
+        self._program = str(build_dir / program)
+        self._exit_status = exit_status
         self._wrapper = WRAPPER if wrap else []
         self._command = [*self._wrapper, self._program, f"--listen={listen}", *flags]
         self._env = os.environ | (env or {})
@@ -49,7 +59,7 @@ class ServerProcess:
     def __exit__(self, *exception):
         with self._cleanup:
             status = self.stop()
-            assert status == 0, self._report(f"ended with status {status}")
+            assert status == self._exit_status, self._report(f"ended with status {status}")
 
     @property
     def running(self):
@@ -67,6 +77,9 @@ class ServerProcess:
         """Signals the server unless it has ended, and returns its exit status."""
         if self.running:
             os.kill(self.pid, signal_number)
+        return self.wait()
+
+    def wait(self):
         return self._process.wait(PATIENCE_SECONDS)
 
     def _wait_until_ready(self):

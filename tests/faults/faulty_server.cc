@@ -1,0 +1,187 @@
+// spectrad with poisoned memory, and with faults that a test can set off:
+//
+//   a transform of 1009 points                 its plan fails
+//   a row that starts with "fail this batch."  its batch fails
+//   a row that starts with "lose the device."  the device fails for good; a GPU really does
+//   an allocation of 777 KiB or 77-80 MiB      fails, be it a response or a lane's memory
+//   SPECTRAD_FAULT_EVERY=N                     one in N batches, plans and responses fails
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/numbers.h"
+#include "server/serve.h"
+
+#ifdef SPECTRAD_HAS_CUDA
+#include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/gather.h"
+#include "kernels/cuda/runtime.h"
+#endif
+
+namespace spectrad {
+namespace {
+
+// As floating point it is NaN, which spreads to whatever is computed from it.
+constexpr int kPoison = 0xff;
+
+std::atomic<std::int64_t> fault_every = 0;
+
+bool IsDue(std::atomic<std::int64_t>& count) {
+  return fault_every > 0 && ++count % fault_every == 0;
+}
+
+bool IsCursed(std::size_t bytes) {
+  return bytes >> 10 == 777 || (bytes >> 20 >= 77 && bytes >> 20 < 81);
+}
+
+class PoisonBatch final : public Batch {
+ public:
+  std::int64_t rows() const override { return 1; }
+  void Read(int /*input*/, std::int64_t /*offset*/, absl::Span<std::byte> to) override {
+    std::ranges::fill(to, std::byte{kPoison});
+  }
+  void Write(int /*output*/, std::int64_t /*offset*/,
+             absl::Span<const std::byte> /*from*/) override {}
+  bool Abandoned() override { return false; }
+};
+
+bool HasRowStartingWith(std::string_view mark, const Program& program, Batch& batch) {
+  std::array<char, 16> start = {};
+  if (program.inputs.empty() || program.inputs[0].bytes < start.size()) return false;
+  for (std::int64_t row = 0; row < batch.rows(); ++row) {
+    batch.Read(0, row * program.inputs[0].bytes,
+               {reinterpret_cast<std::byte*>(start.data()), start.size()});
+    if (std::string_view(start.data(), start.size()) == mark) return true;
+  }
+  return false;
+}
+
+class FaultyBackend final : public Backend {
+ public:
+  explicit FaultyBackend(std::unique_ptr<Backend> real) : real_(std::move(real)) {}
+
+  const Device& device() const override { return real_->device(); }
+  Appetite appetite() const override { return real_->appetite(); }
+  absl::Status Health() override { return lost_ ? Lost() : real_->Health(); }
+  std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
+    return real_->WorkingBytes(program, rows);
+  }
+  std::int64_t PlanBytes(const PlanKey& key) const override { return real_->PlanBytes(key); }
+
+  absl::StatusOr<std::unique_ptr<Lane>> NewLane() override {
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Lane> lane, real_->NewLane());
+    return std::make_unique<FaultyLane>(*this, std::move(lane));
+  }
+
+  absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) override {
+    if (key.points() == 1009 || IsDue(plans_)) return absl::InternalError("injected: no plan");
+    return real_->NewPlan(key);
+  }
+
+ private:
+  class FaultyLane final : public Lane {
+   public:
+    FaultyLane(FaultyBackend& backend, std::unique_ptr<Lane> real)
+        : backend_(backend), real_(std::move(real)) {}
+
+    absl::Status Run(const Program& program, const Plans& plans, Batch& batch) override {
+      if (HasRowStartingWith("lose the device.", program, batch)) backend_.LoseDevice();
+      if (backend_.lost_) return Lost();
+      ABSL_RETURN_IF_ERROR(Poison(backend_.WorkingBytes(program, batch.rows())));
+      ABSL_RETURN_IF_ERROR(real_->Run(program, plans, batch));
+      if (HasRowStartingWith("fail this batch.", program, batch) || IsDue(backend_.batches_)) {
+        return absl::InternalError("injected: the batch failed");
+      }
+      return absl::OkStatus();
+    }
+
+   private:
+    // Sends poison through the staging into the start of the memory that the lane keeps.
+    absl::Status Poison(std::int64_t bytes) {
+      bytes = std::min(bytes, backend_.appetite().max_batch_bytes * 3 / 2);
+      PoisonBatch poison;
+      return real_->Run({.buffer_bytes = {bytes},
+                         .inputs = {{0, bytes}},
+                         .outputs = {},
+                         .primitives = {},
+                         .cost = kTooLarge},
+                        {}, poison);
+    }
+
+    FaultyBackend& backend_;
+    const std::unique_ptr<Lane> real_;
+  };
+
+  static absl::Status Lost() { return absl::InternalError("injected: the device is lost"); }
+
+  void LoseDevice() {
+#ifdef SPECTRAD_HAS_CUDA
+    if (auto* backend = dynamic_cast<CudaBackend*>(real_.get())) {
+      // A kernel writes to the null address.
+      if (!backend->gpu().Use().ok()) return;
+      cuda::EnqueueGather({.axes = {{.valid = 0}}}, 1, nullptr, nullptr, cudaStreamPerThread);
+      cudaStreamSynchronize(cudaStreamPerThread);
+      return;
+    }
+#endif
+    lost_ = true;
+  }
+
+  const std::unique_ptr<Backend> real_;
+  std::atomic<bool> lost_ = false;
+  std::atomic<std::int64_t> plans_ = 0;
+  std::atomic<std::int64_t> batches_ = 0;
+};
+
+}  // namespace
+
+// The linker sends the calls of our own code here.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" {
+
+void* __real_malloc(std::size_t bytes);
+void* __wrap_malloc(std::size_t bytes) {
+  static std::atomic<std::int64_t> count = 0;
+  return IsCursed(bytes) || IsDue(count) ? nullptr : __real_malloc(bytes);
+}
+
+void* __real_aligned_alloc(std::size_t alignment, std::size_t bytes);
+void* __wrap_aligned_alloc(std::size_t alignment, std::size_t bytes) {
+  return IsCursed(bytes) ? nullptr : __real_aligned_alloc(alignment, bytes);
+}
+
+#ifdef SPECTRAD_HAS_CUDA
+cudaError_t __real_cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t pool,
+                                           cudaStream_t stream);
+cudaError_t __wrap_cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t pool,
+                                           cudaStream_t stream) {
+  if (IsCursed(bytes)) return cudaErrorMemoryAllocation;
+  const cudaError_t error = __real_cudaMallocFromPoolAsync(memory, bytes, pool, stream);
+  return error != cudaSuccess ? error : cudaMemsetAsync(*memory, kPoison, bytes, stream);
+}
+#endif
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+}  // namespace spectrad
+
+int main(int argc, char** argv) {
+  using spectrad::Backend;
+  // New memory is filled with the complement of the low byte, and freed memory with that byte.
+  mallopt(M_PERTURB, 0x100 | (~spectrad::kPoison & 0xff));
+  std::int64_t every = 0;
+  const char* text = std::getenv("SPECTRAD_FAULT_EVERY");
+  if (text != nullptr && !absl::SimpleAtoi(text, &every)) return 2;
+  return spectrad::Serve(argc, argv, [every](std::unique_ptr<Backend> real) {
+    spectrad::fault_every = every;
+    return std::make_unique<spectrad::FaultyBackend>(std::move(real));
+  });
+}

@@ -1,0 +1,26 @@
+// What the fuzzers call. A target takes any bytes, aborts if a promise is broken, and otherwise
+// returns how the code under test ended.
+
+#ifndef SPECTRAD_TESTS_FUZZ_TARGETS_H_
+#define SPECTRAD_TESTS_FUZZ_TARGETS_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace spectrad {
+
+// The first byte picks the RPC, the size of the slices, and whether tensors are filled to fit their
+// shapes. The rest is the message, which is decoded, compiled and run twice on the CPU.
+absl::Status FuzzRequest(std::string_view input);
+// Changes one field of such an input's message, which random bytes seldom manage.
+std::string MutateRequest(std::string_view input, std::uint32_t seed);
+
+absl::Status FuzzNpy(std::string_view input);
+absl::Status FuzzWav(std::string_view input);
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_TESTS_FUZZ_TARGETS_H_
