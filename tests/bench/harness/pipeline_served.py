@@ -15,13 +15,24 @@ from harness import pipeline_job as job
 SEEDS = range(4)
 
 
+def _field_head(number: int, length: int) -> bytes:
+    """What protobuf writes before the `length` bytes of a field."""
+    head = [number << 3 | 2]
+    while length >= 128:
+        head.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*head, length])
+
+
 def _request(samples: job.Signal) -> bytes:
-    request = servers.messages().ComputeRequest()
-    request.input.dtype = servers.messages().DTYPE_COMPLEX_INT16
-    request.input.data = samples.tobytes()
+    """Appends `input.data` to the rest of the message: one copy, where protobuf makes four."""
+    messages = servers.messages()
+    request = messages.ComputeRequest(input={"dtype": messages.DTYPE_COMPLEX_INT16})
     request.steps.add().welch.segments.length = job.SEGMENT
     request.steps.add().peaks.k = job.PEAKS
-    return bytes(request.SerializeToString())
+    data = _field_head(messages.Tensor.DATA_FIELD_NUMBER, samples.nbytes)
+    tensor = _field_head(request.INPUT_FIELD_NUMBER, len(data) + samples.nbytes)
+    return b"".join([request.SerializeToString(), tensor, data, samples.data])
 
 
 def _peaks_in(response: bytes) -> job.Peaks:
