@@ -65,6 +65,7 @@ std::vector<Metrics::Reading> Readings(const Server& server, Admission& admissio
       reading("spectrad_plan_cache_hits_total", "Plans found in the cache.", plans.hits),
       reading("spectrad_plan_cache_misses_total", "Plans that had to be built.", plans.misses),
       reading("spectrad_plan_cache_evictions_total", "Plans dropped for room.", plans.evictions),
+      reading("spectrad_plan_cache_bytes", "What cached plans hold of the budget.", plans.bytes),
       reading("spectrad_lanes", "Lanes of the device.", batcher.lanes()),
       reading("spectrad_busy_lanes", "Lanes that are running a batch.", batcher.busy_lanes()),
       reading("spectrad_connections", "Open gRPC connections.", server.connections()),
