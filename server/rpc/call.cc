@@ -66,7 +66,7 @@ void Call::Open(std::shared_ptr<Call> self) {
     return gate_.draining ? ServerIsStopping() : Accept();
   }();
   if (!status.ok()) {
-    connection_->Refused();
+    connection_->Refused(gate_.window_bytes);
     Count(status);
     return End(status);
   }

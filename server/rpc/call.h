@@ -80,6 +80,9 @@ class Call : public Reactor, public OpenCall {
   // After OnReadDone(false), for a call that needs a message.
   absl::Status ReadFailure() const;
   void ReadAgain();
+  // As in Connection.
+  bool Park(std::int64_t message_bytes) { return connection_->Park(*place_, message_bytes); }
+  void Unpark() { connection_->Unpark(*place_); }
   // One at a time. Written() follows in OnWriteDone().
   void Write(grpc::Slice message, grpc::WriteOptions options = {});
   void Written();

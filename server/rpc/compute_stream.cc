@@ -50,6 +50,12 @@ class ComputeStream final : public Call {
     Advance(lock);
   }
 
+  void StopParking() override {
+    Lock lock(mutex_);
+    if (newest_ == Newest::kParked) newest_ = Newest::kMayRetry;
+    Advance(lock);
+  }
+
   void Drain() override { StopReading(ServerIsStopping()); }
 
  private:
@@ -68,7 +74,7 @@ class ComputeStream final : public Call {
     // It found no room, and tries again whenever an earlier one has left.
     kParked,
     kMayRetry,
-    // It was alone and still found no room, so the ledger decides.
+    // It found no room when it was alone or had to stop parking, so the ledger decides.
     kWaiting,
   };
 
@@ -120,7 +126,9 @@ class ComputeStream final : public Call {
     }
     Slot& slot = *slots_.emplace_back(std::make_unique<Slot>(engine_));
     Unlocked(lock, [&] {
-      slot.exchange.Open(TakeMessage(), caller(), account(),
+      MessageBytes message = TakeMessage();
+      newest_message_bytes_ = message.size();
+      slot.exchange.Open(std::move(message), caller(), account(),
                          [this, &slot](absl::StatusOr<grpc::Slice> response) {
                            OnAnswer(slot, std::move(response));
                          });
@@ -136,8 +144,14 @@ class ComputeStream final : public Call {
     const bool alone = slots_.size() == 1;
     bool started = false;
     Unlocked(lock, [&] { started = slot.exchange.TryStart(); });
-    newest_ = started ? Newest::kStarted : alone ? Newest::kWaiting : Newest::kParked;
-    if (newest_ == Newest::kWaiting) Unlocked(lock, [&] { slot.exchange.Start(); });
+    if (!started && !alone && Park(newest_message_bytes_)) {
+      newest_ = Newest::kParked;
+      has_parked_ = true;
+      return true;
+    }
+    newest_ = started ? Newest::kStarted : Newest::kWaiting;
+    if (!started) Unlocked(lock, [&] { slot.exchange.Start(); });
+    if (std::exchange(has_parked_, false)) Unpark();
     return true;
   }
 
@@ -167,7 +181,7 @@ class ComputeStream final : public Call {
     if (!response.ok()) response = StreamFailure(response.status());
     Lock lock(mutex_);
     slot.response = *std::move(response);
-    if (newest_ == Newest::kWaiting) newest_ = Newest::kStarted;
+    if (newest_ == Newest::kWaiting && &slot == slots_.back().get()) newest_ = Newest::kStarted;
     Advance(lock);
   }
 
@@ -180,6 +194,9 @@ class ComputeStream final : public Call {
 
   Engine& engine_;
   Ledger::Reservation window_;
+  // Of the newest request. Only the thread that advances uses these.
+  std::int64_t newest_message_bytes_ = 0;
+  bool has_parked_ = false;
 
   // Guards all below.
   std::mutex mutex_;

@@ -14,11 +14,18 @@ namespace {
 constexpr std::int64_t kSlowestBytesPerSecond = std::int64_t{16} << 10;
 // How long a cancelled call may stay before its socket is taken to be blocked.
 constexpr std::chrono::seconds kCancelTime{2};
+// The most that gRPC accepts for a call's headers.
+constexpr std::int64_t kHeaderBytes = std::int64_t{16} << 10;
+// More than any balance.
+constexpr std::int64_t kAllBytes = std::int64_t{1} << 60;
+// More than pings bring between two sweeps. Over hours they would look like half a message.
+constexpr std::int64_t kPingBytes = 16;
 
-// Whether a transfer that began at `start`, among `bytes` in all, has stopped or only trickles.
-bool HasStalled(Clock::time_point start, Clock::time_point last_moved, std::int64_t bytes,
+// Whether a transfer that began at `start` has fallen behind. Other calls may be what keeps its
+// connection up, so it also has no longer than `bytes` would take.
+bool HasStalled(Clock::time_point start, Clock::time_point kept_up, std::int64_t bytes,
                 Clock::time_point now) {
-  return now - std::max(start, last_moved) > Connection::kPatience ||
+  return now - std::max(start, kept_up) > Connection::kPatience ||
          now - start > Connection::kPatience + std::chrono::seconds(bytes / kSlowestBytesPerSecond);
 }
 
@@ -31,26 +38,29 @@ void Tell(const Connection::Entry& entry, absl::AnyInvocable<void(OpenCall&)> wh
 
 }  // namespace
 
-void Connection::Flow::Add(std::int64_t more, Clock::time_point now) {
-  bytes += more;
-  if (bytes - marked_bytes < 4096) return;
-  marked_bytes = bytes;
-  marked = now;
+void Connection::Flow::Credit(Clock::time_point awaited, Clock::time_point now) {
+  const std::int64_t more = bytes - std::exchange(credited_bytes, bytes);
+  const std::chrono::milliseconds earned(more * 1000 / kSlowestBytesPerSecond);
+  kept_up = awaited > now ? now : std::min(now, std::max(kept_up, awaited) + earned);
 }
 
 void Connection::Received(std::int64_t bytes, Clock::time_point now) {
   const std::lock_guard lock(mutex_);
   if (unary_reads_ + streams_ == 0) balance_ = std::min(balance_, last_read_bytes_);
-  in_.Add(bytes, now);
+  in_.bytes += bytes;
+  if (in_.bytes - heard_bytes_ >= 4096) {
+    heard_ = now;
+    heard_bytes_ = in_.bytes;
+  }
   last_read_bytes_ = bytes;
   balance_ += bytes;
   if (counted_ == 0) counted_since_ = now;
   Count();
 }
 
-void Connection::Sent(std::int64_t bytes, Clock::time_point now) {
+void Connection::Sent(std::int64_t bytes) {
   const std::lock_guard lock(mutex_);
-  out_.Add(bytes, now);
+  out_.bytes += bytes;
   balance_ -= bytes / 1024;  // The client's window updates.
   Count();
 }
@@ -69,7 +79,7 @@ Connection::Place Connection::Enter(std::weak_ptr<OpenCall> call, std::int64_t w
     ++stream_reads_;
   } else {
     ++unary_reads_;
-    muddied_ = true;
+    stray_bytes_ += kHeaderBytes;
   }
   Count();
   return std::prev(calls_.end());
@@ -86,6 +96,8 @@ void Connection::Delivered(Place place, std::int64_t message_bytes) {
   const std::lock_guard lock(mutex_);
   // With more than its frames and TLS records can add.
   if (place->reading) balance_ -= message_bytes + message_bytes / 64 + 256;
+  // The connection's next upload is a new one, and goes to the back of the line.
+  if (message_bytes > kUncountedBytes) counted_since_ = heard_;
   EndRead(*place);
   Count();
 }
@@ -97,35 +109,71 @@ void Connection::Leave(Place place) {
     balance_ -= std::min(place->window_bytes, balance_ / streams_);
     window_bytes_ -= place->window_bytes;
     --streams_;
-    muddied_ = true;
+    stream_left_bytes_ = true;
   }
   calls_.erase(place);
   Count();
 }
 
-void Connection::Refused() {
+void Connection::Refused(std::int64_t window_bytes) {
   const std::lock_guard lock(mutex_);
-  muddied_ = true;
+  stray_bytes_ = std::min(kAllBytes, stray_bytes_ + kHeaderBytes + window_bytes);
 }
 
-bool Connection::Shed(const absl::Status& why) {
+bool Connection::Park(Place place, std::int64_t message_bytes) {
+  const std::lock_guard lock(mutex_);
+  if (place->evicted) return false;
+  parked_bytes_ += message_bytes - std::exchange(place->parked_bytes, message_bytes);
+  return true;
+}
+
+void Connection::Unpark(Place place) {
+  const std::lock_guard lock(mutex_);
+  const std::int64_t bytes = std::exchange(place->parked_bytes, 0);
+  if (std::exchange(place->evicted, false)) {
+    total_ += bytes;
+  } else {
+    parked_bytes_ -= bytes;
+  }
+}
+
+bool Connection::Shed(Victim victim, const absl::Status& why) {
   const Burst burst;
   const std::lock_guard lock(mutex_);
+  if (victim == Victim::kParked) return ShedParked();
   const std::int64_t counted = counted_;
   Reconcile();
   if (counted_ < counted) return true;
   // A stream that reads may well be idle, so unary calls go first.
   for (const bool stream : {false, true}) {
-    for (Entry& entry : std::views::reverse(calls_)) {
-      if (!entry.reading || (entry.window_bytes > 0) != stream ||
-          in_.bytes - entry.received_before <= kUncountedBytes) {
-        continue;
+    Entry* newest = nullptr;
+    int uploads = 0;
+    for (Entry& entry : calls_) {
+      if (entry.reading && (entry.window_bytes > 0) == stream &&
+          in_.bytes - entry.received_before > kUncountedBytes) {
+        newest = &entry;
+        ++uploads;
       }
-      Forgive(entry);
-      Count();
-      Tell(entry, [why](OpenCall& call) { call.StopReading(why); });
-      return true;
     }
+    if (uploads == 0) continue;
+    if (uploads == 1 && victim == Victim::kExtraUpload) return false;
+    Forgive(*newest);
+    Count();
+    Tell(*newest, [why](OpenCall& call) { call.StopReading(why); });
+    return true;
+  }
+  return false;
+}
+
+bool Connection::ShedParked() {
+  for (Entry& entry : std::views::reverse(calls_)) {
+    if (entry.parked_bytes == 0 || entry.evicted) continue;
+    entry.evicted = true;
+    parked_bytes_ -= entry.parked_bytes;
+    // In advance, until Unpark(), so that no other call is shed for the same bytes.
+    total_ -= entry.parked_bytes;
+    Tell(entry, &OpenCall::StopParking);
+    return true;
   }
   return false;
 }
@@ -133,7 +181,12 @@ bool Connection::Shed(const absl::Status& why) {
 void Connection::Sweep(Clock::time_point now) {
   const Burst burst;
   const std::lock_guard lock(mutex_);
+  balance_ -= kPingBytes;
+  // While bytes flow they may well be those of the other streams, and must go on counting.
+  if (unary_reads_ == 0 && now - heard_ > kPause && stream_left_bytes_) balance_ = 0;
+  if (balance_ <= kUncountedBytes) stream_left_bytes_ = false;
   Reconcile();
+  NoteProgress(now);
   for (Entry& entry : calls_) {
     if (ReadHasStalled(entry, now)) {
       Tell(entry, [](OpenCall& call) {
@@ -159,13 +212,14 @@ void Connection::Drain() {
 
 Connection::Standing Connection::standing() {
   const std::lock_guard lock(mutex_);
-  return {trusted_, counted_, counted_since_, in_.marked};
+  return {trusted_, counted_, counted_since_, heard_, parked_bytes_};
 }
 
 void Connection::Forgive(Entry& entry) {
   if (!entry.reading) return;
   const int readers = entry.window_bytes > 0 ? unary_reads_ + stream_reads_ : unary_reads_;
   balance_ -= std::min(in_.bytes - entry.received_before, balance_ / readers);
+  if (entry.window_bytes == 0) stray_bytes_ = kAllBytes;
   EndRead(entry);
 }
 
@@ -180,7 +234,7 @@ void Connection::Reconcile() {
     if (entry.reading) received_before = std::min(received_before, entry.received_before);
   }
   balance_ = std::min(balance_, in_.bytes - received_before + window_bytes_);
-  if (unary_reads_ == 0 && std::exchange(muddied_, false)) balance_ = 0;
+  if (unary_reads_ == 0) balance_ -= std::exchange(stray_bytes_, 0);
   Count();
 }
 
@@ -192,17 +246,30 @@ void Connection::Count() {
   if (counted != counted_) total_ += counted - std::exchange(counted_, counted);
 }
 
+void Connection::NoteProgress(Clock::time_point now) {
+  // A stream may be idle. It is in mid-message only if the bytes can be no other call's.
+  const bool unfinished =
+      balance_ > kUncountedBytes && unary_reads_ == 0 && streams_ > 0 && stream_reads_ == streams_;
+  unfinished_since_ = unfinished ? std::min(unfinished_since_, now) : Clock::time_point::max();
+  Clock::time_point reading = unfinished_since_;
+  Clock::time_point sending = Clock::time_point::max();
+  for (const Entry& entry : calls_) {
+    if (entry.reading && entry.window_bytes == 0) reading = std::min(reading, *entry.reading);
+    sending = std::min(sending, entry.sending.load());
+  }
+  in_.Credit(reading, now);
+  out_.Credit(sending, now);
+}
+
 bool Connection::ReadHasStalled(const Entry& entry, Clock::time_point now) const {
   if (!entry.reading) return false;
-  if (entry.window_bytes == 0) return HasStalled(*entry.reading, in_.marked, balance_, now);
-  // A stream may be idle. It has stalled only if the bytes can be no other call's.
-  return balance_ > kUncountedBytes && unary_reads_ == 0 && stream_reads_ == streams_ &&
-         now - std::max(*entry.reading, in_.marked) > kPatience;
+  if (entry.window_bytes == 0) return HasStalled(*entry.reading, in_.kept_up, balance_, now);
+  return now - std::max(unfinished_since_, in_.kept_up) > kPatience;
 }
 
 bool Connection::WriteHasStalled(const Entry& entry, Clock::time_point now) const {
   const Clock::time_point start = entry.sending;
-  return start < now && HasStalled(start, out_.marked, account_.held, now);
+  return start < now && HasStalled(start, out_.kept_up, account_.held, now);
 }
 
 }  // namespace spectrad

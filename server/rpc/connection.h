@@ -9,7 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
+#include <utility>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
@@ -24,6 +24,8 @@ class OpenCall {
 
   // Drops the message that is arriving, if any, and ends with this status when it can.
   virtual void StopReading(const absl::Status& why) = 0;
+  // Connection::Park() would now say no.
+  virtual void StopParking() {}
   virtual void Cancel() = 0;
   // The server is stopping: answer what has been accepted, and end.
   virtual void Drain() = 0;
@@ -38,6 +40,8 @@ class Connection {
  public:
   // How long a client may stall in mid-message, or leave a response unread.
   static constexpr std::chrono::seconds kPatience{20};
+  // A client that has sent nothing for this long has paused.
+  static constexpr std::chrono::seconds kPause{1};
   // Less than this is left out of the count: most connections are there for an instant.
   static constexpr std::int64_t kUncountedBytes = std::int64_t{64} << 10;
 
@@ -51,6 +55,9 @@ class Connection {
     // Since when a response is on its way out, or max(). The call sets this itself.
     std::atomic<Clock::time_point> sending = Clock::time_point::max();
     std::optional<Clock::time_point> cancelled = {};
+    // The size of its parked message, and whether that has been shed.
+    std::int64_t parked_bytes = 0;
+    bool evicted = false;
   };
   using Place = std::list<Entry>::iterator;
 
@@ -61,6 +68,14 @@ class Connection {
     std::int64_t arriving;
     Clock::time_point arriving_since;
     Clock::time_point last_heard;
+    std::int64_t parked;
+  };
+
+  enum class Victim {
+    kParked,
+    // An upload, unless it is the connection's only one.
+    kExtraUpload,
+    kUpload,
   };
 
   // Keeps its arriving bytes added to `total`, which must outlive it. `close` may be empty.
@@ -69,7 +84,7 @@ class Connection {
   ~Connection() { total_ -= counted_; }
 
   void Received(std::int64_t bytes, Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
-  void Sent(std::int64_t bytes, Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Sent(std::int64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Adds a call that waits for its first message.
   Place Enter(std::weak_ptr<OpenCall> call, std::int64_t window_bytes, Clock::time_point now)
@@ -77,11 +92,16 @@ class Connection {
   void ReadAgain(Place place, Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
   void Delivered(Place place, std::int64_t message_bytes) ABSL_LOCKS_EXCLUDED(mutex_);
   void Leave(Place place) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Notes a call that was turned away unread.
-  void Refused() ABSL_LOCKS_EXCLUDED(mutex_);
+  // Notes a call that was turned away unread, whose client may have sent a window's worth.
+  void Refused(std::int64_t window_bytes) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Stops the newest call that may hold many of the arriving bytes. False if there is none.
-  bool Shed(const absl::Status& why) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Notes a whole message that waits for its stream's earlier responses to leave, and meanwhile
+  // counts among the arriving bytes. False once it has been shed: it must wait no longer.
+  bool Park(Place place, std::int64_t message_bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Unpark(Place place) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Stops the newest call of this kind that may hold arriving bytes. False if there is none.
+  bool Shed(Victim victim, const absl::Status& why) ABSL_LOCKS_EXCLUDED(mutex_);
   // Ends the calls whose client has stalled, and the connection if that does not help.
   void Sweep(Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
   void Drain() ABSL_LOCKS_EXCLUDED(mutex_);
@@ -91,21 +111,26 @@ class Connection {
   Ledger::Account& account() { return account_; }
 
  private:
-  // Bytes that have crossed one way, and when they last grew by more than pings do.
+  // Bytes that have crossed one way.
   struct Flow {
     std::int64_t bytes = 0;
-    std::int64_t marked_bytes = 0;
-    Clock::time_point marked = {};
+    std::int64_t credited_bytes = 0;
+    // Up to when they have kept up with the slowest rate. A fast start earns nothing for later.
+    Clock::time_point kept_up = {};
 
-    void Add(std::int64_t more, Clock::time_point now);
+    // `awaited` is since when the oldest call has waited for this flow, or max().
+    void Credit(Clock::time_point awaited, Clock::time_point now);
   };
 
+  bool ShedParked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Takes a call's share off the balance, when it will not deliver the message that it was reading.
   void Forgive(Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndRead(Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Lowers the balance to what the open calls can explain.
   void Reconcile() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Count() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Brings up to date what the two below go by.
+  void NoteProgress(Clock::time_point now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool ReadHasStalled(const Entry& entry, Clock::time_point now) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool WriteHasStalled(const Entry& entry, Clock::time_point now) const
@@ -125,14 +150,23 @@ class Connection {
   std::int64_t window_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   Flow in_ ABSL_GUARDED_BY(mutex_);
   Flow out_ ABSL_GUARDED_BY(mutex_);
+  // When more than pings last came, and what had been received by then.
+  Clock::time_point heard_ ABSL_GUARDED_BY(mutex_) = {};
+  std::int64_t heard_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // Of the socket's last read, which may hold the start of calls that have not entered yet.
   std::int64_t last_read_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // The estimate, and the part of it that is in `total_`.
   std::int64_t balance_ ABSL_GUARDED_BY(mutex_) = 0;
   std::int64_t counted_ ABSL_GUARDED_BY(mutex_) = 0;
   Clock::time_point counted_since_ ABSL_GUARDED_BY(mutex_) = {};
-  // Whether other calls may have left bytes in the balance that a stream would be blamed for.
-  bool muddied_ ABSL_GUARDED_BY(mutex_) = false;
+  // The most that other calls may have left in the balance, which a stream would be blamed for.
+  std::int64_t stray_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Whether a stream that has ended may have left more than its share in the balance.
+  bool stream_left_bytes_ ABSL_GUARDED_BY(mutex_) = false;
+  // Since when each sweep has found a stream in mid-message, or max().
+  Clock::time_point unfinished_since_ ABSL_GUARDED_BY(mutex_) = Clock::time_point::max();
+  // Of the parked messages that have not been shed.
+  std::int64_t parked_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace spectrad

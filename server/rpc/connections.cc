@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <tuple>
 #include <utility>
 
 #include "kernels/threads/burst.h"
@@ -37,13 +36,14 @@ class Connections::Listing final : public Meter {
     // Judged before this read counts, since it may well complete what was arriving.
     const Connection::Standing standing = connection_->standing();
     if (!standing.trusted && standing.arriving > kStrangerBytes) {
-      connection_->Shed(absl::ResourceExhaustedError("the request is too long for this method"));
+      connection_->Shed(Connection::Victim::kUpload,
+                        absl::ResourceExhaustedError("the request is too long for this method"));
     }
     if (owner_.arriving_bytes_ > owner_.max_arriving_bytes_) owner_.ShedUploads(now);
     connection_->Received(bytes, now);
   }
 
-  void Sent(std::int64_t bytes) override { connection_->Sent(bytes, Clock::now()); }
+  void Sent(std::int64_t bytes) override { connection_->Sent(bytes); }
 
  private:
   Connections& owner_;
@@ -90,20 +90,31 @@ void Connections::ShedUploads(Clock::time_point now) {
   const Burst burst;
   const std::lock_guard lock(shedding_);
   if (arriving_bytes_ <= max_arriving_bytes_) return;
-  // The least deserving first.
-  using Rank = std::tuple<bool, bool, Clock::duration>;
-  std::vector<std::pair<Rank, std::shared_ptr<Connection>>> ranked;
-  for (std::shared_ptr<Connection>& connection : All()) {
+  using Victim = Connection::Victim;
+  struct Candidate {
+    // The least deserving first.
+    std::pair<int, std::int64_t> rank;
+    Victim victim;
+    Connection* connection;
+  };
+  const std::vector<std::shared_ptr<Connection>> all = All();
+  std::vector<Candidate> candidates;
+  for (const std::shared_ptr<Connection>& connection : all) {
     const Connection::Standing standing = connection->standing();
+    const std::int64_t held = standing.arriving + standing.parked;
+    if (standing.parked > 0) candidates.push_back({{2, -held}, Victim::kParked, connection.get()});
     if (standing.arriving == 0) continue;
-    ranked.emplace_back(Rank(standing.trusted, now - standing.last_heard < std::chrono::seconds(1),
-                             now - standing.arriving_since),
-                        std::move(connection));
+    const bool paused = now - standing.last_heard > Connection::kPause;
+    const int tier = !standing.trusted ? 0 : paused ? 1 : 3;
+    const std::int64_t age = (now - standing.arriving_since).count();
+    candidates.push_back({{2, -standing.arriving}, Victim::kExtraUpload, connection.get()});
+    candidates.push_back({{tier, age}, Victim::kUpload, connection.get()});
   }
-  std::ranges::sort(ranked);
-  for (const auto& [rank, connection] : ranked) {
-    while (arriving_bytes_ > max_arriving_bytes_ && connection->standing().arriving > 0 &&
-           connection->Shed(Full())) {
+  std::ranges::sort(candidates, {}, &Candidate::rank);
+  for (const auto& [rank, victim, connection] : candidates) {
+    while (arriving_bytes_ > max_arriving_bytes_ &&
+           (victim == Victim::kParked || connection->standing().arriving > 0) &&
+           connection->Shed(victim, Full())) {
     }
   }
 }

@@ -19,8 +19,10 @@ namespace spectrad {
 
 // All of a server's connections, and the bound on the bytes that are arriving on them together.
 //
-// Above the bound, uploads are refused with UNAVAILABLE: first those of callers without a token,
-// then those that have paused, then the newest, so that the oldest gets through. Thread-safe.
+// Above the bound, requests are refused with UNAVAILABLE. First go the uploads of callers without a
+// token and those that have paused. Next goes what a connection has beyond one upload, beginning
+// with the connection that holds most, so that a flood hurts only itself. Last go the newest
+// uploads, so that the oldest gets through. Thread-safe.
 class Connections {
  public:
   // By how much the estimates may pass the bound: a socket's read counts until it is parsed.
