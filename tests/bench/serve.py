@@ -21,11 +21,14 @@ from harness.serve import (
     cpu_transform,
     findings,
     footprint,
+    keys,
+    metrics_cost,
     open_loop,
+    overload,
     plot,
     python_peer,
 )
-from harness.serve.bench import Bench
+from harness.serve.bench import Bench, Keys
 
 # In the order in which they run. New lengths come late, since they push other plans out.
 LOADS: dict[str, tuple[str, Callable[[Bench], findings.Findings]]] = {
@@ -38,6 +41,9 @@ LOADS: dict[str, tuple[str, Callable[[Bench], findings.Findings]]] = {
     "cpu": ("the CPU's transform alone, beside scipy.fft", cpu_transform.compare_with_scipy),
     "cupy": ("beside a server of grpcio and CuPy", python_peer.compare_with_best),
     "neighbours": ("small requests beside 64 MiB ones and new lengths", open_loop.neighbours),
+    "overload": ("throughput and memory at ten times capacity", overload.at_ten_times_capacity),
+    "metrics": ("throughput with metrics and a scraper", metrics_cost.compare_with_none),
+    "keys": ("memory over many keys and FFT lengths", keys.plateau),
 }
 
 
@@ -52,7 +58,7 @@ def parse_arguments() -> argparse.Namespace:
         choices=LOADS,
         metavar="LOAD",
         help="; ".join(f"{name}: {what}" for name, (what, _) in LOADS.items())
-        + " (default: all, but cupy only if it is installed)",
+        + " (default: all but keys, and cupy only if it is installed)",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every run's figures")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the load 'curve'")
@@ -73,11 +79,20 @@ def parse_arguments() -> argparse.Namespace:
         metavar="N",
         help="how many of that server to try (default: 1 2 4 8 16)",
     )
+    for flag, kind, default, what in [
+        ("--keys", int, Keys.keys, "distinct keys in"),
+        ("--keys_lengths", int, Keys.lengths, "FFT lengths in"),
+        ("--keys_seconds", float, Keys.seconds, "time limit of"),
+    ]:
+        text = f"{what} the load 'keys' (default: {default})"
+        parser.add_argument(flag, type=kind, default=default, metavar="N", help=text)
     arguments = parser.parse_args()
+    if not (1 <= arguments.keys_lengths <= arguments.keys and arguments.keys_seconds > 0):
+        parser.error("--keys_lengths must be from 1 to --keys, and --keys_seconds positive")
     if min(arguments.runs, *arguments.python_processes) < 1 or not 0 < arguments.seconds < math.inf:
         parser.error("--runs, --seconds and --python_processes must be positive")
     if arguments.loads is None:
-        arguments.loads = list(LOADS)
+        arguments.loads = [name for name in LOADS if name != "keys"]
         if not arguments.from_json and not importlib.util.find_spec(arguments.array_library):
             print("cupy: left out, since CuPy is not installed", file=sys.stderr)
             arguments.loads.remove("cupy")
@@ -103,13 +118,16 @@ def measure(arguments: argparse.Namespace, results: dict[str, Any]) -> None:
             echo,
             spectrad,
             Path(folder),
+            Keys(arguments.keys, arguments.keys_lengths, arguments.keys_seconds),
         )
         results.update(device=spectrad.devices(), host=report.describe_cpu())
         results.update(runs=runs, seconds=seconds)
         for name in arguments.loads:
             start = time.monotonic()
             try:
-                results["loads"][name] = dataclasses.asdict(LOADS[name][1](bench))
+                found = LOADS[name][1](bench)
+                results["loads"][name] = dataclasses.asdict(found)
+                results["failures"] += [f"{name}: {failure}" for failure in found.failures]
                 print(f"{name}: took {time.monotonic() - start:.1f} s", file=sys.stderr)
             except programs.BenchmarkError as error:
                 results["failures"].append(f"{name}: {error}")

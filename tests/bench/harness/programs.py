@@ -57,11 +57,11 @@ def ready_address(server: subprocess.Popen[str], name: str) -> str:
 
 
 @contextlib.contextmanager
-def running(name: str, *flags: str) -> Iterator[tuple[str, int]]:
-    """Runs a server, and yields its address and process id. It must then stop cleanly."""
+def running(name: str, *flags: str) -> Iterator[tuple[str, subprocess.Popen[str]]]:
+    """Runs a server, and yields its address and its process. It must then stop cleanly."""
     with subprocess.Popen([find(name), *flags], stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield ready_address(server, name), server.pid
+            yield ready_address(server, name), server
             server.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 server.wait(PATIENCE_SECONDS)

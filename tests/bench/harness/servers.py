@@ -13,9 +13,9 @@ from typing import Any
 
 import grpc  # type: ignore[import-untyped]
 
-from harness import programs
+from harness import metrics, programs
 
-_CHANNEL_OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
+CHANNEL_OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", -1)]
 
 
 @functools.cache
@@ -25,11 +25,20 @@ def messages() -> Any:
     return importlib.import_module("spectrad.v1.spectral_pb2")
 
 
+def resident_bytes(pid: int) -> int:
+    found = re.search(r"^VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.M)
+    if not found:
+        raise programs.BenchmarkError("the server has ended")
+    return 1024 * int(found[1])
+
+
 @dataclasses.dataclass(frozen=True)
 class Server:
     address: str
     pid: int
     _channel: grpc.Channel
+    # Empty unless the server was started with metrics.FLAG.
+    metrics_url: str = ""
 
     def call(self, rpc: str, request: bytes) -> bytes:
         """For a streaming RPC, a stream of this one request."""
@@ -52,26 +61,24 @@ class Server:
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def resident_bytes(self) -> int:
-        found = re.search(r"^VmRSS:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text(), re.M)
-        if not found:
-            raise programs.BenchmarkError("the server has ended")
-        return 1024 * int(found[1])
+        return resident_bytes(self.pid)
 
 
 @contextlib.contextmanager
 def connected(address: str, pid: int) -> Iterator[Server]:
-    with grpc.insecure_channel(address, options=_CHANNEL_OPTIONS) as channel:
+    with grpc.insecure_channel(address, options=CHANNEL_OPTIONS) as channel:
         yield Server(address, pid, channel)
 
 
 @contextlib.contextmanager
 def _started(name: str, *flags: str) -> Iterator[Server]:
-    with programs.running(name, *flags) as (address, pid), connected(address, pid) as server:
-        yield server
+    with programs.running(name, *flags) as (address, it), connected(address, it.pid) as server:
+        url = metrics.url_of(it) if metrics.FLAG in flags else ""
+        yield dataclasses.replace(server, metrics_url=url)
 
 
-def spectrad(device: str) -> contextlib.AbstractContextManager[Server]:
-    return _started("bin/spectrad", "--listen=127.0.0.1:0", f"--device={device}")
+def spectrad(device: str, *flags: str) -> contextlib.AbstractContextManager[Server]:
+    return _started("bin/spectrad", "--listen=127.0.0.1:0", f"--device={device}", *flags)
 
 
 def echo() -> contextlib.AbstractContextManager[Server]:

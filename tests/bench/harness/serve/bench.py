@@ -9,6 +9,15 @@ from harness.serve.calls import Call
 from harness.servers import Server
 
 
+@dataclasses.dataclass(frozen=True)
+class Keys:
+    """The size of the load "keys", and its time limit."""
+
+    keys: int = 100_000
+    lengths: int = 2_000
+    seconds: float = 180
+
+
 @dataclasses.dataclass
 class Bench:
     device: str
@@ -20,6 +29,7 @@ class Bench:
     echo: Server
     spectrad: Server
     folder: Path
+    keys: Keys = Keys()
     # spectrad has seen no length from here on, short of those of the largest requests.
     new_length: int = 8193
     _recordings: dict[tuple[int, Call], str] = dataclasses.field(default_factory=dict)

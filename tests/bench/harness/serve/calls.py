@@ -34,7 +34,7 @@ def check_transform(actual: Array, expected: Array, what: object) -> None:
         raise programs.BenchmarkError(f"{what}: the result is {error:.1e} off SciPy's")
 
 
-def _decode(tensor: Any) -> Array:
+def decode(tensor: Any) -> Array:
     dtype = messages().Dtype.Name(tensor.dtype).removeprefix("DTYPE_").lower()
     return np.frombuffer(tensor.data, dtype).reshape(tuple(tensor.shape))
 
@@ -86,11 +86,11 @@ class Call:
             if not response.HasField("response"):
                 raise programs.BenchmarkError(f"{self}: {response.failure.message}")
             response = response.response
-        output = _decode(response.output)
+        output = decode(response.output)
         if self.kind == "top_k":
             best = np.argsort(-x, kind="stable")[..., : self.k]
             if not (
-                np.array_equal(_decode(response.indices), best)
+                np.array_equal(decode(response.indices), best)
                 and np.array_equal(output, np.take_along_axis(x, best, -1))
             ):
                 raise programs.BenchmarkError(f"{self}: the result differs from NumPy's")

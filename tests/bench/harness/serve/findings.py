@@ -77,6 +77,10 @@ class Findings:
     series: list[Series] = dataclasses.field(default_factory=list)
     # A table of the load's own.
     details: list[dict[str, str]] = dataclasses.field(default_factory=list)
+    # Lines that go below that table.
+    notes: list[str] = dataclasses.field(default_factory=list)
+    # What went wrong in a load that has figures all the same.
+    failures: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Findings":
@@ -88,6 +92,8 @@ class Findings:
                 for each in saved["series"]
             ],
             saved["details"],
+            saved.get("notes", []),
+            saved.get("failures", []),
         )
 
 
@@ -113,4 +119,9 @@ def tables(findings: Sequence[Findings]) -> Iterable[str]:
     """The targets, then the figures behind them."""
     targets = [each.cells() for found in findings for each in found.comparisons]
     series = [each.cells() for found in findings for each in found.series]
-    return map(report.table, filter(None, [targets, series, *(f.details for f in findings)]))
+    yield from map(report.table, filter(None, [targets, series]))
+    for found in findings:
+        if found.details:
+            yield report.table(found.details)
+        if found.notes:
+            yield "\n".join(found.notes)

@@ -1,0 +1,1 @@
+"""Clients in Python that check every answer, and account for every request."""
