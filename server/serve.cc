@@ -1,7 +1,9 @@
 #include "server/serve.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <csignal>
@@ -88,12 +90,51 @@ void WarnIfExposed(const Flags& flags) {
       flags.tls.cert.empty() ? "its traffic is not encrypted (see --tls_cert)" : ""));
 }
 
-// A pass or a plan that is under way cannot be interrupted, and need not be waited for.
-void ExitAfter(milliseconds time, int code) {
-  std::thread([time, code] {
-    std::this_thread::sleep_for(time);
+// Keeps resident memory near the budget. Each of malloc's arenas holds on to its own peak, and
+// under a flood those add up to several budgets. Below the budget they may, since fresh pages are
+// slow.
+class Trimmer {
+ public:
+  explicit Trimmer(std::int64_t budget_bytes) : budget_bytes_(budget_bytes) {}
+
+  void Trim() const {
+    if (ResidentBytes() - idle_bytes_ > budget_bytes_) malloc_trim(0);
+  }
+
+ private:
+  const std::int64_t budget_bytes_;
+  const std::int64_t idle_bytes_ = ResidentBytes();
+};
+
+// Or at the next signal. A pass or a plan that is under way cannot be interrupted, and need not be
+// waited for.
+void ExitAfter(milliseconds time, const StopSignals& stop, int code) {
+  std::thread([end = Clock::now() + time, stop, code] {
+    while (Clock::now() < end && !stop.Wait(milliseconds(100))) {
+    }
     std::_Exit(code);
   }).detach();
+}
+
+// Lets accepted work finish, and closes the server. A second signal ends the wait.
+void Stop(Server& server, milliseconds drain_timeout, const StopSignals& stop,
+          const std::atomic<bool>& lost) {
+  server.Drain();
+  const Clock::time_point end = Clock::now() + drain_timeout;
+  while (server.HasOpenCalls() && Clock::now() < end && !stop.Wait(milliseconds(10))) {
+    server.Sweep();
+  }
+  milliseconds linger(500);
+  if (server.HasOpenCalls()) {
+    Log("cancelling the calls that are still open");
+  } else {
+    // A call ends once the kernel has its response, which is lost if the socket closes too soon.
+    // A client that has vanished never acknowledges, so it does not get the whole timeout.
+    linger = std::clamp(std::chrono::floor<milliseconds>(end - Clock::now()), linger,
+                        milliseconds(5000));
+  }
+  ExitAfter(linger + milliseconds(1500), stop, lost);
+  server.Close(linger);
 }
 
 absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
@@ -133,20 +174,15 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
                                      : "")
             << std::flush;
 
+  const Trimmer trimmer(flags.limits.memory_budget_bytes);
   while (!stop.Wait(milliseconds(250))) {
+    trimmer.Trim();
     server->Sweep();
     const absl::Status reloaded = tokens != nullptr ? tokens->Reload() : absl::OkStatus();
     if (!reloaded.ok()) Log(absl::StrCat("warning: ", reloaded.message()));
   }
 
-  server->Drain();
-  const Clock::time_point end = Clock::now() + flags.drain_timeout;
-  // A second signal ends the wait.
-  while (server->HasOpenCalls() && Clock::now() < end && !stop.Wait(milliseconds(10))) {
-    server->Sweep();
-  }
-  if (server->HasOpenCalls()) Log("cancelling the calls that are still open");
-  ExitAfter(milliseconds(2000), lost);
+  Stop(*server, flags.drain_timeout, stop, lost);
   return lost;
 }
 

@@ -63,11 +63,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
 
 Server::Server() = default;
 
-Server::~Server() {
+Server::~Server() { Close({}); }
+
+void Server::Close(std::chrono::milliseconds linger) {
   if (parts_->server == nullptr) return;
   parts_->engine.admission.ledger().Expire(Clock::time_point::max());
-  // Time for clients to take their last bytes, and to acknowledge the end of their connections.
-  parts_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
+  parts_->server->Shutdown(std::chrono::system_clock::now() + linger);
 }
 
 void Server::Sweep() {

@@ -1,6 +1,8 @@
 #ifndef SPECTRAD_SERVER_RPC_SERVER_H_
 #define SPECTRAD_SERVER_RPC_SERVER_H_
 
+#include <chrono>
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -30,7 +32,7 @@ class Server {
                                                        const Backend::Device& device,
                                                        Admission& admission, Batcher& batcher);
 
-  // Cancels the calls that are open, and waits until their jobs have stopped.
+  // Closes with no time to spare, unless it is closed.
   ~Server();
 
   // Ends what has waited too long. Call it a few times a second.
@@ -39,6 +41,9 @@ class Server {
   // Fails health, refuses new calls, and has streams end once they have answered what they read.
   void Drain();
   bool HasOpenCalls() const;
+  // Waits, for `linger` at most, until each client has acknowledged its connection's last bytes.
+  // Then cancels the calls that are open, and waits until their jobs have stopped.
+  void Close(std::chrono::milliseconds linger);
 
   // HOST:PORT, with the port that was bound.
   const std::string& address() const { return address_; }
