@@ -33,6 +33,8 @@ struct Gate {
   std::int64_t window_bytes;
   std::atomic<bool> draining = false;
   std::atomic<int> open_calls = 0;
+  // The calls among those that hold a window in the ledger.
+  std::atomic<int> windows = 0;
 };
 
 absl::Status ServerIsStopping();
@@ -95,6 +97,7 @@ class Call : public Reactor, public OpenCall {
 
   Gate& gate() const { return gate_; }
   Ledger::Account& account() const { return connection_->account(); }
+  Ledger::Account& window_account() const { return connection_->window_account(); }
   bool cancelled() const { return cancelled_; }
   // A caller is a connection.
   Caller caller() const;

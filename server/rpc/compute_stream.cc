@@ -18,6 +18,9 @@ constexpr std::int64_t kWindowBytes = std::int64_t{64} << 20;
 class ComputeStream final : public Call {
  public:
   ComputeStream(const Setting& setting, Engine& engine) : Call(setting), engine_(engine) {}
+  ~ComputeStream() override {
+    if (window_ != nullptr) --gate().windows;
+  }
 
   void OnReadDone(bool ok) override {
     Lock lock(mutex_);
@@ -81,8 +84,16 @@ class ComputeStream final : public Call {
   bool IsStream() const override { return true; }
 
   absl::Status Accept() override {
-    window_ = engine_.admission.ledger().Reserve(account(), gate().window_bytes);
-    return window_ != nullptr ? absl::OkStatus() : ServerIsFull();
+    Ledger& ledger = engine_.admission.ledger();
+    if (ledger.HasHadItsShare(account())) return ServerIsFull();
+    // An idle stream keeps its window for ever, so windows must leave room for requests.
+    if (++gate().windows * gate().window_bytes <= ledger.budget() / 4 * 3) {
+      window_ = ledger.Reserve(window_account(), gate().window_bytes);
+    }
+    if (window_ != nullptr) return absl::OkStatus();
+    --gate().windows;
+    return absl::UnavailableError(
+        "the server is full: it has no room for another stream; try again");
   }
 
   void Break() {

@@ -109,6 +109,8 @@ class Connection {
   void Trust() { trusted_.store(true, std::memory_order_relaxed); }
   Standing standing() ABSL_LOCKS_EXCLUDED(mutex_);
   Ledger::Account& account() { return account_; }
+  // For its streams' windows, which would otherwise leave them no share to work with.
+  Ledger::Account& window_account() { return window_account_; }
 
  private:
   // Bytes that have crossed one way.
@@ -139,6 +141,7 @@ class Connection {
   std::atomic<std::int64_t>& total_;
   const std::function<void()> close_;
   Ledger::Account account_;
+  Ledger::Account window_account_;
   std::atomic<bool> trusted_ = false;
 
   std::mutex mutex_;
