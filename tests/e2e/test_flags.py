@@ -59,6 +59,7 @@ def test_help_lists_the_flags(run_to_end):
         "max_message_bytes",
         "memory_budget_bytes",
         "max_request_cost",
+        "drain_timeout",
     ]:
         assert f"--{flag}" in text
 
@@ -105,10 +106,21 @@ def test_an_address_without_a_valid_port_stops_the_start(run_to_end, listen):
         "--memory_budget_bytes=-1",
         "--max_request_cost=plenty",
         "--max_request_cost=-1",
+        "--drain_timeout=soon",
+        "--drain_timeout=-1s",
+        "--drain_timeout=25h",
+        "--drain_timeout=inf",
     ],
 )
 def test_a_bad_flag_stops_the_start_and_is_named(run_to_end, flag):
     assert_did_not_start(run_to_end(flag), flag.removeprefix("--").partition("=")[0])
+
+
+@pytest.mark.parametrize("timeout", ["0", "30", "1.5", "250ms", "1m30s", "24h"])
+def test_drain_timeout_takes_seconds_or_units_and_does_not_delay_an_idle_server(
+    start_server, timeout
+):
+    assert start_server(f"--drain_timeout={timeout}", device="cpu", wrap=False).stop() == 0
 
 
 def test_auto_without_a_gpu_takes_the_cpu_and_logs_why(start_server):
