@@ -109,7 +109,11 @@ def test_a_checking_client_takes_an_unexpected_status_for_wrong(harness, client_
 
 @pytest.mark.parametrize(
     ("mebibytes", "flat"),
-    [([100, 400, 500, 510, 505, 515], True), ([500, 540, 580, 620, 660, 700], False)],
+    [
+        ([100, 400, 500, 510, 505, 515], True),
+        ([100, 400, 400, 500, 490, 500], True),
+        ([500, 540, 580, 620, 660, 700], False),
+    ],
 )
 def test_memory_may_grow_only_in_the_first_third_of_a_run(harness, mebibytes, flat):
     memory = harness("memory")

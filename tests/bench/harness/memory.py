@@ -101,11 +101,13 @@ class Trend:
     what: str
     middle: float
     last: float
+    middle_peak: float
     peak: float
 
     @property
     def limit(self) -> float:
-        return self.middle + max(_FLAT_SHARE * self.middle, _FLAT_MIB)
+        """Memory that swings is flat below its earlier peak. A steady leak rises above it."""
+        return max(self.middle_peak, self.middle + max(_FLAT_SHARE * self.middle, _FLAT_MIB))
 
     @property
     def flat(self) -> bool:
@@ -118,19 +120,15 @@ class Trend:
         )
 
 
+def _trend(what: str, values: list[float]) -> Trend:
+    middle, last = values[len(values) // 3 : len(values) * 2 // 3], values[len(values) * 2 // 3 :]
+    return Trend(what, statistics.median(middle), statistics.median(last), max(middle), max(values))
+
+
 def trends(samples: Sequence[Sample]) -> list[Trend]:
     """Of resident and of device memory, where there are samples enough."""
     series = {
         "resident": [sample.resident_mib for sample in samples],
         "device": [sample.device_mib for sample in samples if sample.device_mib is not None],
     }
-    return [
-        Trend(
-            what,
-            statistics.median(values[len(values) // 3 : len(values) * 2 // 3]),
-            statistics.median(values[len(values) * 2 // 3 :]),
-            max(values),
-        )
-        for what, values in series.items()
-        if len(values) >= 2
-    ]
+    return [_trend(what, values) for what, values in series.items() if len(values) >= 2]
