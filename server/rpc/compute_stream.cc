@@ -90,7 +90,10 @@ class ComputeStream final : public Call {
     if (++gate().windows * gate().window_bytes <= ledger.budget() / 4 * 3) {
       window_ = ledger.Reserve(window_account(), gate().window_bytes);
     }
-    if (window_ != nullptr) return absl::OkStatus();
+    if (window_ != nullptr) {
+      advancing_ = false;
+      return absl::OkStatus();
+    }
     --gate().windows;
     return absl::UnavailableError(
         "the server is full: it has no room for another stream; try again");
@@ -211,7 +214,8 @@ class ComputeStream final : public Call {
 
   // Guards all below.
   std::mutex mutex_;
-  bool advancing_ = false;
+  // Also set until the stream is accepted: one that is refused has ended, yet may be cancelled.
+  bool advancing_ = true;
   // The requests whose responses have not been sent, in order, and the size of their messages.
   std::deque<std::unique_ptr<Slot>> slots_;
   std::int64_t bytes_ = 0;

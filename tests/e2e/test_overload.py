@@ -30,6 +30,7 @@ from pressure import (
     wait_until_idle,
 )
 from reference import assert_same_bits
+from relay import Relay
 from scrape import scrape
 from server_process import PATIENCE_SECONDS
 from service import Result, compute_request
@@ -124,6 +125,20 @@ def test_a_caller_that_holds_its_share_is_refused_while_others_are_served(small,
     assert stream.status == "UNAVAILABLE"
     assert PUSHBACK in stream.trailers
     assert connect().start(download(LARGEST)).code().name == "OK"
+
+
+def test_streams_may_be_cancelled_as_they_are_refused(small):
+    with Relay(small.address) as relay, Peer(relay.address) as greedy:
+        hoard(small, greedy, 12 * MIB)
+        for _ in range(10):
+            # The server sees the start of each stream and its end at once.
+            relay.up.shut()
+            streams = [greedy.stream() for _ in range(20)]
+            time.sleep(0.01)
+            for stream in streams:
+                stream.cancel()
+            relay.up.open()
+            assert greedy.stream().status == "UNAVAILABLE"
 
 
 def test_work_that_never_ends_does_not_keep_a_quiet_connection_from_the_lanes(small, connect):
