@@ -152,6 +152,7 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
         kill(getpid(), SIGTERM);
       }};
   ABSL_ASSIGN_OR_RETURN(const OpenDevice device, Open(flags.device, batching, wrap));
+  device.backend->ReserveResults(flags.limits.pinned_bytes());
   device.batcher->Warm(CommonPlans());
   Admission admission(*device.backend, flags.limits);
   Metrics metrics;

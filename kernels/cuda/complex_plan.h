@@ -1,16 +1,14 @@
 #ifndef SPECTRAD_KERNELS_CUDA_COMPLEX_PLAN_H_
 #define SPECTRAD_KERNELS_CUDA_COMPLEX_PLAN_H_
 
-#include <array>
-#include <atomic>
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 
-#include "absl/status/statusor.h"
-#include "kernels/cuda/cufft_plan.h"
+#include "absl/status/status.h"
+#include "kernels/cuda/runtime.h"
 #include "kernels/program/backend.h"
-#include "kernels/threads/worker_pool.h"
 
 namespace spectrad::cuda {
 
@@ -18,47 +16,20 @@ namespace spectrad::cuda {
 // work areas, and keeps a real transform's passes within the L2 cache.
 inline constexpr std::int64_t kTileBytes = std::int64_t{8} << 20;
 
-// Complex transforms of one shape in any number, each with the bits that it has alone.
-//
-// Holds a cuFFT plan for each power of two up to a tile. Only the plan for one transform is built
-// at once. A larger one is built on `planners` when it is first wanted, and used only if it gives
-// the same bits; until then smaller ones are looped. Thread-safe.
-class ComplexPlan final : public Plan, public std::enable_shared_from_this<ComplexPlan> {
+// Complex transforms of one shape in any number, each with the bits that it has alone. Thread-safe.
+class ComplexPlan : public Plan {
  public:
-  // `key` must be of the complex domain.
-  static absl::StatusOr<std::shared_ptr<ComplexPlan>> Create(Gpu& gpu, WorkerPool& planners,
-                                                             const PlanKey& key);
-
   // The transforms in a tile: a power of two.
-  static std::int64_t TileCount(const PlanKey& key);
+  static std::int64_t TileCount(const PlanKey& key) {
+    // cuFFT needs a work area of up to eight times the data for a length with a large prime factor.
+    const std::int64_t tile_bytes = key.smooth() ? kTileBytes : kTileBytes / 2;
+    return std::bit_floor<std::uint64_t>(std::max<std::int64_t>(1, tile_bytes / key.input_bytes()));
+  }
 
   // `count` is at most a tile's. It is rounded up to a power of two: both buffers must have room
   // for that, and what lies there beyond `count` does not matter.
-  absl::Status Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
-                       const Workplace& place);
-
- private:
-  // The plan for 2^i transforms.
-  struct Size {
-    enum State { kUnasked, kBuilding, kReady, kRejected };
-    std::atomic<State> state = kUnasked;
-    // Set before the state becomes kReady.
-    std::unique_ptr<CufftPlan> plan;
-    int failures = 0;
-  };
-
-  ComplexPlan(Gpu& gpu, WorkerPool& planners, const PlanKey& key)
-      : gpu_(gpu), planners_(planners), key_(key) {}
-
-  // The largest ready size up to `wanted`. Asks for the largest that could be.
-  int BestSize(int wanted);
-  void Build(int size);
-  absl::StatusOr<bool> AgreesWithOne(CufftPlan& plan, std::int64_t count);
-
-  Gpu& gpu_;
-  WorkerPool& planners_;
-  const PlanKey key_;
-  std::array<Size, 21> sizes_;
+  virtual absl::Status Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
+                               const Workplace& place) = 0;
 };
 
 }  // namespace spectrad::cuda

@@ -5,6 +5,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "kernels/cuda/checked_plan.h"
+#include "kernels/cuda/chirp_plan.h"
 #include "kernels/cuda/enqueue.h"
 #include "kernels/cuda/gather.h"
 #include "kernels/cuda/lane.h"
@@ -15,6 +17,9 @@
 namespace spectrad {
 namespace cuda {
 namespace {
+
+// From this size on, a result's own trip across PCIe is quicker than a copy from the staging.
+#define kPinnedResultBytes KNOB(PINNED, 128 << 10)
 
 // Shows whether this build has code for the GPU.
 absl::Status RunOneKernel(Gpu& gpu) {
@@ -56,23 +61,36 @@ class GpuBackend final : public CudaBackend {
   }
 
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
-    // Bluestein's algorithm pads to as much as four times the length, and needs two such buffers.
     std::int64_t work_area = 0;
-    for (const PlanKey& key : program.plan_keys()) {
-      work_area = std::max(work_area,
-                           MultiplySizes(ComplexKeyFor(key).input_bytes(), key.smooth() ? 1 : 8));
+    for (const PlanKey& any_key : program.plan_keys()) {
+      // cuFFT pads a length with a large prime factor up to four times, and needs two such buffers.
+      const PlanKey key = ComplexKeyFor(any_key);
+      work_area = std::max(work_area, ChirpPlanner::Takes(key)
+                                          ? ChirpPlanner::WorkBytes(key)
+                                          : MultiplySizes(key.input_bytes(), key.smooth() ? 1 : 8));
     }
     return AddSizes(MemoryBytes(*gpu_, program, rows), work_area);
   }
 
   std::int64_t PlanBytes(const PlanKey& key) const override {
-    return ComplexKeyFor(key).table_bytes();
+    return ChirpPlanner::Takes(ComplexKeyFor(key)) ? 0 : ComplexKeyFor(key).table_bytes();
   }
 
   absl::StatusOr<std::unique_ptr<Lane>> NewLane() override { return cuda::NewLane(*gpu_); }
 
   absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) override {
-    return ComplexPlan::Create(*gpu_, planners_, ComplexKeyFor(key));
+    const PlanKey complex = ComplexKeyFor(key);
+    if (ChirpPlanner::Takes(complex)) return chirps_.NewPlan(complex);
+    return CheckedPlan::Create(*gpu_, planners_, complex);
+  }
+
+  void ReserveResults(std::int64_t bytes) override { gpu_->PinResults(bytes); }
+
+  ResultBytes AllocateResult(std::int64_t bytes) override {
+    if (bytes >= kPinnedResultBytes && gpu_->results() != nullptr) {
+      if (ResultBytes pinned = gpu_->results()->Allocate(bytes)) return pinned;
+    }
+    return ResultFromHeap(bytes);
   }
 
  private:
@@ -80,6 +98,7 @@ class GpuBackend final : public CudaBackend {
   const Device device_;
   // They build the plans for larger batches.
   WorkerPool planners_{2};
+  ChirpPlanner chirps_{*gpu_, planners_};
 };
 
 }  // namespace

@@ -8,7 +8,6 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "kernels/threads/knob.h"
 
 namespace spectrad::cuda {
 namespace {
@@ -54,8 +53,6 @@ Library Load() {
   return library;
 }
 
-std::mutex planning;
-
 const Library& Cufft() {
   static const Library& library = *new Library(Load());
   return library;
@@ -78,8 +75,6 @@ absl::StatusOr<std::unique_ptr<CufftPlan>> CufftPlan::Create(Gpu& gpu, const Pla
                                                              std::int64_t batch) {
   ABSL_RETURN_IF_ERROR(LoadCufft());
   ABSL_RETURN_IF_ERROR(gpu.Use());
-  std::unique_lock lock(planning, std::defer_lock);
-  if (KNOB(PLANLOCK, 0)) lock.lock();
   cufftHandle handle = 0;
   ABSL_RETURN_IF_ERROR(CheckCufft(Cufft().create(&handle), "planning"));
   std::unique_ptr<CufftPlan> plan(new CufftPlan(gpu, key, handle));

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/program/primitives.h"
+#include "kernels/threads/mutex.h"
 
 namespace spectrad::cuda {
 
@@ -32,7 +33,7 @@ class CufftPlan {
   const PlanKey key_;
   const int handle_;
   std::size_t work_bytes_ = 0;
-  std::mutex lent_;
+  Mutex lent_;
 };
 
 }  // namespace spectrad::cuda

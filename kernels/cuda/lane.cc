@@ -77,6 +77,9 @@ class CudaLane final : public Lane {
       ABSL_RETURN_IF_ERROR(CopyIn(program, memory, batch));
     }
     const Workplace place = {stream_.get(), work_area_.get(), kWorkAreaBytes};
+    static Mutex launching;
+    std::unique_lock<Mutex> lock(launching, std::defer_lock);
+    if (KNOB(LAUNCHLOCK, 0) && in_staging) lock.lock();
     for (int i = 0; i < program.primitives.size(); ++i) {
       if (larger_block) {
         ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(batch));
@@ -84,6 +87,7 @@ class CudaLane final : public Lane {
       ABSL_RETURN_IF_ERROR(
           Enqueue(gpu_, program.primitives[i], plans[i].get(), rows, memory, place));
     }
+    if (lock) lock.unlock();
     if (!in_staging) return CopyOut(program, memory, batch);
     ABSL_RETURN_IF_ERROR(Wait());
     for (int i = 0; i < program.outputs.size(); ++i)
@@ -141,17 +145,18 @@ class CudaLane final : public Lane {
     };
     for (int i = 0; i < program.outputs.size(); ++i) {
       const std::int64_t bytes = program.outputs[i].bytes * batch.rows();
-      for (std::int64_t offset = 0; offset < bytes;) {
+      const std::byte* output = memory.buffers[program.outputs[i].buffer];
+      ABSL_ASSIGN_OR_RETURN(std::int64_t offset, CopyToPinned(i, output, bytes, batch));
+      while (offset < bytes) {
         if (used == kStagingBytes) {
           ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(batch));
           deliver();
         }
         const std::int64_t size = std::min(kStagingBytes - used, bytes - offset);
         std::byte* staged = staging_.get() + used;
-        ABSL_RETURN_IF_ERROR(
-            Check(cudaMemcpyAsync(staged, memory.buffers[program.outputs[i].buffer] + offset, size,
-                                  cudaMemcpyDeviceToHost, stream_.get()),
-                  "copying out"));
+        ABSL_RETURN_IF_ERROR(Check(
+            cudaMemcpyAsync(staged, output + offset, size, cudaMemcpyDeviceToHost, stream_.get()),
+            "copying out"));
         arrivals.push_back({i, offset, absl::MakeSpan(staged, size)});
         used += RoundUpSize(size, 256);
         offset += size;
@@ -160,6 +165,22 @@ class CudaLane final : public Lane {
     ABSL_RETURN_IF_ERROR(Wait());
     deliver();
     return absl::OkStatus();
+  }
+
+  // Sends the start of an output straight to its requests' memory, as far as that is pinned.
+  // Returns how far.
+  absl::StatusOr<std::int64_t> CopyToPinned(int output, const std::byte* from, std::int64_t bytes,
+                                            Batch& batch) {
+    std::int64_t offset = 0;
+    while (offset < bytes && gpu_.results() != nullptr) {
+      const absl::Span<std::byte> place = batch.PlaceOf(output, offset);
+      if (!gpu_.results()->Holds(place.data())) break;
+      ABSL_RETURN_IF_ERROR(Check(cudaMemcpyAsync(place.data(), from + offset, place.size(),
+                                                 cudaMemcpyDeviceToHost, stream_.get()),
+                                 "copying out"));
+      offset += place.size();
+    }
+    return offset;
   }
 
   absl::Status Wait() {

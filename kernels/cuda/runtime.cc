@@ -1,6 +1,7 @@
 #include "kernels/cuda/runtime.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -48,6 +49,11 @@ absl::StatusOr<PinnedBytes> Gpu::AllocatePinned(std::int64_t bytes) {
   void* memory = nullptr;
   ABSL_RETURN_IF_ERROR(Check(cudaMallocHost(&memory, bytes), "pinning memory"));
   return PinnedBytes(static_cast<std::byte*>(memory));
+}
+
+void Gpu::PinResults(std::int64_t bytes) {
+  absl::StatusOr<PinnedBytes> pinned = AllocatePinned(bytes);
+  if (pinned.ok()) results_ = std::make_shared<ResultPool>(*std::move(pinned), bytes);
 }
 
 absl::StatusOr<DeviceBytes> Gpu::Allocate(std::int64_t bytes, cudaStream_t stream) {

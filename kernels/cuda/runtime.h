@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "kernels/program/result_pool.h"
 
 namespace spectrad::cuda {
 
@@ -58,6 +59,10 @@ class Gpu {
   // Aligned to 256 bytes.
   absl::StatusOr<DeviceBytes> Allocate(std::int64_t bytes, cudaStream_t stream);
 
+  // Call it before any batch runs. If that much cannot be pinned, results() stays null.
+  void PinResults(std::int64_t bytes);
+  ResultPool* results() const { return results_.get(); }
+
   int number() const { return number_; }
   const cudaDeviceProp& properties() const { return properties_; }
   Counters& counters() { return counters_; }
@@ -68,6 +73,7 @@ class Gpu {
   const int number_;
   cudaDeviceProp properties_ = {};
   std::unique_ptr<CUmemPoolHandle_st, Release> pool_;
+  std::shared_ptr<ResultPool> results_;
   Counters counters_;
 };
 

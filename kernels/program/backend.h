@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "kernels/program/program.h"
+#include "kernels/program/result_pool.h"
 #include "kernels/tensor/sizes.h"
 
 namespace spectrad {
@@ -35,6 +36,9 @@ class Batch {
   virtual std::int64_t rows() const = 0;
   virtual void Read(int input, std::int64_t offset, absl::Span<std::byte> to) = 0;
   virtual void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) = 0;
+  // Where Write() would copy the bytes from `offset` on, as far as they stay together. Empty if it
+  // does more than copy.
+  virtual absl::Span<std::byte> PlaceOf(int /*output*/, std::int64_t /*offset*/) { return {}; }
 
   // Whether nobody waits for the results any more. A lane asks between passes.
   virtual bool Abandoned() = 0;
@@ -90,6 +94,11 @@ class Backend {
   virtual absl::StatusOr<std::unique_ptr<Lane>> NewLane() = 0;
   // May take seconds: never call it from a lane.
   virtual absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) = 0;
+
+  // Lets the device set this much host memory aside for results. Call it before any batch runs.
+  virtual void ReserveResults(std::int64_t /*bytes*/) {}
+  // The memory that lanes write to fastest. Null if there is none at all.
+  virtual ResultBytes AllocateResult(std::int64_t bytes) { return ResultFromHeap(bytes); }
 };
 
 }  // namespace spectrad

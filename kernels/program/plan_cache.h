@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "kernels/program/backend.h"
+#include "kernels/threads/mutex.h"
 #include "kernels/threads/worker_pool.h"
 
 namespace spectrad {
@@ -62,7 +63,7 @@ class PlanCache {
   Backend& backend_;
   const Options options_;
   WorkerPool reaper_{1};
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   // The most recently used first.
   std::list<Entry> entries_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<PlanKey, std::list<Entry>::iterator> index_ ABSL_GUARDED_BY(mutex_);

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/program/backend.h"
 #include "kernels/program/plan_cache.h"
+#include "kernels/threads/mutex.h"
 #include "kernels/threads/worker_pool.h"
 #include "server/batching/job.h"
 #include "server/batching/scheduler.h"
@@ -49,12 +50,13 @@ class Batcher {
   // Builds these plans in the background, one after another.
   void Warm(std::vector<PlanKey> keys);
 
+  Backend& backend() const { return backend_; }
   int lanes() const { return lanes_.size(); }
   int busy_lanes() ABSL_LOCKS_EXCLUDED(mutex_);
   const PlanCache& plans() const { return plans_; }
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<Mutex>;
 
   Batcher(Backend& backend, Options options, std::vector<std::unique_ptr<Lane>> lanes);
 
@@ -80,8 +82,8 @@ class Batcher {
   const std::vector<std::unique_ptr<Lane>> lanes_;
   std::atomic<bool> lost_ = false;
 
-  std::mutex mutex_;
-  std::condition_variable work_;
+  Mutex mutex_;
+  std::condition_variable_any work_;
   Scheduler scheduler_ ABSL_GUARDED_BY(mutex_);
   // The one that was used last is at the back.
   std::vector<Lane*> free_lanes_ ABSL_GUARDED_BY(mutex_);

@@ -32,6 +32,8 @@ class Sink {
  public:
   virtual ~Sink() = default;
   virtual void Write(std::int64_t offset, absl::Span<const std::byte> from) = 0;
+  // Where Write() would copy the first byte. Null if it does more than copy.
+  virtual std::byte* start() { return nullptr; }
 };
 
 // Who waits for a job, and for how long.

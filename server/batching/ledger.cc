@@ -54,7 +54,7 @@ void Ledger::Return(const Refund& refund) {
   if (waiter_->bytes <= available()) AnswerWaiter(true, lock);
 }
 
-void Ledger::AnswerWaiter(bool grant, std::unique_lock<std::mutex>& lock) {
+void Ledger::AnswerWaiter(bool grant, std::unique_lock<Mutex>& lock) {
   if (!waiter_) return;
   Waiter waiter = std::move(*waiter_);
   waiter_.reset();

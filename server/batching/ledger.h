@@ -9,6 +9,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/functional/any_invocable.h"
+#include "kernels/threads/mutex.h"
 #include "server/batching/job.h"
 
 namespace spectrad {
@@ -68,10 +69,10 @@ class Ledger {
   Reservation Take(Account& account, std::int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Return(const Refund& refund) ABSL_LOCKS_EXCLUDED(mutex_);
   // Unlocks.
-  void AnswerWaiter(bool grant, std::unique_lock<std::mutex>& lock);
+  void AnswerWaiter(bool grant, std::unique_lock<Mutex>& lock);
 
   const std::int64_t budget_;
-  std::mutex mutex_;
+  Mutex mutex_;
   // Changed only under the mutex.
   std::atomic<std::int64_t> reserved_ = 0;
   std::int64_t open_ ABSL_GUARDED_BY(mutex_) = 0;

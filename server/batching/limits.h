@@ -26,6 +26,10 @@ struct Limits {
   std::int64_t admitted_bytes() const {
     return memory_budget_bytes - arriving_bytes() - plan_bytes();
   }
+  // What a GPU keeps pinned for the responses of admitted requests.
+  std::int64_t pinned_bytes() const {
+    return std::min(memory_budget_bytes / 16, std::int64_t{512} << 20);
+  }
 };
 
 }  // namespace spectrad

@@ -14,13 +14,16 @@ namespace {
 
 }  // namespace
 
+const Scheduler::Piece* RunningBatch::PieceOf(std::int64_t row) const {
+  return &*std::prev(
+      std::ranges::upper_bound(dispatch_.pieces, row, {}, &Scheduler::Piece::batch_row));
+}
+
 template <typename Byte, typename Copier>
 void RunningBatch::Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<Byte> bytes,
                         Copier copy) {
   couriers_.ParallelFor(bytes.size(), kCopyGrain, [&](std::int64_t at, std::int64_t end) {
-    auto piece = std::prev(std::ranges::upper_bound(dispatch_.pieces, (offset + at) / row_bytes, {},
-                                                    &Scheduler::Piece::batch_row));
-    for (; at < end; ++piece) {
+    for (const auto* piece = PieceOf((offset + at) / row_bytes); at < end; ++piece) {
       const std::int64_t within = offset + at - piece->batch_row * row_bytes;
       const std::int64_t size = std::min(end - at, piece->rows * row_bytes - within);
       copy(piece->ticket->job, piece->job_row * row_bytes + within, bytes.subspan(at, size));
@@ -39,6 +42,15 @@ void RunningBatch::Write(int output, std::int64_t offset, absl::Span<const std::
   const Trace trace("copy out");
   Copy(program_.outputs[output].bytes, offset, from,
        [&](const Job& job, std::int64_t at, auto part) { job.outputs[output]->Write(at, part); });
+}
+
+absl::Span<std::byte> RunningBatch::PlaceOf(int output, std::int64_t offset) {
+  const std::int64_t row_bytes = program_.outputs[output].bytes;
+  const Scheduler::Piece& piece = *PieceOf(offset / row_bytes);
+  std::byte* start = piece.ticket->job.outputs[output]->start();
+  if (start == nullptr) return {};
+  return absl::MakeSpan(start + piece.job_row * row_bytes, piece.rows * row_bytes)
+      .subspan(offset - piece.batch_row * row_bytes);
 }
 
 bool RunningBatch::Abandoned() {

@@ -19,9 +19,11 @@ class RunningBatch final : public Batch {
   std::int64_t rows() const override { return dispatch_.rows; }
   void Read(int input, std::int64_t offset, absl::Span<std::byte> to) override;
   void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) override;
+  absl::Span<std::byte> PlaceOf(int output, std::int64_t offset) override;
   bool Abandoned() override;
 
  private:
+  const Scheduler::Piece* PieceOf(std::int64_t row) const;
   // Calls `copy(job, offset in the job, bytes)` for each job's part of `bytes`.
   template <typename Byte, typename Copier>
   void Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<Byte> bytes, Copier copy);

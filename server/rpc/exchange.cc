@@ -60,7 +60,8 @@ void Exchange::Run(Ledger::Reservation reservation, int max_lanes) {
   Hold(0);
   if (reservation == nullptr) return Finish({.status = ServerIsFull()});
   reservation_ = std::move(reservation);
-  if (absl::Status status = response_.Allocate(order_->layout); !status.ok()) {
+  ResultBytes memory = engine_.batcher.backend().AllocateResult(order_->layout.bytes);
+  if (absl::Status status = response_.Open(order_->layout, std::move(memory)); !status.ok()) {
     return Finish({.status = std::move(status)});
   }
   const Compiled& compiled = order_->compiled;

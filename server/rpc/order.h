@@ -12,6 +12,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "kernels/program/compile.h"
+#include "kernels/threads/mutex.h"
 #include "server/batching/admission.h"
 #include "server/rpc/codec/request.h"
 #include "server/rpc/codec/response.h"
@@ -50,7 +51,7 @@ class OrderCache {
 
   // The entries whose hashes agree, the newest first.
   struct Bucket {
-    std::mutex mutex;
+    Mutex mutex;
     std::array<std::shared_ptr<const Entry>, 2> entries ABSL_GUARDED_BY(mutex);
   };
 

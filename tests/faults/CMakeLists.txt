@@ -1,3 +1,3 @@
 spectrad_executable(spectrad_faulty SOURCES faulty_server.cc DEPS spectrad_serve)
-target_link_options(spectrad_faulty PRIVATE LINKER:--wrap=malloc,--wrap=aligned_alloc
+target_link_options(spectrad_faulty PRIVATE LINKER:--wrap=aligned_alloc
   $<$<BOOL:${SPECTRAD_CUDA}>:LINKER:--wrap=cudaMallocFromPoolAsync>)

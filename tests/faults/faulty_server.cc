@@ -86,6 +86,15 @@ class FaultyBackend final : public Backend {
     return real_->NewPlan(key);
   }
 
+  void ReserveResults(std::int64_t bytes) override { real_->ReserveResults(bytes); }
+
+  ResultBytes AllocateResult(std::int64_t bytes) override {
+    if (IsCursed(bytes) || IsDue(results_)) return {nullptr, nullptr};
+    ResultBytes memory = real_->AllocateResult(bytes);
+    if (memory != nullptr) std::fill_n(memory.get(), bytes, std::byte{kPoison});
+    return memory;
+  }
+
  private:
   class FaultyLane final : public Lane {
    public:
@@ -139,6 +148,7 @@ class FaultyBackend final : public Backend {
   std::atomic<bool> lost_ = false;
   std::atomic<std::int64_t> plans_ = 0;
   std::atomic<std::int64_t> batches_ = 0;
+  std::atomic<std::int64_t> results_ = 0;
 };
 
 }  // namespace
@@ -146,12 +156,6 @@ class FaultyBackend final : public Backend {
 // The linker sends the calls of our own code here.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
-
-void* __real_malloc(std::size_t bytes);
-void* __wrap_malloc(std::size_t bytes) {
-  static std::atomic<std::int64_t> count = 0;
-  return IsCursed(bytes) || IsDue(count) ? nullptr : __real_malloc(bytes);
-}
 
 void* __real_aligned_alloc(std::size_t alignment, std::size_t bytes);
 void* __wrap_aligned_alloc(std::size_t alignment, std::size_t bytes) {

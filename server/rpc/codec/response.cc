@@ -17,6 +17,8 @@ namespace {
 // field.
 constexpr int kExecutionBytes = 96;
 constexpr int kEnvelopeBytes = 8;
+// The first payload starts a multiple of this far into the memory, which speeds its copy.
+constexpr int kPayloadAlignment = 64;
 
 static_assert(
     int{v1::FftResponse::kOutputFieldNumber} == v1::ComputeResponse::kOutputFieldNumber &&
@@ -77,7 +79,8 @@ std::int64_t Response::TensorBytes(absl::Span<const Result> results, Form form) 
 
 Response::Layout Response::LayOut(Method method, absl::Span<const Result> results, Form form) {
   absl::InlinedVector<std::string, 2> headers;
-  std::int64_t bytes = TensorBytes(results, form) + kEnvelopeBytes + kExecutionBytes;
+  std::int64_t bytes =
+      TensorBytes(results, form) + kEnvelopeBytes + kPayloadAlignment + kExecutionBytes;
   for (const Result& result : results) headers.push_back(HeaderOf(result, form));
   // A branch's field starts with its output, and spans the results up to the next.
   std::int64_t spanned = 0;
@@ -98,18 +101,19 @@ Response::Layout Response::LayOut(Method method, absl::Span<const Result> result
   return layout;
 }
 
-absl::Status Response::Allocate(const Layout& layout) {
-  bytes_.reset(static_cast<std::byte*>(std::malloc(layout.bytes)));
+absl::Status Response::Open(const Layout& layout, ResultBytes memory) {
+  bytes_ = std::move(memory);
   if (bytes_ == nullptr) {
     return absl::UnavailableError(
         absl::StrCat("the server cannot allocate ", layout.bytes, " bytes"));
   }
   method_ = layout.method;
-  size_ = kEnvelopeBytes;
+  const std::int64_t header = layout.parts.empty() ? 0 : layout.parts[0].header.size();
+  start_ = end_ = RoundUpSize(kEnvelopeBytes + header, kPayloadAlignment) - header;
   for (const Layout::Part& part : layout.parts) {
     Append(part.header);
-    gaps_.emplace_back(bytes_.get() + size_, part.dtype, layout.as_values);
-    size_ += part.payload_bytes;
+    gaps_.emplace_back(bytes_.get() + end_, part.dtype, layout.as_values);
+    end_ += part.payload_bytes;
   }
   return absl::OkStatus();
 }
@@ -131,17 +135,17 @@ grpc::Slice Response::Finish(std::string_view device, const Outcome& outcome) {
   Append(FieldStart(field, execution.SerializeAsString(), 0));
   const std::string envelope =
       method_ == Method::kComputeStream
-          ? FieldStart(v1::ComputeStreamResponse::kResponseFieldNumber, "", size_ - kEnvelopeBytes)
+          ? FieldStart(v1::ComputeStreamResponse::kResponseFieldNumber, "", end_ - start_)
           : "";
-  const std::size_t start = kEnvelopeBytes - envelope.size();
+  const std::size_t start = start_ - envelope.size();
   std::byte* bytes = bytes_.release();
   std::memcpy(bytes + start, envelope.data(), envelope.size());
-  return {bytes + start, size_ - start, std::free, bytes};
+  return {bytes + start, end_ - start, bytes_.get_deleter(), bytes};
 }
 
 void Response::Append(std::string_view bytes) {
-  std::memcpy(bytes_.get() + size_, bytes.data(), bytes.size());
-  size_ += bytes.size();
+  std::memcpy(bytes_.get() + end_, bytes.data(), bytes.size());
+  end_ += bytes.size();
 }
 
 void Response::Gap::Write(std::int64_t offset, absl::Span<const std::byte> from) {

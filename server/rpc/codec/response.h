@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -13,6 +12,7 @@
 #include "absl/types/span.h"
 #include "grpcpp/support/slice.h"
 #include "kernels/program/compile.h"
+#include "kernels/program/result_pool.h"
 #include "server/batching/job.h"
 #include "server/rpc/codec/request.h"
 
@@ -49,8 +49,8 @@ class Response {
   // The payloads must be within a message's limit.
   static Layout LayOut(Method method, absl::Span<const Result> results, Form form);
 
-  // UNAVAILABLE if there is no memory.
-  absl::Status Allocate(const Layout& layout);
+  // `memory` has the layout's bytes. UNAVAILABLE if it is null.
+  absl::Status Open(const Layout& layout, ResultBytes memory);
 
   // One for each result.
   absl::InlinedVector<Sink*, 2> sinks();
@@ -64,6 +64,7 @@ class Response {
     Gap(std::byte* start, Dtype dtype, bool as_values)
         : start_(start), dtype_(dtype), as_values_(as_values) {}
     void Write(std::int64_t offset, absl::Span<const std::byte> from) override;
+    std::byte* start() override { return as_values_ ? nullptr : start_; }
 
    private:
     std::byte* start_;
@@ -71,14 +72,12 @@ class Response {
     bool as_values_;
   };
 
-  struct Free {
-    void operator()(std::byte* bytes) const { std::free(bytes); }
-  };
-
   void Append(std::string_view bytes);
 
-  std::unique_ptr<std::byte, Free> bytes_;
-  std::int64_t size_ = 0;
+  ResultBytes bytes_ = {nullptr, nullptr};
+  // Of the message within them.
+  std::int64_t start_ = 0;
+  std::int64_t end_ = 0;
   absl::InlinedVector<Gap, 2> gaps_;
   Method method_ = Method::kCompute;
 };

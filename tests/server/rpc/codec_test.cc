@@ -111,8 +111,8 @@ TEST(Response, ParsesAsTheMessageThatProtobufWouldWrite) {
   const std::int8_t parts[] = {1, -2, 3, 4};
   for (const bool as_values : {false, true}) {
     Response response;
-    ASSERT_TRUE(
-        response.Allocate(Response::LayOut(Method::kTopK, results, {as_values, true})).ok());
+    const Response::Layout layout = Response::LayOut(Method::kTopK, results, {as_values, true});
+    ASSERT_TRUE(response.Open(layout, ResultFromHeap(layout.bytes)).ok());
     response.sinks()[0]->Write(2, {reinterpret_cast<const std::byte*>(parts + 2), 2});
     response.sinks()[0]->Write(0, {reinterpret_cast<const std::byte*>(parts), 2});
     const grpc::Slice bytes = response.Finish("cpu", {.batch_jobs = 3});

@@ -1,4 +1,4 @@
-#include "kernels/cuda/complex_plan.h"
+#include "kernels/cuda/checked_plan.h"
 
 #include <algorithm>
 #include <bit>
@@ -37,21 +37,15 @@ std::vector<std::int64_t> ProbePlaces(std::int64_t count, std::int64_t points) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<ComplexPlan>> ComplexPlan::Create(Gpu& gpu, WorkerPool& planners,
+absl::StatusOr<std::shared_ptr<CheckedPlan>> CheckedPlan::Create(Gpu& gpu, WorkerPool& planners,
                                                                  const PlanKey& key) {
-  std::shared_ptr<ComplexPlan> plan(new ComplexPlan(gpu, planners, key));
+  std::shared_ptr<CheckedPlan> plan(new CheckedPlan(gpu, planners, key));
   ABSL_ASSIGN_OR_RETURN(plan->sizes_[0].plan, CufftPlan::Create(gpu, key, 1));
   plan->sizes_[0].state = Size::kReady;
   return plan;
 }
 
-std::int64_t ComplexPlan::TileCount(const PlanKey& key) {
-  // Bluestein's algorithm needs a work area of up to eight times the data.
-  const std::int64_t tile_bytes = key.smooth() ? kTileBytes : kTileBytes / 2;
-  return std::bit_floor<std::uint64_t>(std::max<std::int64_t>(1, tile_bytes / key.input_bytes()));
-}
-
-absl::Status ComplexPlan::Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
+absl::Status CheckedPlan::Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
                                   const Workplace& place) {
   int size = std::bit_width<std::uint64_t>(count - 1);
   const int wanted = size;
@@ -65,13 +59,13 @@ absl::Status ComplexPlan::Enqueue(std::int64_t count, const std::byte* source, s
   return absl::OkStatus();
 }
 
-int ComplexPlan::BestSize(int wanted) {
+int CheckedPlan::BestSize(int wanted) {
   while (sizes_[wanted].state == Size::kRejected) --wanted;
   Size::State unasked = Size::kUnasked;
   if (sizes_[wanted].state.compare_exchange_strong(unasked, Size::kBuilding)) {
     ++gpu_.counters().plans_pending;
     planners_.Post([weak = weak_from_this(), wanted, &gpu = gpu_] {
-      if (const std::shared_ptr<ComplexPlan> self = weak.lock()) self->Build(wanted);
+      if (const std::shared_ptr<CheckedPlan> self = weak.lock()) self->Build(wanted);
       --gpu.counters().plans_pending;
     });
   }
@@ -79,7 +73,7 @@ int ComplexPlan::BestSize(int wanted) {
   return wanted;
 }
 
-void ComplexPlan::Build(int size) {
+void CheckedPlan::Build(int size) {
   const std::int64_t count = std::int64_t{1} << size;
   absl::StatusOr<std::unique_ptr<CufftPlan>> plan = CufftPlan::Create(gpu_, key_, count);
   const absl::StatusOr<bool> agrees = plan.ok() ? AgreesWithOne(**plan, count) : plan.status();
@@ -95,7 +89,7 @@ void ComplexPlan::Build(int size) {
 }
 
 // Runs rows of noise among rows of NaN, and each of them alone.
-absl::StatusOr<bool> ComplexPlan::AgreesWithOne(CufftPlan& plan, std::int64_t count) {
+absl::StatusOr<bool> CheckedPlan::AgreesWithOne(CufftPlan& plan, std::int64_t count) {
   const std::int64_t row = key_.input_bytes();
   const std::vector<std::int64_t> places = ProbePlaces(count, key_.points());
   const std::int64_t probe_bytes = places.size() * row;
