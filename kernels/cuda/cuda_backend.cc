@@ -49,7 +49,7 @@ class GpuBackend final : public CudaBackend {
             .max_batch_bytes = kMaxBatchBytes,
             .max_batch_cost = 1'000'000'000,
             .launch_cost = KNOB(LAUNCH, 1'000'000),
-            .brief_cost = KNOB(BRIEF, 4'000'000),
+            .brief_cost = KNOB(BRIEF, 8'000'000),
             .long_row_bytes = device_.memory_bytes / 2};
   }
 

@@ -77,9 +77,6 @@ class CudaLane final : public Lane {
       ABSL_RETURN_IF_ERROR(CopyIn(program, memory, batch));
     }
     const Workplace place = {stream_.get(), work_area_.get(), kWorkAreaBytes};
-    static Mutex launching;
-    std::unique_lock<Mutex> lock(launching, std::defer_lock);
-    if (KNOB(LAUNCHLOCK, 0) && in_staging) lock.lock();
     for (int i = 0; i < program.primitives.size(); ++i) {
       if (larger_block) {
         ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(batch));
@@ -87,7 +84,6 @@ class CudaLane final : public Lane {
       ABSL_RETURN_IF_ERROR(
           Enqueue(gpu_, program.primitives[i], plans[i].get(), rows, memory, place));
     }
-    if (lock) lock.unlock();
     if (!in_staging) return CopyOut(program, memory, batch);
     ABSL_RETURN_IF_ERROR(Wait());
     for (int i = 0; i < program.outputs.size(); ++i)

@@ -1,6 +1,7 @@
 #ifndef SPECTRAD_KERNELS_THREADS_MUTEX_H_
 #define SPECTRAD_KERNELS_THREADS_MUTEX_H_
 
+#include <atomic>
 #include <mutex>
 
 #include "absl/base/thread_annotations.h"
@@ -13,14 +14,18 @@ namespace spectrad {
 class ABSL_LOCKABLE Mutex {
  public:
   void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() {
-    for (int i = 0; i < KNOB(SPINS, 200); ++i) {
-      if (mutex_.try_lock()) return;
-      for (int pause = 0; pause < 4; ++pause) Pause();
+    for (int spins = 0; locked_.load(std::memory_order_relaxed) || !mutex_.try_lock(); Pause()) {
+      if (++spins < KNOB(SPINS, 1000)) continue;
+      mutex_.lock();
+      break;
     }
-    mutex_.lock();
+    locked_.store(true, std::memory_order_relaxed);
   }
 
-  void unlock() ABSL_UNLOCK_FUNCTION() { mutex_.unlock(); }
+  void unlock() ABSL_UNLOCK_FUNCTION() {
+    locked_.store(false, std::memory_order_relaxed);
+    mutex_.unlock();
+  }
 
  private:
   static void Pause() {
@@ -30,6 +35,8 @@ class ABSL_LOCKABLE Mutex {
   }
 
   std::mutex mutex_;
+  // Only a hint, which threads can watch without writing.
+  std::atomic<bool> locked_ = false;
 };
 
 }  // namespace spectrad

@@ -24,17 +24,17 @@ WorkerPool::~WorkerPool() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
+    while (idle_.TakeOne() != nullptr) {
+    }
   }
-  posted_.notify_all();
   for (std::thread& thread : threads_) thread.join();
 }
 
 void WorkerPool::Post(absl::AnyInvocable<void()> task) {
-  {
-    const std::lock_guard lock(mutex_);
-    tasks_.push_back(std::move(task));
-  }
-  posted_.notify_one();
+  Parking::Wakeup wakeup;
+  const std::lock_guard lock(mutex_);
+  tasks_.push_back(std::move(task));
+  wakeup = idle_.TakeOne();
 }
 
 void WorkerPool::ParallelFor(std::int64_t count, std::int64_t grain,
@@ -67,7 +67,7 @@ void WorkerPool::ParallelFor(std::int64_t count, std::int64_t grain,
 void WorkerPool::Work() {
   while (true) {
     std::unique_lock lock(mutex_);
-    posted_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
+    while (!stopping_ && tasks_.empty()) idle_.Sleep(lock);
     if (tasks_.empty()) return;
     absl::AnyInvocable<void()> task = std::move(tasks_.front());
     tasks_.pop_front();

@@ -1,7 +1,6 @@
 #ifndef SPECTRAD_KERNELS_THREADS_WORKER_POOL_H_
 #define SPECTRAD_KERNELS_THREADS_WORKER_POOL_H_
 
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <mutex>
@@ -12,6 +11,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
 #include "kernels/threads/mutex.h"
+#include "kernels/threads/parking.h"
 
 namespace spectrad {
 
@@ -39,7 +39,7 @@ class WorkerPool {
   void Work() ABSL_LOCKS_EXCLUDED(mutex_);
 
   Mutex mutex_;
-  std::condition_variable_any posted_;
+  Parking idle_ ABSL_GUARDED_BY(mutex_);
   std::deque<absl::AnyInvocable<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::thread> threads_;

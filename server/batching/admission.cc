@@ -40,7 +40,7 @@ absl::StatusOr<Admission::Need> Admission::Weigh(const Compiled& compiled,
 
   // Batches run in memory that the lanes keep. A row above their caps needs its own.
   const Backend::Appetite appetite = backend_.appetite();
-  Need need = {request_bytes + response_bytes + kRequestBytes, 0, appetite.lanes};
+  Need need = {request_bytes + response_bytes + kRequestBytes, 0, std::max(1, appetite.lanes - 1)};
   if (RowsPerBatch(program, appetite) == 0) {
     need.row_bytes = RowBytes(backend_, program);
     need.lanes = std::min<std::int64_t>(compiled.rows, appetite.long_lanes);

@@ -18,11 +18,14 @@ namespace {
 #define kPlanners KNOB(PLANNERS, 4)
 // The answers that are worth waking a courier for.
 #define kAnswersPerTask KNOB(ANSWERS, 32)
-// A thread that borrows a lane starts no batch after this long: its answers are waiting.
-#define kBorrowTime std::chrono::microseconds(KNOB(BORROW, 300))
+// A thread that has answers to give starts no batch after this long.
+#define kServingTime std::chrono::microseconds(KNOB(BORROW, 300))
+// With more lanes at work, sharing out their copies costs more in waking threads than it saves.
+#define kMostLanesWithCouriers KNOB(SPREAD, 2)
 
-// The batcher whose brief batches this thread's Burst is going to run.
+// The jobs that this thread's Burst is going to add to a batcher, and perhaps run.
 thread_local const Batcher* lender = nullptr;
+thread_local Scheduler::Tickets deferred;
 
 absl::Status DeviceLost() {
   return absl::UnavailableError("the device has failed, and the server is stopping");
@@ -52,6 +55,7 @@ Batcher::Batcher(Backend& backend, Options options, std::vector<std::unique_ptr<
 }
 
 Batcher::~Batcher() {
+  while (borrowers_ > 0) std::this_thread::yield();
   Lock lock(mutex_);
   stopping_ = true;
   Release(lock);
@@ -61,26 +65,26 @@ Batcher::~Batcher() {
 
 void Batcher::Submit(Job job) {
   const bool borrow = Burst::IsOpen() && Burst::Rounds() < KNOB(ROUNDS, 4) &&
+                      (lender == nullptr || lender == this) &&
                       MultiplySizes(job.program->cost, job.rows) <= appetite_.brief_cost;
   auto ticket = std::make_unique<Scheduler::Ticket>(
       Scheduler::Ticket{.job = std::move(job), .submitted = Clock::now()});
-  if (borrow && std::exchange(lender, this) != this) {
-    ++borrowers_;
-    Burst::Defer(Burst::kWork, [this] {
-      lender = nullptr;
-      RunBriefBatches();
-      --borrowers_;
-    });
+  if (!borrow) {
+    Lock lock(mutex_);
+    Add(std::move(ticket));
+    return Release(lock);
   }
-  Lock lock(mutex_);
-  if (Scheduler::Queue* queue = scheduler_.Add(std::move(ticket))) {
-    if (std::optional<Plans> plans = plans_.Find(*queue->program)) {
-      scheduler_.SetPlans(*queue, *std::move(plans));
-    } else {
-      planners_.Post([this, queue] { Plan(*queue); });
-    }
-  }
-  if (!borrow) Release(lock);
+  deferred.push_back(std::move(ticket));
+  if (std::exchange(lender, this) == this) return;
+  ++borrowers_;
+  Burst::Defer(Burst::kWork, [this] {
+    Lock lock(mutex_);
+    for (auto& each : deferred) Add(std::move(each));
+    deferred.clear();
+    lender = nullptr;
+    Serve(lock, appetite_.brief_cost);
+    --borrowers_;
+  });
 }
 
 void Batcher::Warm(std::vector<PlanKey> keys) {
@@ -98,57 +102,64 @@ int Batcher::busy_lanes() {
   return lanes_.size() - free_lanes_.size();
 }
 
-void Batcher::Drive() {
-  Lock lock(mutex_);
-  while (true) {
-    // A driver that has finished a batch takes the next itself, which saves waking another.
-    std::optional<Scheduler::Dispatch> dispatch;
-    if (!free_lanes_.empty()) dispatch = scheduler_.Next(Clock::now());
-    Scheduler::Tickets ended = scheduler_.TakeEnded();
-    if (dispatch) {
-      Run(*dispatch, lock, [&] { Answer(std::move(ended), /*idle=*/false); });
-      continue;
-    }
-    const bool stop = stopping_ && scheduler_.empty();
-    Release(lock);
-    Answer(std::move(ended), /*idle=*/true);
-    if (stop) return;
-    lock.lock();
-    work_.wait(lock, [this] { return NeedsDriver(); });
+void Batcher::Add(std::unique_ptr<Scheduler::Ticket> ticket) {
+  Scheduler::Queue* queue = scheduler_.Add(std::move(ticket));
+  if (queue == nullptr) return;
+  if (std::optional<Plans> plans = plans_.Find(*queue->program)) {
+    scheduler_.SetPlans(*queue, *std::move(plans));
+  } else {
+    planners_.Post([this, queue] { Plan(*queue); });
   }
 }
 
-void Batcher::RunBriefBatches() {
+void Batcher::Drive() {
+  while (true) {
+    Lock lock(mutex_);
+    while (!NeedsDriver()) {
+      idle_drivers_.Sleep(lock);
+      waking_ = false;
+    }
+    if (stopping_ && scheduler_.empty()) return Release(lock);
+    Serve(lock, kTooLarge);
+  }
+}
+
+void Batcher::Serve(Lock& lock, std::int64_t max_cost) {
   Scheduler::Tickets ended;
-  Clock::time_point now = Clock::now();
-  const Clock::time_point end = now + kBorrowTime;
-  Lock lock(mutex_);
-  for (; now < end && !free_lanes_.empty(); now = Clock::now()) {
-    std::optional<Scheduler::Dispatch> dispatch = scheduler_.Next(now, appetite_.brief_cost);
-    if (dispatch) Run(*dispatch, lock, [] {});
+  const Clock::time_point end = Clock::now() + kServingTime;
+  while (!free_lanes_.empty()) {
+    const Clock::time_point now = Clock::now();
+    if (now >= end && (!ended.empty() || Burst::IsOpen())) break;
+    std::optional<Scheduler::Dispatch> dispatch = scheduler_.Next(now, max_cost);
     std::ranges::move(scheduler_.TakeEnded(), std::back_inserter(ended));
     if (!dispatch) break;
+    Run(*dispatch, lock, ended);
+    std::ranges::move(scheduler_.TakeEnded(), std::back_inserter(ended));
   }
   Release(lock);
   Answer(std::move(ended), /*idle=*/true);
 }
 
-void Batcher::Run(Scheduler::Dispatch& dispatch, Lock& lock, absl::FunctionRef<void()> meanwhile) {
+void Batcher::Run(Scheduler::Dispatch& dispatch, Lock& lock, Scheduler::Tickets& ended) {
   Lane* lane = free_lanes_.back();
   free_lanes_.pop_back();
-  // A borrower comes back for more brief work sooner than a driver would wake.
-  const bool wake = NeedsDriver() && (KNOB(WAKE, 0) || !Burst::IsOpen() ||
-                                      !scheduler_.HasWork(appetite_.brief_cost));
+  WorkerPool* couriers =
+      lanes_.size() - free_lanes_.size() <= kMostLanesWithCouriers ? &couriers_ : nullptr;
+  const bool brief = dispatch.queue->Fits(dispatch.rows, appetite_.brief_cost);
+  // After a brief batch, this thread is back for more brief work sooner than a driver would wake.
+  Parking::Wakeup driver =
+      !KNOB(WAKE, 0) && brief && scheduler_.HasWork(appetite_.brief_cost) ? nullptr : WakeDriver();
   lock.unlock();
-  if (wake) work_.notify_one();
-  meanwhile();
+  driver.reset();
+  if (!brief) Answer(std::exchange(ended, {}), /*idle=*/false);
 
-  const absl::Status status = RunPieces(*lane, dispatch);
+  const absl::Status status = RunPieces(*lane, dispatch, couriers);
   for (Scheduler::Piece& piece : dispatch.pieces) {
     piece.status = status;
     if (status.ok() || dispatch.pieces.size() == 1) continue;
     piece.status = RunPieces(
-        *lane, {dispatch.queue, {{piece.ticket, piece.job_row, 0, piece.rows}}, piece.rows});
+        *lane, {dispatch.queue, {{piece.ticket, piece.job_row, 0, piece.rows}}, piece.rows},
+        couriers);
   }
   const Clock::time_point now = Clock::now();
   lock.lock();
@@ -156,10 +167,11 @@ void Batcher::Run(Scheduler::Dispatch& dispatch, Lock& lock, absl::FunctionRef<v
   scheduler_.Finish(dispatch, now);
 }
 
-absl::Status Batcher::RunPieces(Lane& lane, const Scheduler::Dispatch& dispatch) {
+absl::Status Batcher::RunPieces(Lane& lane, const Scheduler::Dispatch& dispatch,
+                                WorkerPool* couriers) {
   if (lost_) return DeviceLost();
   const Trace trace("run");
-  RunningBatch batch(couriers_, dispatch);
+  RunningBatch batch(couriers, dispatch);
   const absl::Status status = lane.Run(*dispatch.queue->program, dispatch.queue->plans, batch);
   if (!status.ok() && !absl::IsCancelled(status)) CheckDevice();
   return status;
@@ -193,11 +205,18 @@ bool Batcher::NeedsDriver() const {
   return (!free_lanes_.empty() && scheduler_.HasWork()) || (stopping_ && scheduler_.empty());
 }
 
+Parking::Wakeup Batcher::WakeDriver() {
+  if (waking_ || !NeedsDriver()) return nullptr;
+  Parking::Wakeup driver = idle_drivers_.TakeOne();
+  waking_ = driver != nullptr;
+  return driver;
+}
+
 void Batcher::Release(Lock& lock) {
-  const bool wake = NeedsDriver();
+  Parking::Wakeup driver = WakeDriver();
   Scheduler::Tickets ended = scheduler_.TakeEnded();
   lock.unlock();
-  if (wake) work_.notify_one();
+  driver.reset();
   Answer(std::move(ended), /*idle=*/false);
 }
 

@@ -2,7 +2,6 @@
 #define SPECTRAD_SERVER_BATCHING_BATCHER_H_
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -15,6 +14,7 @@
 #include "kernels/program/backend.h"
 #include "kernels/program/plan_cache.h"
 #include "kernels/threads/mutex.h"
+#include "kernels/threads/parking.h"
 #include "kernels/threads/worker_pool.h"
 #include "server/batching/job.h"
 #include "server/batching/scheduler.h"
@@ -60,16 +60,21 @@ class Batcher {
 
   Batcher(Backend& backend, Options options, std::vector<std::unique_ptr<Lane>> lanes);
 
+  void Add(std::unique_ptr<Scheduler::Ticket> ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Drive() ABSL_LOCKS_EXCLUDED(mutex_);
-  void RunBriefBatches() ABSL_LOCKS_EXCLUDED(mutex_);
-  // Takes a free lane, unlocks, calls `meanwhile`, runs the batch, and locks again.
-  void Run(Scheduler::Dispatch& dispatch, Lock& lock, absl::FunctionRef<void()> meanwhile);
-  absl::Status RunPieces(Lane& lane, const Scheduler::Dispatch& dispatch);
+  // Runs batches of up to `max_cost` for a while, unlocks, and answers the jobs that have ended.
+  void Serve(Lock& lock, std::int64_t max_cost);
+  // Takes a free lane, unlocks, runs the batch, and locks again. Does not keep the jobs that have
+  // `ended` waiting for a long batch.
+  void Run(Scheduler::Dispatch& dispatch, Lock& lock, Scheduler::Tickets& ended);
+  absl::Status RunPieces(Lane& lane, const Scheduler::Dispatch& dispatch, WorkerPool* couriers);
   void Plan(Scheduler::Queue& queue) ABSL_LOCKS_EXCLUDED(mutex_);
   // After a failure: whether the device is lost.
   bool CheckDevice();
 
   bool NeedsDriver() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Null if none is needed, or one is on its way.
+  Parking::Wakeup WakeDriver() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Unlocks, wakes a driver if one is needed, and has the couriers answer the jobs that have ended.
   void Release(Lock& lock);
   // Has the couriers answer the jobs, but for a last few if this thread is `idle`.
@@ -83,12 +88,13 @@ class Batcher {
   std::atomic<bool> lost_ = false;
 
   Mutex mutex_;
-  std::condition_variable_any work_;
+  Parking idle_drivers_ ABSL_GUARDED_BY(mutex_);
+  bool waking_ ABSL_GUARDED_BY(mutex_) = false;
   Scheduler scheduler_ ABSL_GUARDED_BY(mutex_);
   // The one that was used last is at the back.
   std::vector<Lane*> free_lanes_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
-  // The threads that will call RunBriefBatches(), or are in it.
+  // The threads that have deferred brief batches to their Burst, or are running them.
   std::atomic<int> borrowers_ = 0;
 
   // They share large copies with the lanes, and call `done`.

@@ -10,7 +10,7 @@ namespace spectrad {
 namespace {
 
 // A thread's share of a large copy. It is a whole number of elements of any type.
-#define kCopyGrain KNOB(GRAIN, 512 << 10)
+#define kCopyGrain KNOB(GRAIN, 1 << 20)
 
 }  // namespace
 
@@ -22,14 +22,16 @@ const Scheduler::Piece* RunningBatch::PieceOf(std::int64_t row) const {
 template <typename Byte, typename Copier>
 void RunningBatch::Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<Byte> bytes,
                         Copier copy) {
-  couriers_.ParallelFor(bytes.size(), kCopyGrain, [&](std::int64_t at, std::int64_t end) {
+  const auto copy_range = [&](std::int64_t at, std::int64_t end) {
     for (const auto* piece = PieceOf((offset + at) / row_bytes); at < end; ++piece) {
       const std::int64_t within = offset + at - piece->batch_row * row_bytes;
       const std::int64_t size = std::min(end - at, piece->rows * row_bytes - within);
       copy(piece->ticket->job, piece->job_row * row_bytes + within, bytes.subspan(at, size));
       at += size;
     }
-  });
+  };
+  if (couriers_ != nullptr) return couriers_->ParallelFor(bytes.size(), kCopyGrain, copy_range);
+  if (!bytes.empty()) copy_range(0, bytes.size());
 }
 
 void RunningBatch::Read(int input, std::int64_t offset, absl::Span<std::byte> to) {

@@ -10,10 +10,11 @@
 
 namespace spectrad {
 
-// Shows a lane the pieces of a dispatch as one run of rows. `couriers` share its large copies.
+// Shows a lane the pieces of a dispatch as one run of rows. `couriers`, if any, share its large
+// copies.
 class RunningBatch final : public Batch {
  public:
-  RunningBatch(WorkerPool& couriers, const Scheduler::Dispatch& dispatch)
+  RunningBatch(WorkerPool* couriers, const Scheduler::Dispatch& dispatch)
       : couriers_(couriers), dispatch_(dispatch), program_(*dispatch.queue->program) {}
 
   std::int64_t rows() const override { return dispatch_.rows; }
@@ -28,7 +29,7 @@ class RunningBatch final : public Batch {
   template <typename Byte, typename Copier>
   void Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<Byte> bytes, Copier copy);
 
-  WorkerPool& couriers_;
+  WorkerPool* const couriers_;
   const Scheduler::Dispatch& dispatch_;
   const Program& program_;
 };

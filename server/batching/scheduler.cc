@@ -39,11 +39,14 @@ absl::Status Scheduler::Ticket::Standing(Clock::time_point now) const {
 }
 
 Scheduler::Queue* Scheduler::Add(std::unique_ptr<Ticket> ticket) {
-  const auto [entry, is_new] = queues_.try_emplace(ticket->job.program.get());
+  const std::int64_t rows = RowsPerBatch(*ticket->job.program, appetite_);
+  const Key key = {ticket->job.program.get(), ticket->program_hash,
+                   rows > 0 && ticket->job.rows > rows};
+  const auto [entry, is_new] = queues_.try_emplace(key);
   Queue& queue = entry->second;
   if (is_new) {
+    queue.key = key;
     queue.program = ticket->job.program;
-    const std::int64_t rows = RowsPerBatch(*queue.program, appetite_);
     queue.max_rows = std::max<std::int64_t>(1, rows);
     queue.long_rows = rows == 0;
   }
@@ -116,8 +119,7 @@ Scheduler::Queue* Scheduler::First(std::int64_t max_cost) const {
                          (ready_.empty() || ready_long_.begin()->first < ready_.begin()->first);
   if (!take_long && ready_.empty()) return nullptr;
   Queue* queue = (take_long ? ready_long_ : ready_).begin()->second;
-  const std::int64_t rows = std::min(queue->waiting_rows, queue->max_rows);
-  return MultiplySizes(rows, queue->program->cost) <= max_cost ? queue : nullptr;
+  return queue->Fits(queue->waiting_rows, max_cost) ? queue : nullptr;
 }
 
 Scheduler::Dispatch Scheduler::Take(Queue& queue, Clock::time_point now) {
@@ -182,7 +184,7 @@ void Scheduler::Refresh(Queue& queue) {
     if (turn) ready.emplace(*turn, &queue);
     queue.listed = turn;
   }
-  if (queue.waiting.empty() && queue.running == 0) queues_.erase(queues_.find(queue.program.get()));
+  if (queue.waiting.empty() && queue.running == 0) queues_.erase(queues_.find(queue.key));
 }
 
 }  // namespace spectrad

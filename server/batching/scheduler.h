@@ -23,9 +23,10 @@ std::int64_t RowsPerBatch(const Program& program, const Backend::Appetite& appet
 
 // Decides which rows run next. Has no threads, no clock and no lock.
 //
-// Each program has a queue. Callers take turns by cost served: a job's turn comes after the work
-// that its caller already has in line, and a job that is cut takes a new turn for each piece. The
-// job whose turn is first takes along all that waits in its queue, up to the caps.
+// Each program has a queue, and another for the jobs that are larger than a batch, so that a small
+// job never waits for a piece of theirs. Callers take turns by cost served: a job's turn comes
+// after the work that its caller already has in line, and a job that is cut takes a new turn for
+// each piece. The job whose turn is first takes along all that waits in its queue, up to the caps.
 class Scheduler {
  public:
   struct Queue;
@@ -35,6 +36,7 @@ class Scheduler {
     Job job;
     Outcome outcome = {};
     Clock::time_point submitted = {};
+    std::size_t program_hash = absl::HashOf(*job.program);
     std::int64_t rows_taken = 0;
     int pieces_running = 0;
     bool waiting = false;
@@ -63,7 +65,23 @@ class Scheduler {
 
   using Turn = std::pair<absl::uint128, std::uint64_t>;
 
+  // Programs are compared by value.
+  struct Key {
+    const Program* program;
+    std::size_t program_hash;
+    bool cut;
+
+    bool operator==(const Key& other) const {
+      return cut == other.cut && (program == other.program || *program == *other.program);
+    }
+    template <typename H>
+    friend H AbslHashValue(H state, const Key& key) {
+      return H::combine(std::move(state), key.program_hash, key.cut);
+    }
+  };
+
   struct Queue {
+    Key key;
     std::shared_ptr<const Program> program;
     bool planned = false;
     Plans plans;
@@ -75,6 +93,11 @@ class Scheduler {
     Clock::duration last_batch_time = {};
     // Its place among the queues that a lane may take from.
     std::optional<Turn> listed;
+
+    // A full batch counts as beyond any limit, since more of its kind are likely to follow.
+    bool Fits(std::int64_t rows, std::int64_t max_cost) const {
+      return (rows < max_rows ? MultiplySizes(rows, program->cost) : kTooLarge) <= max_cost;
+    }
   };
 
   using Tickets = std::vector<std::unique_ptr<Ticket>>;
@@ -94,7 +117,7 @@ class Scheduler {
   // Whether every job has ended.
   bool empty() const { return queues_.empty(); }
 
-  // The next batch, if there is one and it costs no more than `max_cost`. Drops the cancelled and
+  // The next batch, if there is one and it Fits() `max_cost`. Drops the cancelled and
   // expired jobs that it meets, and those that a backlog has left too little time.
   std::optional<Dispatch> Next(Clock::time_point now, std::int64_t max_cost = kTooLarge);
   void Finish(const Dispatch& dispatch, Clock::time_point now);
@@ -109,14 +132,6 @@ class Scheduler {
     int jobs = 0;
   };
 
-  // Of programs, by value.
-  struct Hash {
-    std::size_t operator()(const Program* program) const { return absl::HashOf(*program); }
-  };
-  struct Equal {
-    bool operator()(const Program* a, const Program* b) const { return a == b || *a == *b; }
-  };
-
   Queue* First(std::int64_t max_cost) const;
   Dispatch Take(Queue& queue, Clock::time_point now);
   // Puts a job that is not waiting back in line, or ends it, or leaves it to its running pieces.
@@ -126,7 +141,7 @@ class Scheduler {
   void Refresh(Queue& queue);
 
   const Backend::Appetite appetite_;
-  absl::node_hash_map<const Program*, Queue, Hash, Equal> queues_;
+  absl::node_hash_map<Key, Queue> queues_;
   absl::btree_map<Turn, Queue*> ready_;
   absl::btree_map<Turn, Queue*> ready_long_;
   int long_running_ = 0;

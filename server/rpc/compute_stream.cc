@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "kernels/threads/mutex.h"
 #include "server/rpc/compute_calls.h"
 
 namespace spectrad {
@@ -62,7 +63,7 @@ class ComputeStream final : public Call {
   void Drain() override { StopReading(ServerIsStopping()); }
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<Mutex>;
 
   struct Slot {
     explicit Slot(Engine& engine) : exchange(engine, Method::kComputeStream) {}
@@ -213,7 +214,7 @@ class ComputeStream final : public Call {
   bool has_parked_ = false;
 
   // Guards all below.
-  std::mutex mutex_;
+  Mutex mutex_;
   // Also set until the stream is accepted: one that is refused has ended, yet may be cancelled.
   bool advancing_ = true;
   // The requests whose responses have not been sent, in order, and the size of their messages.

@@ -1,6 +1,6 @@
 spectrad_test(kernels_test
-  SOURCES program/compile_test.cc program/plan_cache_test.cc tensor/tensor_test.cc
-    threads/threads_test.cc
+  SOURCES program/compile_test.cc program/plan_cache_test.cc program/result_pool_test.cc
+    tensor/tensor_test.cc threads/threads_test.cc
   DEPS spectrad_program spectrad_threads)
 
 # One suite for both back ends.

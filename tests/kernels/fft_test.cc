@@ -121,6 +121,14 @@ TEST_P(Fft, TransformsSevenAxes) {
   }
 }
 
+// A GPU changes algorithm above 1024 points in double precision, and above 2048 in single.
+TEST_P(Fft, MatchesTheDefinitionAtPrimeLengthsAroundEachChangeOfAlgorithm) {
+  for (const std::int64_t n : {11, 127, 1021, 1031, 2039, 2053}) {
+    ExpectMatchesDefinition({Dtype::kComplex64, {3, n}}, {kFft, {1}, {n}});
+    ExpectMatchesDefinition({Dtype::kComplex128, {2, n}}, {kIfft, {1}, {n}});
+  }
+}
+
 // A sum of tones has a spectrum that is known without the quadratic sums.
 TEST_P(Fft, IsAccurateAtLongSmoothAndPrimeLengths) {
   for (const std::int64_t n : {65537, 2 * 100003, 3 * 5 * 5 * 7 * 7 * 81, 1 << 21}) {

@@ -31,9 +31,8 @@ class SchedulerTest : public testing::Test {
 
   Scheduler::Queue* AddUnplanned(int row_bytes, std::int64_t rows, Caller caller = {},
                                  int max_lanes = 8) {
-    auto ticket = std::make_unique<Scheduler::Ticket>();
-    ticket->job.program =
-        std::make_shared<Program>(Program{{row_bytes}, {}, {}, {}, /*cost=*/row_bytes});
+    auto ticket = std::make_unique<Scheduler::Ticket>(
+        Job{std::make_shared<Program>(Program{{row_bytes}, {}, {}, {}, /*cost=*/row_bytes})});
     ticket->job.rows = rows;
     ticket->job.caller = caller;
     ticket->job.max_lanes = max_lanes;
@@ -100,6 +99,14 @@ TEST_F(SchedulerTest, ASecondLaneJoinsOnceEnoughWaits) {
   Add(kSmall, 1, {3});
   EXPECT_EQ(RunNext(), "2:0+3 3:0+1");
   Finish(first);
+}
+
+TEST_F(SchedulerTest, ASmallJobSharesNoBatchWithAJobThatIsCut) {
+  Add(kSmall, 1, {1});
+  Add(kSmall, 15, {2});
+  Add(kSmall, 1, {3});
+  EXPECT_EQ(RunNext(), "1:0+1 3:0+1");
+  EXPECT_EQ(RunNext(), "2:0+10");
 }
 
 TEST_F(SchedulerTest, AnOddShapeDoesNotCloseABatch) {

@@ -1,0 +1,57 @@
+#ifndef SPECTRAD_KERNELS_THREADS_PARKING_H_
+#define SPECTRAD_KERNELS_THREADS_PARKING_H_
+
+#include <semaphore.h>
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "kernels/threads/mutex.h"
+
+namespace spectrad {
+
+// Where idle threads sleep. Every call needs the lock of the mutex that guards their work.
+//
+// Unlike a condition variable, it never makes the waker wait, and it wakes the thread that slept
+// last, whose caches are warm.
+class Parking {
+ public:
+  // Wakes a thread when it is destroyed, so keep it until the lock is released.
+  struct Post {
+    void operator()(sem_t* semaphore) const { sem_post(semaphore); }
+  };
+  using Wakeup = std::unique_ptr<sem_t, Post>;
+
+  // Unlocks, sleeps until woken, and locks again.
+  void Sleep(std::unique_lock<Mutex>& lock) {
+    sem_t semaphore;
+    sem_init(&semaphore, 0, 0);
+    sleepers_.push_back(&semaphore);
+    lock.unlock();
+    bool woken = false;
+    for (int i = 0; i < KNOB(PARKSPIN, 0) && !woken; ++i) {
+      woken = sem_trywait(&semaphore) == 0;
+      __builtin_ia32_pause();
+    }
+    while (!woken && sem_wait(&semaphore) != 0) {
+    }
+    sem_destroy(&semaphore);
+    lock.lock();
+  }
+
+  // Null if no thread sleeps.
+  Wakeup TakeOne() {
+    if (sleepers_.empty()) return nullptr;
+    Wakeup wakeup(sleepers_.back());
+    sleepers_.pop_back();
+    return wakeup;
+  }
+
+ private:
+  std::vector<sem_t*> sleepers_;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_KERNELS_THREADS_PARKING_H_
