@@ -13,10 +13,12 @@ dependencies:
   - sysroot_linux-64=2.28
   # Libraries
   - cli11=2.7
+  - fast_float=8
   - fftw=3.3.11
   - libgrpc=1.83
+  - libpng=1.6
   - libsndfile=1.2
-  - mimalloc=3
+  - nlohmann_json=3.12
   - prometheus-cpp=1.3
   # Tests
   - compiler-rt=22.1

@@ -20,7 +20,9 @@ ruff format --check --quiet
 mypy
 shellcheck --external-sources dev .ci/run scripts/*.sh
 # clang-tidy cannot read nvcc's command lines, so nvcc's warnings, as errors, check the .cu files.
+# It sees each target's .cc files as the one unit that the build makes of them.
 run-clang-tidy -quiet -hide-progress -p "$1" -j "$(nproc)" \
   -extra-arg=--gcc-toolchain="$CONDA_PREFIX" -extra-arg=--sysroot="$CONDA_BUILD_SYSROOT" \
-  -extra-arg=-Wno-unknown-warning-option "^$PWD/(client|kernels|server|tests)/.*\.cc$"
+  -extra-arg=-Wno-unknown-warning-option \
+  "(?<!_proto\.dir)/Unity/.*\.cxx$|^$PWD/(client|kernels|server|tests)/.*\.cc$"
 echo "lint: clean"

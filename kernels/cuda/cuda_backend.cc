@@ -12,14 +12,13 @@
 #include "kernels/cuda/lane.h"
 #include "kernels/cuda/transform.h"
 #include "kernels/tensor/shape.h"
-#include "kernels/threads/knob.h"
 
 namespace spectrad {
 namespace cuda {
 namespace {
 
 // From this size on, a result's own trip across PCIe is quicker than a copy from the staging.
-#define kPinnedResultBytes KNOB(PINNED, 128 << 10)
+constexpr std::int64_t kPinnedResultBytes = std::int64_t{128} << 10;
 
 // Shows whether this build has code for the GPU.
 absl::Status RunOneKernel(Gpu& gpu) {
@@ -44,12 +43,12 @@ class GpuBackend final : public CudaBackend {
 
   // A lane spends most of its time copying, so it takes several to fill PCIe both ways.
   Appetite appetite() const override {
-    return {.lanes = (int)KNOB(LANES, 8),
+    return {.lanes = 8,
             .long_lanes = 6,
             .max_batch_bytes = kMaxBatchBytes,
             .max_batch_cost = 1'000'000'000,
-            .launch_cost = KNOB(LAUNCH, 1'000'000),
-            .brief_cost = KNOB(BRIEF, 8'000'000),
+            .launch_cost = 100'000,
+            .brief_cost = 3'000'000,
             .long_row_bytes = device_.memory_bytes / 2};
   }
 

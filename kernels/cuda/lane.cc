@@ -7,7 +7,6 @@
 #include "kernels/cuda/complex_plan.h"
 #include "kernels/cuda/enqueue.h"
 #include "kernels/tensor/shape.h"
-#include "kernels/threads/knob.h"
 #include "kernels/trace/trace.h"
 
 namespace spectrad::cuda {
@@ -27,9 +26,9 @@ bool RunsInStaging(const Program& program, std::int64_t rows) {
       program.primitives.size() == 1 ? std::get_if<Transform>(&program.primitives[0]) : nullptr;
   if (transform != nullptr && transform->plan.smooth() &&
       transform->plan.points() == transform->plan.lengths[2] && transform->plan.points() <= 4096) {
-    return MultiplySizes(program.bytes(), rows) <= KNOB(MAP1, 1 << 20);
+    return MultiplySizes(program.bytes(), rows) <= 1 << 20;
   }
-  return MultiplySizes(program.bytes(), rows) <= KNOB(MAP2, 128 << 10) &&
+  return MultiplySizes(program.bytes(), rows) <= 128 << 10 &&
          MultiplySizes(program.cost, rows) <= 4'000'000;
 }
 
@@ -71,8 +70,9 @@ class CudaLane final : public Lane {
     const bool in_staging = RunsInStaging(program, rows);
     if (in_staging) {
       PlacePortsInStaging(program, rows, memory);
-      for (int i = 0; i < program.inputs.size(); ++i)
+      for (int i = 0; i < program.inputs.size(); ++i) {
         batch.Read(i, 0, BytesOf(program.inputs[i], memory, rows));
+      }
     } else {
       ABSL_RETURN_IF_ERROR(CopyIn(program, memory, batch));
     }
@@ -86,8 +86,9 @@ class CudaLane final : public Lane {
     }
     if (!in_staging) return CopyOut(program, memory, batch);
     ABSL_RETURN_IF_ERROR(Wait());
-    for (int i = 0; i < program.outputs.size(); ++i)
+    for (int i = 0; i < program.outputs.size(); ++i) {
       batch.Write(i, 0, BytesOf(program.outputs[i], memory, rows));
+    }
     return absl::OkStatus();
   }
 
@@ -99,9 +100,9 @@ class CudaLane final : public Lane {
   void PlacePortsInStaging(const Program& program, std::int64_t rows, Memory& memory) const {
     std::byte* next = staging_.get();
     for (int i = 0; i < memory.buffers.size(); ++i) {
-      if (std::ranges::count(program.inputs, i, &Program::Port::buffer) +
-              std::ranges::count(program.outputs, i, &Program::Port::buffer) >
-          0) {
+      const auto is_port = [i](const Program::Port& port) { return port.buffer == i; };
+      if (std::ranges::any_of(program.inputs, is_port) ||
+          std::ranges::any_of(program.outputs, is_port)) {
         memory.buffers[i] = next;
         next += BufferBytes(program.buffer_bytes[i], rows);
       }

@@ -5,7 +5,6 @@
 #include <mutex>
 
 #include "absl/base/thread_annotations.h"
-#include "kernels/threads/knob.h"
 
 namespace spectrad {
 
@@ -15,7 +14,7 @@ class ABSL_LOCKABLE Mutex {
  public:
   void lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() {
     for (int spins = 0; locked_.load(std::memory_order_relaxed) || !mutex_.try_lock(); Pause()) {
-      if (++spins < KNOB(SPINS, 1000)) continue;
+      if (++spins < kSpins) continue;
       mutex_.lock();
       break;
     }
@@ -28,6 +27,9 @@ class ABSL_LOCKABLE Mutex {
   }
 
  private:
+  // Some tens of microseconds.
+  static constexpr int kSpins = 1000;
+
   static void Pause() {
 #ifdef __x86_64__
     __builtin_ia32_pause();

@@ -29,13 +29,7 @@ class Parking {
     sem_init(&semaphore, 0, 0);
     sleepers_.push_back(&semaphore);
     lock.unlock();
-    bool woken = false;
-    for (int i = 0; i < KNOB(PARKSPIN, 0) && !woken; ++i) {
-      woken = sem_trywait(&semaphore) == 0;
-      __builtin_ia32_pause();
-    }
-    while (!woken && sem_wait(&semaphore) != 0) {
-    }
+    while (sem_wait(&semaphore) != 0) continue;  // A signal came.
     sem_destroy(&semaphore);
     lock.lock();
   }

@@ -8,20 +8,21 @@
 
 #include "absl/status/status_macros.h"
 #include "kernels/threads/burst.h"
-#include "kernels/threads/knob.h"
 #include "kernels/trace/trace.h"
 #include "server/batching/running_batch.h"
 
 namespace spectrad {
 namespace {
 
-#define kPlanners KNOB(PLANNERS, 4)
+constexpr int kPlanners = 4;
 // The answers that are worth waking a courier for.
-#define kAnswersPerTask KNOB(ANSWERS, 32)
+constexpr int kAnswersPerTask = 32;
 // A thread that has answers to give starts no batch after this long.
-#define kServingTime std::chrono::microseconds(KNOB(BORROW, 300))
+constexpr std::chrono::microseconds kServingTime{300};
+// How often one Burst may borrow a lane. Its thread has other duties.
+constexpr int kMostBorrowings = 4;
 // With more lanes at work, sharing out their copies costs more in waking threads than it saves.
-#define kMostLanesWithCouriers KNOB(SPREAD, 2)
+constexpr int kMostLanesWithCouriers = 2;
 
 // The jobs that this thread's Burst is going to add to a batcher, and perhaps run.
 thread_local const Batcher* lender = nullptr;
@@ -64,7 +65,7 @@ Batcher::~Batcher() {
 }
 
 void Batcher::Submit(Job job) {
-  const bool borrow = Burst::IsOpen() && Burst::Rounds() < KNOB(ROUNDS, 4) &&
+  const bool borrow = Burst::IsOpen() && Burst::Rounds() < kMostBorrowings &&
                       (lender == nullptr || lender == this) &&
                       MultiplySizes(job.program->cost, job.rows) <= appetite_.brief_cost;
   auto ticket = std::make_unique<Scheduler::Ticket>(
@@ -148,7 +149,7 @@ void Batcher::Run(Scheduler::Dispatch& dispatch, Lock& lock, Scheduler::Tickets&
   const bool brief = dispatch.queue->Fits(dispatch.rows, appetite_.brief_cost);
   // After a brief batch, this thread is back for more brief work sooner than a driver would wake.
   Parking::Wakeup driver =
-      !KNOB(WAKE, 0) && brief && scheduler_.HasWork(appetite_.brief_cost) ? nullptr : WakeDriver();
+      brief && scheduler_.HasWork(appetite_.brief_cost) ? nullptr : WakeDriver();
   lock.unlock();
   driver.reset();
   if (!brief) Answer(std::exchange(ended, {}), /*idle=*/false);

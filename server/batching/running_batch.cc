@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <iterator>
 
-#include "kernels/threads/knob.h"
 #include "kernels/trace/trace.h"
 
 namespace spectrad {
 namespace {
 
 // A thread's share of a large copy. It is a whole number of elements of any type.
-#define kCopyGrain KNOB(GRAIN, 1 << 20)
+constexpr std::int64_t kCopyGrain = std::int64_t{1} << 20;
 
 }  // namespace
 

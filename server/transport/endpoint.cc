@@ -11,7 +11,6 @@
 #include "absl/strings/str_cat.h"
 #include "grpc/event_engine/slice_buffer.h"
 #include "kernels/threads/burst.h"
-#include "kernels/threads/knob.h"
 
 namespace spectrad {
 namespace {
@@ -21,7 +20,7 @@ using grpc_event_engine::experimental::SliceBuffer;
 using Callback = absl::AnyInvocable<void(absl::Status)>;
 
 // A write of this size takes longer than waking another thread for it.
-#define kLongWriteBytes KNOB(LONGWRITE, 256 << 10)
+constexpr std::int64_t kLongWriteBytes = std::int64_t{256} << 10;
 
 // As gRPC writes it.
 std::string PeerName(const EventEngine::ResolvedAddress& address) {
@@ -70,7 +69,6 @@ class Line : public std::enable_shared_from_this<Line> {
     // The bytes were there already. A thread with other things to do leaves them to another.
     const auto deliver = [self] { self->EndRead(absl::OkStatus()); };
     if (!Burst::IsOpen()) return pool_->Run(deliver);
-    if (KNOB(KEEPREAD, 0)) return Burst::Defer(Burst::kSending, deliver);
     Burst::Defer(Burst::kCallbacks, [this, deliver] {
       if (Burst::IsEmpty()) return deliver();
       pool_->Run(deliver);

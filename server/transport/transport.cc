@@ -5,15 +5,13 @@
 #include <utility>
 
 #include "grpc/grpc.h"
-#include "kernels/threads/knob.h"
 #include "server/transport/engine.h"
 
 namespace spectrad {
 
 void ConfigureTransport(grpc::ServerBuilder& builder, TransportOptions options) {
-  if (KNOB(BURST, 1))
-    grpc_event_engine::experimental::SetDefaultEventEngine(
-        NewBurstEngine(std::move(options.new_meter)));
+  grpc_event_engine::experimental::SetDefaultEventEngine(
+      NewBurstEngine(std::move(options.new_meter)));
   builder.SetMaxReceiveMessageSize(options.max_message_bytes);
   // Two servers must not share a port silently.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
@@ -21,15 +19,12 @@ void ConfigureTransport(grpc::ServerBuilder& builder, TransportOptions options) 
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
 
-  if (!KNOB(BDP, 0)) {
-    // A window that gRPC sizes by itself can grow to a gigabyte for each call.
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
-                               (int)KNOB(WINDOW, 0) ?: options.window_bytes);
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, (int)KNOB(FRAME, 1 << 20));
-  }
+  // A window that gRPC sizes by itself can grow to a gigabyte for each call.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, options.window_bytes);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
   // The responses of a stream that may gather for one write.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, (int)KNOB(WBUF, 256 << 10));
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, 256 << 10);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
 

@@ -260,7 +260,8 @@ def test_an_open_stream_shows_as_a_connection_and_as_memory_until_it_ends(measur
 @pytest.mark.unsanitized
 def test_many_distinct_keys_evict_plans_and_leave_memory_on_a_plateau(start_server):
     # cuFFT takes up to half a second over each new length.
-    server = start_server(*FLAGS, device="cpu")
+    # With one arena, memory does not depend on which of the planning threads take part.
+    server = start_server(*FLAGS, device="cpu", env={"MALLOC_ARENA_MAX": "1"})
     warm = scrape_when(server, lambda samples: samples[MISSES] == WARM_PLANS)
     start = warm["process_resident_memory_bytes"]
     rounds = 4

@@ -26,7 +26,8 @@ __global__ void ReadOnce(const uint4* input, std::int64_t vectors, unsigned* nev
 extern "C" const char* spectrad_read_once(const uint4* input, std::int64_t bytes,
                                           cudaStream_t stream) {
   const std::int64_t vectors = bytes / 16;
-  ReadOnce<<<(vectors - 1) / (kThreads * kLoads) + 1, kThreads, 0, stream>>>(input, vectors, nullptr);
+  ReadOnce<<<(vectors - 1) / (kThreads * kLoads) + 1, kThreads, 0, stream>>>(input, vectors,
+                                                                             nullptr);
   const cudaError_t error = cudaGetLastError();
   return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
 }
