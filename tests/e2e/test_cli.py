@@ -14,7 +14,7 @@ import scipy.fft
 from scipy.io import wavfile
 
 ROOT = Path(__file__).resolve().parents[2]
-MANUAL = (ROOT / "docs/clients.md").read_text()
+MANUAL = (ROOT / "docs/spectra.md").read_text()
 TABLES = re.findall(r"```console\n\$ spectra (.*?)\n(.*?)```", MANUAL, re.DOTALL)
 USAGE_ERROR, FILE_ERROR, SERVER_ERROR = 2, 3, 4
 
@@ -390,7 +390,7 @@ def test_the_program_in_the_manual_is_the_one_that_is_built():
     source = ROOT / "client/examples/strongest_bin.cc"
     if not source.exists():
         pytest.skip("a packaged build has no sources")
-    excerpts = re.findall(r"```cpp\n(.*?)```", MANUAL, re.DOTALL)
+    excerpts = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL)
     assert excerpts
     for excerpt in excerpts:
         assert excerpt in source.read_text()

@@ -574,7 +574,7 @@ def test_spectra_names_an_unfit_file(spectra, token_server, flags, code, words):
 
 
 def test_the_secured_commands_in_the_manual_run(spectra, tls_server, closed_server):
-    manual = (Path(__file__).resolve().parents[2] / "docs/clients.md").read_text()
+    manual = (Path(__file__).resolve().parents[2] / "docs/spectra.md").read_text()
     (block,) = re.findall(r"```bash\n(.*?)```", manual, re.DOTALL)
     commands = block.replace("\\\n", "").splitlines()
     for server, command in zip([tls_server, closed_server], commands, strict=True):
