@@ -28,7 +28,8 @@ test_sanitized() {
     *) die "--sanitize is '$kind', but must be address or thread" ;;
   esac
   build_sanitized "$kind" "$@"
-  export UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1
+  export UBSAN_OPTIONS=print_stacktrace=1
+  export TSAN_OPTIONS=halt_on_error=1:suppressions=$root/tests/tsan-suppressions.txt
   for program; do "$build_dir/libexec/$program" --gtest_brief=1; done
   if (($#)); then return; fi
   ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --parallel "$(nproc)"
