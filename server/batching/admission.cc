@@ -19,8 +19,8 @@ absl::Status Check(std::string_view what, std::int64_t size, std::string_view li
                    ", but ", limit_name, " is ", limit));
 }
 
-std::int64_t RowBytes(const Backend& backend, const Program& program) {
-  std::int64_t bytes = backend.WorkingBytes(program, 1);
+std::int64_t PlanBytes(const Backend& backend, const Program& program) {
+  std::int64_t bytes = 0;
   for (const PlanKey& key : program.plan_keys()) bytes = AddSizes(bytes, backend.PlanBytes(key));
   return bytes;
 }
@@ -42,13 +42,16 @@ absl::StatusOr<Admission::Need> Admission::Weigh(const Compiled& compiled,
   const Backend::Appetite appetite = backend_.appetite();
   Need need = {request_bytes + response_bytes + kRequestBytes, 0, std::max(1, appetite.lanes - 1)};
   if (RowsPerBatch(program, appetite) == 0) {
-    need.row_bytes = RowBytes(backend_, program);
+    need.row_bytes = AddSizes(backend_.WorkingBytes(program, 1), PlanBytes(backend_, program));
     need.lanes = std::min<std::int64_t>(compiled.rows, appetite.long_lanes);
   }
   const std::int64_t budget = ledger_.budget();
   ABSL_RETURN_IF_ERROR(Check("the bytes of memory for the request",
                              AddSizes(need.message_bytes, need.row_bytes),
                              "the share of --memory_budget_bytes for admitted requests", budget));
+  if (need.row_bytes == 0) {
+    need.plan_bytes = std::min(PlanBytes(backend_, program), (budget - need.message_bytes) / 4);
+  }
 
   // Rows count for more where that keeps them within the device's share too.
   const std::int64_t device_share = appetite.long_row_bytes;
@@ -62,7 +65,7 @@ absl::StatusOr<Admission::Need> Admission::Weigh(const Compiled& compiled,
 }
 
 Admission::Claim Admission::ClaimFor(const Need& need) const {
-  if (need.row_bytes == 0) return {need.message_bytes, need.lanes};
+  if (need.row_bytes == 0) return {need.message_bytes + need.plan_bytes, need.lanes};
   // Rows run side by side only in memory that is plainly spare.
   const std::int64_t spare = (ledger_.available() - need.message_bytes) / 4;
   const int lanes = std::clamp<std::int64_t>(spare / need.row_bytes, 1, need.lanes);

@@ -24,6 +24,8 @@ class Admission {
     std::int64_t row_bytes = 0;
     // How many pieces could run at once.
     int lanes = 1;
+    // For plans that the job may keep alive after the cache has dropped them; a row has its own.
+    std::int64_t plan_bytes = 0;
   };
 
   // A need, with as many lanes as there is spare memory for.

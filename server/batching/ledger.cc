@@ -11,6 +11,15 @@ Ledger::Reservation Ledger::Reserve(Account& account, std::int64_t bytes) {
   return Fits(account, bytes) ? Take(account, bytes) : Reservation();
 }
 
+Ledger::Reservation Ledger::ReserveWindow(Account& account, std::int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (window_bytes_ + bytes > budget_ / 4 * 3 || !Fits(account, bytes)) return {};
+  account.held += bytes;
+  reserved_ += bytes;
+  window_bytes_ += bytes;
+  return {this, Refund{&account, bytes, 0, /*window=*/true}};
+}
+
 void Ledger::ReserveOrWait(Account& account, std::int64_t bytes, Clock::time_point until,
                            Granted granted) {
   Reservation reservation;
@@ -18,7 +27,9 @@ void Ledger::ReserveOrWait(Account& account, std::int64_t bytes, Clock::time_poi
     const std::lock_guard lock(mutex_);
     if (Fits(account, bytes)) {
       reservation = Take(account, bytes);
-    } else if (!waiter_ && !HasHadItsShare(account) && open_ > 0 && bytes > reserved_ / open_ * 2) {
+    } else if (!waiter_ && !HasHadItsShare(account) && open_ > 0 &&
+               bytes > (reserved_ - window_bytes_) / open_ * 2 &&
+               bytes <= budget_ - window_bytes_) {
       waiter_ = {&account, bytes, until, std::move(granted), serial_};
       return;
     }
@@ -33,7 +44,7 @@ void Ledger::Expire(Clock::time_point now) {
 
 bool Ledger::Fits(const Account& account, std::int64_t bytes) const {
   return bytes <= available() && !HasHadItsShare(account) &&
-         (!waiter_ || waiter_->later_bytes + bytes <= budget_ - waiter_->bytes);
+         (!waiter_ || waiter_->later_bytes + bytes <= budget_ - window_bytes_ - waiter_->bytes);
 }
 
 Ledger::Reservation Ledger::Take(Account& account, std::int64_t bytes) {
@@ -41,17 +52,20 @@ Ledger::Reservation Ledger::Take(Account& account, std::int64_t bytes) {
   reserved_ += bytes;
   ++open_;
   if (waiter_) waiter_->later_bytes += bytes;
-  return {this, Refund{&account, bytes, serial_++}};
+  return {this, Refund{&account, bytes, serial_++, /*window=*/false}};
 }
 
 void Ledger::Return(const Refund& refund) {
   std::unique_lock lock(mutex_);
   refund.account->held -= refund.bytes;
   reserved_ -= refund.bytes;
-  --open_;
-  if (!waiter_) return;
-  if (refund.serial >= waiter_->first_serial) waiter_->later_bytes -= refund.bytes;
-  if (waiter_->bytes <= available()) AnswerWaiter(true, lock);
+  if (refund.window) {
+    window_bytes_ -= refund.bytes;
+  } else {
+    --open_;
+    if (waiter_ && refund.serial >= waiter_->first_serial) waiter_->later_bytes -= refund.bytes;
+  }
+  if (waiter_ && waiter_->bytes <= available()) AnswerWaiter(true, lock);
 }
 
 void Ledger::AnswerWaiter(bool grant, std::unique_lock<Mutex>& lock) {

@@ -31,6 +31,7 @@ class Ledger {
     std::int64_t bytes;
     // Counts the ledger's reservations.
     std::int64_t serial;
+    bool window;
     void operator()(Ledger* ledger) const { ledger->Return(*this); }
   };
   // Gives its bytes back when destroyed.
@@ -41,6 +42,10 @@ class Ledger {
 
   // Null if the bytes are not free now, or the account has had its share.
   Reservation Reserve(Account& account, std::int64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // As Reserve(), for the window of a stream, which may stay idle for ever. So no request waits for
+  // a window, and windows leave a quarter of the budget.
+  Reservation ReserveWindow(Account& account, std::int64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // As Reserve(), but waits if the request is large and no other does. Calls `granted` exactly
   // once: here, or as a Burst's task on the thread that makes room or calls Expire().
@@ -75,6 +80,8 @@ class Ledger {
   Mutex mutex_;
   // Changed only under the mutex.
   std::atomic<std::int64_t> reserved_ = 0;
+  std::int64_t window_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The reservations that are not windows.
   std::int64_t open_ ABSL_GUARDED_BY(mutex_) = 0;
   std::int64_t serial_ ABSL_GUARDED_BY(mutex_) = 0;
   std::optional<Waiter> waiter_ ABSL_GUARDED_BY(mutex_);

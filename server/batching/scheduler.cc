@@ -86,6 +86,9 @@ std::optional<Scheduler::Dispatch> Scheduler::Next(Clock::time_point now, std::i
     served_ = std::max(served_, queue->waiting.begin()->first.first);
     Dispatch dispatch = Take(*queue, now);
     if (dispatch.rows > 0) {
+      // A share of the work, as if a newcomer had one too. Without it, callers with one job at a
+      // time would always be first.
+      served_ += CeilDiv(MultiplySizes(queue->program->cost, dispatch.rows), accounts_.size() + 1);
       ++queue->running;
       long_running_ += queue->long_rows;
     }

@@ -146,7 +146,7 @@ class Scheduler {
   absl::btree_map<Turn, Queue*> ready_long_;
   int long_running_ = 0;
   absl::flat_hash_map<std::uint64_t, Account> accounts_;
-  // The latest turn that has led a batch.
+  // The turn of a newcomer: at least the latest that has led a batch.
   absl::uint128 served_ = 0;
   std::uint64_t turns_ = 0;
   Tickets ended_;

@@ -63,7 +63,9 @@ void Call::Open(std::shared_ptr<Call> self) {
     }
     ABSL_RETURN_IF_ERROR(CheckToken());
     connection_->Trust();
-    return gate_.draining ? ServerIsStopping() : Accept();
+    if (gate_.draining) return ServerIsStopping();
+    ABSL_RETURN_IF_ERROR(IsStream() ? ReserveWindow() : absl::OkStatus());
+    return Accept();
   }();
   if (!status.ok()) {
     connection_->Refused(gate_.window_bytes);
@@ -75,6 +77,12 @@ void Call::Open(std::shared_ptr<Call> self) {
   sending_ = &(*place_)->sending;
   // The server may have gone through its calls just before this one entered.
   if (gate_.draining) Burst::Defer(Burst::kCallbacks, [self = self_] { self->Drain(); });
+}
+
+absl::Status Call::ReserveWindow() {
+  window_ = gate_.ledger.ReserveWindow(connection_->window_account(), gate_.window_bytes);
+  if (window_ != nullptr) return absl::OkStatus();
+  return absl::UnavailableError("the server is full: it has no room for another stream; try again");
 }
 
 void Call::OnDone() {
@@ -175,7 +183,7 @@ void UnaryCall::Answer(absl::StatusOr<grpc::Slice> response) {
 }
 
 absl::Status Call::ReadFailure() const {
-  if (context_.IsCancelled()) return absl::CancelledError("the call was cancelled");
+  if (IsCancelled()) return absl::CancelledError("the call was cancelled");
   return absl::InvalidArgumentError("the call ended without a request message");
 }
 

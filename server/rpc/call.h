@@ -25,6 +25,7 @@ using Reactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 // What all of a server's calls pass through. It must outlive them.
 struct Gate {
   Connections& connections;
+  Ledger& ledger;
   // Null if no token is needed.
   const Tokens* tokens;
   // Null if nobody asks for them.
@@ -33,8 +34,6 @@ struct Gate {
   std::int64_t window_bytes;
   std::atomic<bool> draining = false;
   std::atomic<int> open_calls = 0;
-  // The calls among those that hold a window in the ledger.
-  std::atomic<int> windows = 0;
 };
 
 absl::Status ServerIsStopping();
@@ -60,7 +59,10 @@ class Call : public Reactor, public OpenCall {
     return call.get();
   }
 
-  ~Call() override { --gate_.open_calls; }
+  ~Call() override {
+    window_.reset();
+    --gate_.open_calls;
+  }
 
   void OnCancel() override { cancelled_ = true; }
   void OnDone() final;
@@ -82,6 +84,8 @@ class Call : public Reactor, public OpenCall {
   // After OnReadDone(false), for a call that needs a message.
   absl::Status ReadFailure() const;
   void ReadAgain();
+  // For a call that stays open after its last read has ended.
+  void ReadNoMore() { connection_->Delivered(*place_, 0); }
   // As in Connection.
   bool Park(std::int64_t message_bytes) { return connection_->Park(*place_, message_bytes); }
   void Unpark() { connection_->Unpark(*place_); }
@@ -97,19 +101,20 @@ class Call : public Reactor, public OpenCall {
 
   Gate& gate() const { return gate_; }
   Ledger::Account& account() const { return connection_->account(); }
-  Ledger::Account& window_account() const { return connection_->window_account(); }
-  bool cancelled() const { return cancelled_; }
+  bool IsCancelled() const { return context_.IsCancelled(); }
   // A caller is a connection.
   Caller caller() const;
 
  private:
   void Open(std::shared_ptr<Call> self);
+  absl::Status ReserveWindow();
   void SetResponse(grpc::Slice message);
 
   grpc::CallbackServerContext& context_;
   Gate& gate_;
   const Metrics::Method method_;
   const std::shared_ptr<Connection> connection_;
+  Ledger::Reservation window_;
   std::optional<Tokens::Digest> token_;
   std::atomic<bool> cancelled_ = false;
   std::optional<Connection::Place> place_;

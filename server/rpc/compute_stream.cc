@@ -19,9 +19,6 @@ constexpr std::int64_t kWindowBytes = std::int64_t{64} << 20;
 class ComputeStream final : public Call {
  public:
   ComputeStream(const Setting& setting, Engine& engine) : Call(setting), engine_(engine) {}
-  ~ComputeStream() override {
-    if (window_ != nullptr) --gate().windows;
-  }
 
   void OnReadDone(bool ok) override {
     Lock lock(mutex_);
@@ -85,19 +82,9 @@ class ComputeStream final : public Call {
   bool IsStream() const override { return true; }
 
   absl::Status Accept() override {
-    Ledger& ledger = engine_.admission.ledger();
-    if (ledger.HasHadItsShare(account())) return ServerIsFull();
-    // An idle stream keeps its window for ever, so windows must leave room for requests.
-    if (++gate().windows * gate().window_bytes <= ledger.budget() / 4 * 3) {
-      window_ = ledger.Reserve(window_account(), gate().window_bytes);
-    }
-    if (window_ != nullptr) {
-      advancing_ = false;
-      return absl::OkStatus();
-    }
-    --gate().windows;
-    return absl::UnavailableError(
-        "the server is full: it has no room for another stream; try again");
+    if (gate().ledger.HasHadItsShare(account())) return ServerIsFull();
+    advancing_ = false;
+    return absl::OkStatus();
   }
 
   void Break() {
@@ -208,7 +195,6 @@ class ComputeStream final : public Call {
   }
 
   Engine& engine_;
-  Ledger::Reservation window_;
   // Of the newest request. Only the thread that advances uses these.
   std::int64_t newest_message_bytes_ = 0;
   bool has_parked_ = false;

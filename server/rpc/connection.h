@@ -106,6 +106,10 @@ class Connection {
   void Sweep(Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
   void Drain() ABSL_LOCKS_EXCLUDED(mutex_);
 
+  void Close() const {
+    if (close_) close_();
+  }
+
   void Trust() { trusted_.store(true, std::memory_order_relaxed); }
   Standing standing() ABSL_LOCKS_EXCLUDED(mutex_);
   Ledger::Account& account() { return account_; }

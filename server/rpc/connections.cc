@@ -53,8 +53,11 @@ class Connections::Listing final : public Meter {
 
 std::shared_ptr<Meter> Connections::Open(const std::string& peer, std::function<void()> close) {
   auto connection = std::make_shared<Connection>(arriving_bytes_, std::move(close));
-  const std::lock_guard lock(mutex_);
-  by_peer_[peer] = connection;
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Connection> twin = std::exchange(by_peer_[peer], connection);
+  lock.unlock();
+  // A call knows only its peer's address, so an earlier connection from there would go unwatched.
+  if (twin != nullptr) twin->Close();
   return std::make_shared<Listing>(*this, peer, std::move(connection));
 }
 

@@ -38,8 +38,7 @@ absl::StatusOr<OrderCache::Reading> OrderCache::Read(Method method, const Messag
       entry->offsets.push_back(in_place->start());
     }
   }
-  if (entry->offsets.size() == request.sources.size() && scanned.header.size() <= kLongestHeader &&
-      scanned.payloads.loose_values().empty()) {
+  if (entry->offsets.size() == request.sources.size() && scanned.header.size() <= kLongestHeader) {
     entry->scanned = std::move(scanned);
     const std::lock_guard lock(bucket.mutex);
     bucket.entries[1] = std::exchange(bucket.entries[0], entry);

@@ -33,9 +33,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
       limits.memory_budget_bytes / 512, 64 << 10, TransportOptions::kLargestWindowBytes);
   const auto connections = std::make_shared<Connections>(limits.arriving_bytes());
   std::unique_ptr<Server> server(new Server);
-  server->parts_.reset(new Parts{connections,
-                                 {*connections, options.tokens, options.metrics, window_bytes},
-                                 {device, admission, batcher, *connections, options.metrics}});
+  server->parts_.reset(
+      new Parts{connections,
+                {*connections, admission.ledger(), options.tokens, options.metrics, window_bytes},
+                {device, admission, batcher, *connections, options.metrics}});
   Parts& parts = *server->parts_;
   parts.service = NewService(parts.gate, parts.engine, options.version);
 

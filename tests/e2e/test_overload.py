@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import queue
 import time
 
 import grpc
@@ -358,3 +359,22 @@ def test_cancelled_and_expired_requests_never_harm_their_batch(small, connect):
         if batched and answered(small, "Compute") > answered(small, "Compute", "OK"):
             return
     pytest.fail("no request was dropped from among batched ones")
+
+
+@pytest.mark.parametrize("method", ["Check", "Watch"])
+def test_health_keeps_no_call_open_that_sends_more_than_its_request(connect, method):
+    health = connect().channel.stream_stream(f"/grpc.health.v1.Health/{method}")
+    call = health(iter([b"", bytes(32 * KIB)]), timeout=PATIENCE_SECONDS)
+    assert call.code().name == "INVALID_ARGUMENT"
+    assert "more than one" in call.details()
+
+
+def test_a_reflection_stream_holds_a_window_of_the_budget(small, connect):
+    questions = queue.SimpleQueue()
+    reflection = connect().channel.stream_stream(
+        "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
+    )
+    call = reflection(iter(questions.get, None), timeout=PATIENCE_SECONDS)
+    wait_until(lambda: held_bytes(small) == BUDGET // 512)
+    questions.put(None)
+    assert list(call) == []

@@ -108,7 +108,7 @@ class Scanner {
         (field.number() == v1::Tensor::kDataFieldNumber ||
          field.number() == v1::Tensor::kValuesFieldNumber)) {
       if (wire_type == kDelimited) return ScanPayload(field, value);
-      AddLooseValue(std::bit_cast<double>(value));
+      AddLooseValue();
       return absl::OkStatus();
     }
     AppendTag(field.number(), static_cast<WireType>(wire_type), header_);
@@ -158,18 +158,16 @@ class Scanner {
     return in_.Skip(bytes) ? absl::OkStatus() : Malformed();
   }
 
-  void AddLooseValue(double value) {
+  void AddLooseValue() {
     constexpr int kTaggedBytes = 1 + sizeof(double);
-    std::vector<double>& loose = payloads_.loose_values_;
     if (in_.CurrentPosition() != loose_end_ + kTaggedBytes || header_.size() != loose_header_end_) {
       AddExtent(v1::Tensor::kValuesFieldNumber,
-                {static_cast<std::int64_t>(loose.size() * sizeof(double)), 0, true});
+                {in_.CurrentPosition() - (kTaggedBytes - 1), 0, true});
       loose_header_end_ = header_.size();
     } else {
       payload_bytes_ += kTaggedBytes;
     }
     loose_end_ = in_.CurrentPosition();
-    loose.push_back(value);
     payloads_.extents_.back().bytes += sizeof(double);
   }
 

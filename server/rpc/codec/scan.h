@@ -9,7 +9,6 @@
 
 #include <cstdint>
 #include <utility>
-#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
@@ -30,7 +29,7 @@ class Payloads {
   struct Extent {
     std::int64_t offset = 0;
     std::int64_t bytes = 0;
-    // Whether the bytes are in loose_values() rather than in the message.
+    // Whether these are values that came unpacked: a byte of tag, not counted, lies between two.
     bool loose = false;
 
     bool operator==(const Extent&) const = default;
@@ -39,9 +38,6 @@ class Payloads {
   Extent DataOf(const v1::Tensor& tensor) const;
   // In order, and none empty.
   absl::InlinedVector<Extent, 1> ValuesOf(const v1::Tensor& tensor) const;
-
-  // The values that came unpacked, each behind a tag of its own.
-  const std::vector<double>& loose_values() const { return loose_values_; }
 
   // Of all payloads together.
   std::int64_t bytes() const;
@@ -52,7 +48,6 @@ class Payloads {
   friend class Scanner;
 
   absl::InlinedVector<Extent, 2> extents_;
-  std::vector<double> loose_values_;
 };
 
 // A message with its payloads taken out. Two that are equal differ only in those payloads.

@@ -1,6 +1,6 @@
 #include "server/rpc/codec/tensor.h"
 
-#include <cstring>
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -15,26 +15,29 @@ namespace {
 // For values that came unpacked or in several runs, as few encoders write them.
 class JoinedSource final : public Source {
  public:
-  JoinedSource(absl::Span<const Payloads::Extent> extents, const Payloads& payloads,
-               const MessageBytes& message) {
-    const auto* loose = reinterpret_cast<const std::byte*>(payloads.loose_values().data());
-    for (const Payloads::Extent& extent : extents) {
-      bytes_.resize(bytes_.size() + extent.bytes);
-      const auto to = absl::MakeSpan(bytes_).last(extent.bytes);
-      if (extent.loose) {
-        std::memcpy(to.data(), loose + extent.offset, to.size());
-      } else {
-        message.Read(extent.offset, to);
-      }
-    }
+  JoinedSource(absl::Span<const Payloads::Extent> extents, const MessageBytes& message)
+      : extents_(extents.begin(), extents.end()), message_(message) {
+    for (const Payloads::Extent& extent : extents) starts_.push_back(starts_.back() + extent.bytes);
   }
 
   void Read(std::int64_t offset, absl::Span<std::byte> to) const override {
-    std::memcpy(to.data(), bytes_.data() + offset, to.size());
+    while (!to.empty()) {
+      const auto i = std::ranges::upper_bound(starts_, offset) - starts_.begin() - 1;
+      const Payloads::Extent& extent = extents_[i];
+      const std::int64_t within = offset - starts_[i];
+      const std::int64_t tags = extent.loose ? within / sizeof(double) : 0;
+      const auto part = to.subspan(0, extent.loose ? sizeof(double) : extent.bytes - within);
+      message_.Read(extent.offset + within + tags, part);
+      offset += part.size();
+      to.remove_prefix(part.size());
+    }
   }
 
  private:
-  std::vector<std::byte> bytes_;
+  const std::vector<Payloads::Extent> extents_;
+  // Of each extent among the joined bytes, and their end.
+  std::vector<std::int64_t> starts_ = {0};
+  const MessageBytes& message_;
 };
 
 // The payload of a tensor, in the unit that its sender counts in.
@@ -97,7 +100,7 @@ absl::StatusOr<DecodedTensor> DecodeTensor(std::string_view field, const v1::Ten
   ABSL_ASSIGN_OR_RETURN(decoded.input.type.shape, DecodeShape(field, tensor, dtype, amount));
 
   if (values.size() > 1 || (values.size() == 1 && values[0].loose)) {
-    decoded.source = std::make_unique<JoinedSource>(values, payloads, message);
+    decoded.source = std::make_unique<JoinedSource>(values, message);
   } else {
     decoded.source =
         std::make_unique<InPlaceSource>(message, values.empty() ? data.offset : values[0].offset);

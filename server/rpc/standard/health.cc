@@ -1,5 +1,9 @@
 #include <atomic>
+#include <mutex>
+#include <optional>
+#include <utility>
 
+#include "kernels/threads/burst.h"
 #include "server/rpc/codec/scan.h"
 #include "server/rpc/standard/health.pb.h"
 #include "server/rpc/standard/services.h"
@@ -24,23 +28,66 @@ grpc::Slice Encode(Health::ServingStatus status) {
   return grpc::Slice(health.SerializeAsString());
 }
 
-class HealthCheck final : public UnaryCall {
+// Health needs no token, so it answers only a client that has half-closed the call. Another could
+// go on sending, and gRPC would keep those bytes uncounted for as long as the call is open.
+class HealthCall : public Call {
  public:
-  explicit HealthCheck(const Setting& setting) : UnaryCall(setting) {}
+  void OnReadDone(bool ok) final {
+    const Burst burst;
+    const std::lock_guard lock(mutex_);
+    if (!reading_) return;
+    if (ok && !health_) {
+      health_ = HealthOf(TakeMessage(), gate());
+      if (health_->ok()) return ReadAgain();
+    } else if (ok) {
+      health_ = absl::InvalidArgumentError("the call has more than one request message");
+    } else if (!health_ || IsCancelled()) {
+      health_ = ReadFailure();
+    }
+    reading_ = false;
+    ReadNoMore();
+    health_->ok() ? OnRequest(**health_) : Refuse(health_->status());
+  }
+
+  void StopReading(const absl::Status& why) final {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(reading_, false)) Refuse(why);
+  }
+
+ protected:
+  using Call::Call;
+
+  virtual void OnRequest(Health::ServingStatus health) = 0;
+
+  void Refuse(const absl::Status& why) {
+    Count(why);
+    End(why);
+  }
 
  private:
-  void OnRequest(MessageBytes message) override {
-    const absl::StatusOr<Health::ServingStatus> health = HealthOf(message, gate());
-    if (!health.ok()) return Answer(health.status());
-    if (*health == Health::SERVICE_UNKNOWN) return Answer(absl::NotFoundError("no such service"));
-    Answer(Encode(*health));
+  std::mutex mutex_;
+  bool reading_ ABSL_GUARDED_BY(mutex_) = true;
+  std::optional<absl::StatusOr<Health::ServingStatus>> health_ ABSL_GUARDED_BY(mutex_);
+};
+
+class HealthCheck final : public HealthCall {
+ public:
+  explicit HealthCheck(const Setting& setting) : HealthCall(setting) {}
+
+  void Drain() override {}
+
+ private:
+  void OnRequest(Health::ServingStatus health) override {
+    if (health == Health::SERVICE_UNKNOWN) return Refuse(absl::NotFoundError("no such service"));
+    Count(absl::OkStatus());
+    EndWith(Encode(health));
   }
 };
 
 // Health changes only once, when the server begins to stop.
-class HealthWatch final : public UnaryCall {
+class HealthWatch final : public HealthCall {
  public:
-  explicit HealthWatch(const Setting& setting) : UnaryCall(setting) {}
+  explicit HealthWatch(const Setting& setting) : HealthCall(setting) {}
 
   void OnWriteDone(bool /*ok*/) override {
     Written();
@@ -52,11 +99,9 @@ class HealthWatch final : public UnaryCall {
  private:
   enum Event { kFirstSent = 1, kOver = 2, kBoth = 3 };
 
-  void OnRequest(MessageBytes message) override {
-    const absl::StatusOr<Health::ServingStatus> health = HealthOf(message, gate());
-    if (!health.ok()) return Answer(health.status());
+  void OnRequest(Health::ServingStatus health) override {
     Count(absl::OkStatus());
-    first_ = *health;
+    first_ = health;
     Write(Encode(first_));
   }
 

@@ -52,6 +52,17 @@ TEST_F(AdmissionTest, EveryDistinctPlanOfARequestCounts) {
   EXPECT_THAT(Refusal(work, 1, 1), HasSubstr("--memory_budget_bytes"));
 }
 
+TEST_F(AdmissionTest, AShortRowsPlansCountButNeverMakeItTooLarge) {
+  Compiled work = Work(1, 1, 1);
+  const auto claim = [&] {
+    return admission_.ClaimFor(admission_.Weigh(work, 0, 0).value()).bytes;
+  };
+  work.program.primitives.emplace_back(Transform{.plan = {.lengths = {1, 1, kMiB}}});
+  EXPECT_EQ(claim(), Admission::kRequestBytes + kMiB);
+  work.program.primitives.emplace_back(Transform{.plan = {.lengths = {1, 1, 99 * kMiB}}});
+  EXPECT_LT(claim(), admission_.ledger().budget());
+}
+
 TEST_F(AdmissionTest, LongRowsRunSideBySideOnlyInSpareMemory) {
   backend_.puppet_appetite.long_lanes = 4;
   EXPECT_EQ(LanesFor(Work(8, 2 * kMiB, 1)), 4);
@@ -108,6 +119,15 @@ TEST_F(LedgerTest, MemoryGathersForALargeRequestAmidSmallOnes) {
   }
   ASSERT_EQ(answers_.size(), 1);
   EXPECT_NE(answers_[0], nullptr);
+}
+
+TEST_F(LedgerTest, NoRequestWaitsForAStreamsWindow) {
+  const Ledger::Reservation window = ledger_.ReserveWindow(flood_, 100);
+  const Ledger::Reservation small = ledger_.Reserve(quiet_, 10);
+  Wait(950);
+  EXPECT_THAT(answers_, testing::ElementsAre(nullptr));
+  EXPECT_NE(ledger_.Reserve(quiet_, 400), nullptr);
+  EXPECT_EQ(ledger_.ReserveWindow(large_, 651), nullptr);
 }
 
 TEST_F(LedgerTest, OnlyOneRequestWaitsAndOnlyUntilItsTimeIsUp) {

@@ -135,6 +135,19 @@ TEST_F(SchedulerTest, AQuietCallerGoesAheadOfAFlood) {
   EXPECT_EQ(RunNext(), "2:0+1");
 }
 
+TEST_F(SchedulerTest, CallersWithOneJobAtATimeDoNotStarveALargeJob) {
+  Add(kSmall, 50, {1});
+  std::vector<int> batches(4);
+  for (const std::uint64_t id : {2, 3}) Add(kOtherSmall, 11, {id});
+  for (int i = 0; i < 100 && batches[1] < 5; ++i) {
+    const std::uint64_t id = RunNext()[0] - '0';
+    ++batches[id];
+    if (id != 1) Add(kOtherSmall, 11, {id});
+  }
+  EXPECT_EQ(batches[1], 5);
+  EXPECT_LE(batches[2], 7);
+}
+
 TEST_F(SchedulerTest, LargeJobsTakeTurnsByPiece) {
   Add(kSmall, 30, {1});
   Add(kSmall, 30, {2});
