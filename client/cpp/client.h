@@ -1,6 +1,8 @@
 #ifndef SPECTRAD_CLIENT_CPP_CLIENT_H_
 #define SPECTRAD_CLIENT_CPP_CLIENT_H_
 
+#include <functional>
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,15 +17,23 @@
 #include "spectrad/v1/spectral.pb.h"
 
 namespace spectrad {
+namespace client_internal {
+class CallThreads;
+class Connection;
+class StreamWindow;
+}  // namespace client_internal
 
-// A connection to a spectrad server. Options mean what spectral.proto says.
+// A connection to a spectrad server. Options mean what spectral.proto says. Any number of threads
+// may make calls at once, and copies of a Client share its connection.
 //
-// Calls block, and any number of threads may make them at once. They are not retried. A status
-// from the server is returned as it came; besides those, a call can end with
+// A request or a response over the server's --max_message_bytes is cut along axes that no step
+// works along, and the pieces' results are joined. A call that gets UNAVAILABLE is tried again; see
+// Options::retry_for. A status from the server is returned as it came; besides those, a call can
+// end with
 //
 //   UNAVAILABLE         no server answers at the address, TLS failed, or the connection broke;
 //   DEADLINE_EXCEEDED   Options::timeout passed;
-//   RESOURCE_EXHAUSTED  the request is over the 2 GiB that a gRPC message can hold;
+//   RESOURCE_EXHAUSTED  the request is too large and cannot be cut, or its result exceeds memory;
 //   INTERNAL            the response contradicts itself.
 class Client {
  public:
@@ -37,12 +47,16 @@ class Client {
   };
 
   struct Options {
-    // The longest that one call may take, connecting included.
+    // The longest that one call may take, with its connecting, its retries and all its pieces.
     absl::Duration timeout = absl::InfiniteDuration();
     // Without it, everything travels unencrypted, the token included.
     std::optional<Tls> tls = {};
     // A bearer token for each call, or empty. No error quotes it.
     std::string token = {};
+    // How long a request is tried again after it first gets UNAVAILABLE, with pauses that grow or
+    // that the server asks for. Zero: never. Until the Client has reached its server once, a
+    // failure to connect is returned at once.
+    absl::Duration retry_for = absl::Seconds(10);
   };
 
   struct Result {
@@ -52,18 +66,51 @@ class Client {
     std::optional<Tensor> indices;
     // Set after `peaks`: float64 fractional indices, likewise.
     std::optional<Tensor> positions;
+    // After pieces: the first one's device, the largest batch, and the sums of the times.
     v1::Execution execution;
   };
 
+  // Runs the same steps on many inputs, which overlap on one RPC. Thread-safe. It may outlive its
+  // Client.
+  //
+  // Inputs are retried and cut as in other calls, and the timeout limits the wait for each result.
+  // One that gets INVALID_ARGUMENT or RESOURCE_EXHAUSTED fails alone. Any other failure ends the
+  // stream, and is also the result of each input that was still waiting.
+  class Stream {
+   public:
+    // Called once for each input that Write() took, in order, on the stream's own thread. It must
+    // not throw, nor use the Stream.
+    using Receiver = std::function<void(absl::StatusOr<Result>)>;
+
+    Stream(Stream&&) noexcept;
+    Stream& operator=(Stream&&) noexcept;
+    // Waits as Finish() does.
+    ~Stream();
+
+    // Copies `input`. Blocks while the receiver is far behind, so memory stays bounded. Takes
+    // nothing, and says why, once the stream has ended.
+    absl::Status Write(const TensorView& input);
+
+    // Waits until the receiver has had every result. Returns the failure that ended the stream, if
+    // one did.
+    absl::Status Finish();
+
+   private:
+    friend class Client;
+
+    explicit Stream(std::unique_ptr<client_internal::StreamWindow> window);
+
+    std::unique_ptr<client_internal::StreamWindow> window_;
+  };
+
   // `address` is HOST:PORT or unix:PATH; anything else is INVALID_ARGUMENT. The first call
-  // connects, so the server need not be up yet. No two Clients share a connection. A file of
-  // `options.tls` that is unreadable or unfit is FAILED_PRECONDITION.
+  // connects, so the server need not be up yet. Each Create() opens its own connection. A file
+  // of `options.tls` that is unreadable or unfit is FAILED_PRECONDITION.
   static absl::StatusOr<Client> Create(std::string_view address);
   static absl::StatusOr<Client> Create(std::string_view address, const Options& options);
 
-  Client(Client&&) noexcept;
-  Client& operator=(Client&&) noexcept;
-  ~Client();
+  // A copy with another Options::timeout: client.WithTimeout(deadline - absl::Now()).Fft(input).
+  Client WithTimeout(absl::Duration timeout) const;
 
   absl::StatusOr<Result> Fft(const TensorView& input, const v1::FftOptions& options = {}) const;
   absl::StatusOr<Result> TopK(const TensorView& input, const v1::TopKOptions& options) const;
@@ -77,17 +124,26 @@ class Client {
       const TensorView& input, absl::Span<const v1::Step> steps,
       absl::Span<const std::vector<v1::Step>> branches) const;
 
+  // Copies its arguments and returns at once. Up to 64 such calls run at a time, each on a thread;
+  // others wait their turn, within their timeouts. Destroying the last copy of the Client waits for
+  // them all.
+  std::future<absl::StatusOr<Result>> ComputeAsync(const TensorView& input,
+                                                   absl::Span<const v1::Step> steps) const;
+
+  // Connects at the first Write().
+  Stream OpenStream(absl::Span<const v1::Step> steps, Stream::Receiver receiver) const;
+
   absl::StatusOr<v1::DescribeResponse> Describe() const;
 
-  // OK if the server is taking requests, by the standard gRPC health check.
+  // OK if the server is taking requests, by the standard gRPC health check. Never retried.
   absl::Status Health() const;
 
  private:
-  class Connection;
+  Client() = default;
 
-  explicit Client(std::unique_ptr<Connection> connection);
-
-  std::unique_ptr<Connection> connection_;
+  std::shared_ptr<client_internal::Connection> connection_;
+  std::shared_ptr<client_internal::CallThreads> threads_;
+  absl::Duration timeout_;
 };
 
 // A copy of `tensor` for a step to carry, as an operand or as a window's taps:

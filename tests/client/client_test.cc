@@ -5,9 +5,12 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <complex>
 #include <cstdint>
 #include <functional>
+#include <future>
+#include <latch>
 #include <memory>
 #include <mutex>
 #include <numeric>
@@ -17,6 +20,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "grpcpp/grpcpp.h"
@@ -100,6 +104,8 @@ void Echo(const v1::Tensor& input, Message& answer) {
   *answer.mutable_positions() = count(0.5, v1::DTYPE_FLOAT64);
 }
 
+constexpr char kStopping[] = "stopping";
+
 // Answers each request, or each of its branches, with Echo().
 class EchoService : public v1::SpectralService::Service {
  public:
@@ -128,10 +134,13 @@ class EchoService : public v1::SpectralService::Service {
     for (int i = 0; i < request->branches_size(); ++i)
       Echo(request->input(), *response->add_branches());
     response->mutable_execution()->set_device("echo");
-    const std::lock_guard lock(mutex_);
+    ++requests;
+    std::unique_lock lock(mutex_);
     request_ = *request;
     peers_.insert(context->peer());
-    return edit_ ? edit_(*context, *response) : grpc::Status::OK;
+    const Edit edit = edit_;
+    lock.unlock();
+    return edit ? edit(*context, *response) : grpc::Status::OK;
   }
 
   grpc::Status Fft(grpc::ServerContext* context, const v1::FftRequest* request,
@@ -157,6 +166,34 @@ class EchoService : public v1::SpectralService::Service {
     *response->mutable_indices() = answer.indices();
     return status;
   }
+
+  // A status from the edit fails one request, or the whole stream if it says kStopping.
+  grpc::Status ComputeStream(grpc::ServerContext* context,
+                             grpc::ServerReaderWriter<v1::ComputeStreamResponse,
+                                                      v1::ComputeStreamRequest>* stream) override {
+    ++streams;
+    for (v1::ComputeStreamRequest request; stream->Read(&request);) {
+      v1::ComputeStreamResponse response;
+      grpc::Status status = Compute(context, &request.request(), response.mutable_response());
+      if (status.error_message() == kStopping) return status;
+      if (!status.ok()) {
+        response.mutable_failure()->set_code(status.error_code());
+        response.mutable_failure()->set_message(status.error_message());
+      }
+      stream->Write(response);
+    }
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Describe(grpc::ServerContext*, const v1::DescribeRequest*,
+                        v1::DescribeResponse* response) override {
+    response->set_max_message_bytes(max_message_bytes);
+    return max_message_bytes > 0 ? grpc::Status::OK : grpc::Status(grpc::UNIMPLEMENTED, "");
+  }
+
+  std::atomic<std::int64_t> max_message_bytes = 1 << 30;
+  std::atomic<int> requests = 0;
+  std::atomic<int> streams = 0;
 
  private:
   std::mutex mutex_;
@@ -187,6 +224,23 @@ class ClientTest : public testing::Test {
     });
   }
 
+  // Fails the next `count` requests, with `pushback` as the trailer unless it is empty.
+  void Refuse(int count, const grpc::Status& status, const std::string& pushback = "") {
+    service_.SetEdit([=, this, last = service_.requests + count](grpc::ServerContext& context,
+                                                                 v1::ComputeResponse&) {
+      if (service_.requests > last) return grpc::Status::OK;
+      if (!pushback.empty()) context.AddTrailingMetadata("grpc-retry-pushback-ms", pushback);
+      return status;
+    });
+  }
+
+  void NeverAnswer() {
+    service_.SetEdit([](grpc::ServerContext& context, v1::ComputeResponse&) {
+      while (!context.IsCancelled()) std::this_thread::yield();
+      return grpc::Status::CANCELLED;
+    });
+  }
+
   // The status of a TopK whose response is changed by `damage`.
   absl::Status StatusAfter(const std::function<void(v1::ComputeResponse&)>& damage) {
     ChangeResponses(damage);
@@ -195,6 +249,7 @@ class ClientTest : public testing::Test {
 
   const std::array<float, 6> elements_ = {1, 2, 3, 4, 5, 6};
   const TensorView input_ = TensorView::Of(elements_, {2, 3});
+  const grpc::Status full_ = {grpc::UNAVAILABLE, "full"};
   EchoService service_;
   std::unique_ptr<grpc::Server> server_;
   std::string address_;
@@ -342,8 +397,10 @@ TEST_F(ClientTest, TheServersStatusIsReturnedAsItCame) {
     service_.SetEdit([code](grpc::ServerContext&, v1::ComputeResponse&) {
       return grpc::Status(static_cast<grpc::StatusCode>(code), "the reason");
     });
-    EXPECT_EQ(Connect().Fft(input_).status(), absl::Status(code, "the reason"));
+    const Client client = Client::Create(address_, {.retry_for = absl::ZeroDuration()}).value();
+    EXPECT_EQ(client.Fft(input_).status(), absl::Status(code, "the reason"));
   }
+  EXPECT_EQ(service_.requests, 3);
 }
 
 TEST_F(ClientTest, ATokenGoesWithEachCallOnlyIfThereIsOne) {
@@ -368,16 +425,193 @@ TEST_F(ClientTest, CreateRefusesUnfitCredentials) {
 }
 
 TEST_F(ClientTest, AMethodThatTheServerLacksIsNamed) {
+  service_.max_message_bytes = 0;
   EXPECT_THAT(Connect().Describe().status(), Fails(Code::kUnimplemented, "Describe"));
 }
 
 TEST_F(ClientTest, ACallEndsAtTheTimeout) {
-  service_.SetEdit([](grpc::ServerContext& context, v1::ComputeResponse&) {
-    while (!context.IsCancelled()) std::this_thread::yield();
-    return grpc::Status::CANCELLED;
-  });
+  NeverAnswer();
   const Client client = Client::Create(address_, {.timeout = absl::Milliseconds(50)}).value();
   EXPECT_THAT(client.Fft(input_).status(), Fails(Code::kDeadlineExceeded, "timeout of 50ms"));
+  EXPECT_THAT(client.ComputeAsync(input_, {}).get().status(),
+              Fails(Code::kDeadlineExceeded, "timeout of 50ms"));
+  EXPECT_THAT(client.WithTimeout(absl::Milliseconds(7)).Fft(input_).status(),
+              Fails(Code::kDeadlineExceeded, "timeout of 7ms"));
+  EXPECT_EQ(client.WithTimeout(-absl::Seconds(1)).Health().code(), Code::kDeadlineExceeded);
+}
+
+TEST_F(ClientTest, OnlyUnavailableIsRetried) {
+  const std::vector<float> large(1 << 17);
+  Refuse(3, full_);
+  EXPECT_EQ(Connect().Fft(TensorView::Of(large)).status(), absl::OkStatus());
+  EXPECT_EQ(service_.requests.exchange(0), 4);
+  for (const auto code : {grpc::INVALID_ARGUMENT, grpc::RESOURCE_EXHAUSTED, grpc::INTERNAL}) {
+    Refuse(1, {code, ""});
+    EXPECT_FALSE(Connect().Fft(input_).ok());
+  }
+  EXPECT_EQ(service_.requests, 3);
+}
+
+TEST_F(ClientTest, PushbackReplacesTheBackOff) {
+  // Back-off alone would make fewer than 200 attempts in the time.
+  Refuse(200, full_, "0");
+  EXPECT_TRUE(Client::Create(address_, {.retry_for = absl::Seconds(90)})->Fft(input_).ok());
+}
+
+TEST_F(ClientTest, PushbackPastTheDeadlineOrNotACountEndsTheCall) {
+  const Client client =
+      Client::Create(address_, {.timeout = absl::Hours(1), .retry_for = absl::InfiniteDuration()})
+          .value();
+  for (const char* pushback : {"7200000", "-1", "soon"}) {
+    Refuse(1, full_, pushback);
+    EXPECT_EQ(client.Fft(input_).status(), absl::UnavailableError("full"));
+  }
+  EXPECT_EQ(service_.requests, 3);
+}
+
+TEST_F(ClientTest, RetriesComeToAnEnd) {
+  Refuse(1000, full_);
+  EXPECT_EQ(Client::Create(address_, {.retry_for = absl::Milliseconds(200)})->Fft(input_).status(),
+            absl::UnavailableError("full"));
+}
+
+TEST_F(ClientTest, ACallOutlastsARestartOfTheServer) {
+  // Unlike a port, this cannot be taken by another process meanwhile.
+  const std::string path = absl::StrCat("/tmp/spectrad-client-test-", getpid());
+  const absl::Cleanup remove = [&path] { unlink(path.c_str()); };
+  const auto serve = [&path](EchoService& service) {
+    return grpc::ServerBuilder()
+        .AddListeningPort("unix:" + path, grpc::InsecureServerCredentials())
+        .RegisterService(&service)
+        .BuildAndStart();
+  };
+  EchoService before;
+  EchoService after;
+  std::unique_ptr<grpc::Server> server = serve(before);
+  const Client client = Client::Create("unix:" + path, {.retry_for = absl::Minutes(2)}).value();
+  ASSERT_EQ(client.Fft(input_).status(), absl::OkStatus());
+  server.reset();
+  auto pending = client.ComputeAsync(input_, {});
+  while (!absl::StrContains(client.Health().message(), "no spectrad server")) {
+  }
+  server = serve(after);
+  EXPECT_EQ(pending.get().status(), absl::OkStatus());
+}
+
+TEST_F(ClientTest, AnInputOverTheLimitIsCutWithoutBeingSentWhole) {
+  service_.max_message_bytes = 1 << 20;
+  std::vector<double> large(1 << 20);
+  std::iota(large.begin(), large.end(), 0);
+  const Client::Result result = Connect().Fft(TensorView::Of(large, {64, 1 << 14})).value();
+  EXPECT_TRUE(ElementsOf<double>(result.output) == large);
+  // One row, and then eight at a time.
+  EXPECT_EQ(service_.requests.exchange(0), 9);
+
+  EXPECT_THAT(Connect().Fft(TensorView::Of(large)).status(),
+              Fails(Code::kResourceExhausted, "--max_message_bytes is 1048576; an input of"));
+  EXPECT_THAT(Connect().Fft(TensorView::Of(large, {128, 1 << 14})).status(),
+              Fails(Code::kInvalidArgument, "do not make a tensor of float64 [128, 16384]"));
+  EXPECT_EQ(service_.requests, 0);
+}
+
+TEST_F(ClientTest, PiecesThatDoNotFitTogetherAreAnError) {
+  service_.SetEdit([this](grpc::ServerContext&, v1::ComputeResponse& response) {
+    if (service_.requests == 1) return grpc::Status(grpc::RESOURCE_EXHAUSTED, "larger than max");
+    if (service_.requests == 3) response.mutable_output()->set_dtype(v1::DTYPE_INT32);
+    return grpc::Status::OK;
+  });
+  EXPECT_THAT(Connect().Fft(input_).status(), Fails(Code::kInternal, "does not fit the rows"));
+}
+
+TEST_F(ClientTest, AsynchronousCallsOverlapAndOutliveTheirInputs) {
+  constexpr std::int32_t kCalls = 8;
+  std::latch all_arrived(kCalls);
+  ChangeResponses([&](v1::ComputeResponse&) { all_arrived.arrive_and_wait(); });
+  std::vector<std::future<absl::StatusOr<Client::Result>>> futures(kCalls);
+  {
+    const Client client = Connect();
+    for (std::int32_t i = 0; i < kCalls; ++i) {
+      futures[i] = client.ComputeAsync(TensorView::Of(std::vector{i}), {});
+    }
+  }
+  for (std::int32_t i = 0; i < kCalls; ++i) {
+    EXPECT_THAT(ElementsOf<std::int32_t>(futures[i].get().value().output), ElementsAre(i));
+  }
+}
+
+class StreamTest : public ClientTest {
+ protected:
+  // Each result goes to `received_`: its one element, or the name of its status's code.
+  Client::Stream Open(const Client& client) {
+    return client.OpenStream({}, [this](const absl::StatusOr<Client::Result>& result) {
+      received_.push_back(result.ok() ? absl::StrCat(ElementsOf<std::int32_t>(result->output)[0])
+                                      : absl::StatusCodeToString(result.status().code()));
+      ++count_;
+      count_.notify_all();
+    });
+  }
+
+  // Writes 0, 1, 2... and finishes.
+  static absl::Status Count(Client::Stream stream, std::int32_t inputs) {
+    for (std::int32_t i = 0; i < inputs; ++i) {
+      if (!stream.Write(TensorView::Of(std::array{i})).ok()) break;
+    }
+    return stream.Finish();
+  }
+
+  std::vector<std::string> received_;
+  std::atomic<int> count_ = 0;
+};
+
+TEST_F(StreamTest, ResultsComeInOrderOnOneRpc) {
+  EXPECT_EQ(Count(Open(Connect()), 3000), absl::OkStatus());
+  ASSERT_EQ(received_.size(), 3000);
+  for (int i = 0; i < 3000; ++i) ASSERT_EQ(received_[i], absl::StrCat(i));
+  EXPECT_EQ(service_.streams, 1);
+  EXPECT_EQ(service_.requests, 3000);
+}
+
+TEST_F(StreamTest, AResultNeedsNoFurtherInput) {
+  Client::Stream stream = Open(Connect());
+  ASSERT_TRUE(stream.Write(TensorView::Of(std::array{7})).ok());
+  count_.wait(0);
+  EXPECT_EQ(stream.Finish(), absl::OkStatus());
+  EXPECT_THAT(stream.Write(input_), Fails(Code::kFailedPrecondition, "finished"));
+  EXPECT_THAT(received_, ElementsAre("7"));
+}
+
+TEST_F(StreamTest, AnInvalidInputFailsAlone) {
+  Refuse(1, {grpc::INVALID_ARGUMENT, ""});
+  EXPECT_EQ(Count(Open(Connect()), 3), absl::OkStatus());
+  EXPECT_THAT(received_, ElementsAre("INVALID_ARGUMENT", "1", "2"));
+}
+
+TEST_F(StreamTest, InputsThatFindTheServerFullKeepTheirPlaces) {
+  Refuse(2, full_);
+  EXPECT_EQ(Count(Open(Connect()), 3), absl::OkStatus());
+  EXPECT_THAT(received_, ElementsAre("0", "1", "2"));
+}
+
+TEST_F(StreamTest, ABrokenRpcLosesNothingAndIsOpenedAgain) {
+  Refuse(1, {grpc::UNAVAILABLE, kStopping});
+  EXPECT_EQ(Count(Open(Connect()), 1100), absl::OkStatus());
+  ASSERT_EQ(received_.size(), 1100);
+  for (int i = 0; i < 1100; ++i) ASSERT_EQ(received_[i], absl::StrCat(i));
+  EXPECT_EQ(service_.streams, 2);
+}
+
+TEST_F(StreamTest, PushbackCanForbidARetry) {
+  Refuse(1, {grpc::UNAVAILABLE, kStopping}, "-1");
+  EXPECT_EQ(Count(Open(Connect()), 3), absl::UnavailableError(kStopping));
+  EXPECT_EQ(service_.requests, 1);
+}
+
+TEST_F(StreamTest, ASilentServerEndsItAtTheTimeoutWithFewInputsTaken) {
+  NeverAnswer();
+  EXPECT_THAT(Count(Open(Connect().WithTimeout(absl::Milliseconds(200))), 100000),
+              Fails(Code::kDeadlineExceeded, "timeout of 200ms"));
+  EXPECT_LE(received_.size(), 1024);
+  EXPECT_THAT(received_, testing::Each("DEADLINE_EXCEEDED"));
 }
 
 TEST_F(ClientTest, AResponseThatContradictsItselfIsAnError) {
@@ -416,8 +650,14 @@ TEST(ClientWithoutServerTest, SaysThatNoServerIsThere) {
   ASSERT_EQ(getsockname(held, reinterpret_cast<sockaddr*>(&name), &size), 0);
 
   const std::string address = absl::StrCat("127.0.0.1:", ntohs(name.sin_port));
-  EXPECT_THAT(Client::Create(address)->Health(),
-              Fails(Code::kUnavailable, "no spectrad server answers at " + address));
+  const auto absent = Fails(Code::kUnavailable, "no spectrad server answers at " + address);
+  const Client client = Client::Create(address, {.retry_for = absl::InfiniteDuration()}).value();
+  const std::array<float, 1> input = {};
+  EXPECT_THAT(client.Health(), absent);
+  EXPECT_THAT(client.Fft(TensorView::Of(input)).status(), absent);
+  Client::Stream stream = client.OpenStream({}, nullptr);
+  EXPECT_EQ(stream.Write(TensorView::Of(input)), absl::OkStatus());
+  EXPECT_THAT(stream.Finish(), absent);
 }
 
 TEST(ClientWithoutServerTest, CreateRefusesAnAddressWithoutAPort) {

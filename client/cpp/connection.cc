@@ -1,0 +1,121 @@
+#include "client/cpp/connection.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "client/cpp/channel.h"
+#include "grpcpp/generic/generic_stub.h"
+#include "grpcpp/impl/proto_utils.h"
+
+namespace spectrad::client_internal {
+namespace {
+
+using ::google::protobuf::MessageLite;
+
+constexpr absl::Duration kFirstBackOff = absl::Milliseconds(50);
+constexpr absl::Duration kLongestBackOff = absl::Seconds(1);
+
+// Doubles with each failure. Spread out, so that callers who failed together do not return so.
+absl::Duration BackOff(int failures) {
+  thread_local std::minstd_rand random(std::random_device{}());
+  return std::min(kFirstBackOff * std::exp2(failures - 1), kLongestBackOff) *
+         std::uniform_real_distribution(0.5, 1.0)(random);
+}
+
+}  // namespace
+
+Deadline Deadline::After(absl::Duration timeout) { return {absl::Now() + timeout, timeout}; }
+
+Connection::Connection(std::string address, Client::Options options,
+                       std::shared_ptr<grpc::Channel> channel)
+    : address_(std::move(address)), options_(std::move(options)), channel_(std::move(channel)) {}
+
+absl::Status Connection::Call(const std::string& method, const MessageLite& request,
+                              MessageLite& response, const Deadline& deadline) {
+  Attempt attempt = CallOnce(method, request, response, deadline);
+  const absl::Time since = absl::Now();
+  for (int failures = 1; Pause(attempt, failures, since, deadline); ++failures) {
+    attempt = CallOnce(method, request, response, deadline);
+  }
+  return attempt.status;
+}
+
+Connection::Attempt Connection::CallOnce(const std::string& method, const MessageLite& request,
+                                         MessageLite& response, const Deadline& deadline) {
+  if (const std::int64_t bytes = request.ByteSizeLong(); bytes > kMaxRequestBytes) {
+    return {absl::ResourceExhaustedError(absl::StrCat(
+        "the request has ", bytes, " bytes, but a message can hold ", kMaxRequestBytes))};
+  }
+  if (deadline.time <= absl::Now()) return {TimedOut(deadline)};
+  grpc::ClientContext context;
+  context.set_deadline(absl::ToChronoTime(deadline.time));
+  Authorize(context);
+  grpc::CompletionQueue queue;
+  grpc::Status status;
+  const auto call = grpc::TemplatedGenericStub<MessageLite, MessageLite>(channel_).PrepareUnaryCall(
+      &context, method, request, &queue);
+  call->StartCall();
+  call->Finish(&response, &status, &status);
+  queue.Shutdown();
+  void* tag = nullptr;
+  bool ok = false;
+  while (queue.Next(&tag, &ok)) {
+  }
+  if (status.error_code() == grpc::DEADLINE_EXCEEDED) return {TimedOut(deadline)};
+  if (status.error_code() == grpc::UNIMPLEMENTED && status.error_message().empty()) {
+    return {absl::UnimplementedError(
+        absl::StrCat("the server at ", address_, " does not offer ", method))};
+  }
+  return Judge(status, context);
+}
+
+void Connection::Authorize(grpc::ClientContext& context) const {
+  if (!options_.token.empty()) context.AddMetadata("authorization", "Bearer " + options_.token);
+}
+
+Connection::Attempt Connection::Judge(const grpc::Status& status,
+                                      const grpc::ClientContext& context) {
+  const std::string message = status.error_message();
+  const bool unavailable = status.error_code() == grpc::UNAVAILABLE;
+  // A server that is full says UNAVAILABLE too, but over a connection that works.
+  if (unavailable &&
+      channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
+    return {absl::UnavailableError(absl::StrCat(ConnectionFailure(address_, options_.tls, message),
+                                                " (", message, ")")),
+            has_reached_server_};
+  }
+  if (status.error_code() != grpc::CANCELLED) NoteAnswer();
+  Attempt attempt = {{static_cast<absl::StatusCode>(status.error_code()), message}, unavailable};
+  if (!unavailable) return attempt;
+  const auto& trailers = context.GetServerTrailingMetadata();
+  if (const auto found = trailers.find("grpc-retry-pushback-ms"); found != trailers.end()) {
+    // By gRPC's convention, anything but a count of milliseconds forbids a retry.
+    std::int64_t millis = 0;
+    attempt.may_retry =
+        absl::SimpleAtoi({found->second.data(), found->second.size()}, &millis) && millis >= 0;
+    attempt.pushback = absl::Milliseconds(millis);
+  }
+  return attempt;
+}
+
+absl::Status Connection::TimedOut(const Deadline& deadline) const {
+  return absl::DeadlineExceededError(absl::StrCat("no answer from ", address_,
+                                                  " within the timeout of ",
+                                                  absl::FormatDuration(deadline.timeout)));
+}
+
+bool Connection::Pause(const Attempt& last, int failures, absl::Time since,
+                       const Deadline& deadline) const {
+  if (!last.may_retry) return false;
+  const absl::Duration pause = last.pushback ? *last.pushback : BackOff(failures);
+  if (absl::Now() + pause >= std::min(deadline.time, since + options_.retry_for)) return false;
+  absl::SleepFor(pause);
+  return true;
+}
+
+}  // namespace spectrad::client_internal

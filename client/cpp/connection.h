@@ -1,0 +1,76 @@
+#ifndef SPECTRAD_CLIENT_CPP_CONNECTION_H_
+#define SPECTRAD_CLIENT_CPP_CONNECTION_H_
+
+#include <atomic>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "client/cpp/client.h"
+#include "google/protobuf/message_lite.h"
+#include "grpcpp/channel.h"
+#include "grpcpp/client_context.h"
+
+namespace spectrad::client_internal {
+
+// Protobuf's limit on a message, less a margin for its framing.
+inline constexpr std::int64_t kMaxRequestBytes = std::numeric_limits<int>::max() - (1 << 20);
+
+// When a call must end, and the timeout that this came from.
+struct Deadline {
+  static Deadline After(absl::Duration timeout);
+
+  absl::Time time;
+  absl::Duration timeout;
+};
+
+// Makes calls by name, so that one path serves both spectrad's service and the health service.
+// gRPC's own retries skip messages above 256 KiB, so this has its own. Thread-safe.
+class Connection {
+ public:
+  // How one attempt at a call ended.
+  struct Attempt {
+    absl::Status status;
+    bool may_retry = false;
+    // The pause that the server asked for.
+    std::optional<absl::Duration> pushback = {};
+  };
+
+  Connection(std::string address, Client::Options options, std::shared_ptr<grpc::Channel> channel);
+
+  const std::string& address() const { return address_; }
+  const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
+
+  // Tries until the call ends with anything but UNAVAILABLE, or Pause() says to stop.
+  absl::Status Call(const std::string& method, const google::protobuf::MessageLite& request,
+                    google::protobuf::MessageLite& response, const Deadline& deadline);
+  Attempt CallOnce(const std::string& method, const google::protobuf::MessageLite& request,
+                   google::protobuf::MessageLite& response, const Deadline& deadline);
+
+  // The parts of a call, for a stream to use too.
+
+  void Authorize(grpc::ClientContext& context) const;
+  void NoteAnswer() { has_reached_server_ = true; }
+  Attempt Judge(const grpc::Status& status, const grpc::ClientContext& context);
+  absl::Status TimedOut(const Deadline& deadline) const;
+
+  // Sleeps until the next attempt is due, after `failures` in a row, of which the first was at
+  // `since`. Returns false at once if there is to be none.
+  bool Pause(const Attempt& last, int failures, absl::Time since, const Deadline& deadline) const;
+
+ private:
+  const std::string address_;
+  const Client::Options options_;
+  const std::shared_ptr<grpc::Channel> channel_;
+  // Until then, a failure to connect more likely means a wrong address than a restart.
+  std::atomic<bool> has_reached_server_ = false;
+};
+
+}  // namespace spectrad::client_internal
+
+#endif  // SPECTRAD_CLIENT_CPP_CONNECTION_H_

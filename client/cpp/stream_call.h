@@ -1,0 +1,62 @@
+#ifndef SPECTRAD_CLIENT_CPP_STREAM_CALL_H_
+#define SPECTRAD_CLIENT_CPP_STREAM_CALL_H_
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "absl/time/time.h"
+#include "client/cpp/connection.h"
+#include "grpcpp/support/client_callback.h"
+#include "spectrad/v1/spectral.pb.h"
+
+namespace spectrad::client_internal {
+
+// One ComputeStream RPC. It sends and receives in the background, and sets no bound on either
+// queue. Thread-safe.
+class StreamCall final
+    : private grpc::ClientBidiReactor<v1::ComputeStreamRequest, v1::ComputeStreamResponse> {
+ public:
+  explicit StreamCall(Connection& connection);
+  // Closes the stream, and cancels it unless all was answered and the server ends it promptly.
+  ~StreamCall() override;
+
+  // Never blocks. Does nothing once the call has ended.
+  void Send(std::shared_ptr<const v1::ComputeStreamRequest> request);
+
+  // The next response; none if the call ends or `deadline` passes first.
+  std::optional<v1::ComputeStreamResponse> Receive(absl::Time deadline);
+
+  // How the call ended, if it has.
+  std::optional<Connection::Attempt> end() const;
+
+ private:
+  void OnWriteDone(bool ok) override;
+  void OnReadDone(bool ok) override;
+  void OnDone(const grpc::Status& status) override;
+
+  // Needs `mutex_`.
+  void WriteNext();
+
+  Connection& connection_;
+  grpc::ClientContext context_;
+  v1::ComputeStreamResponse arriving_;
+
+  // Guards all below.
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  // While `writing_`, the first is being written.
+  std::deque<std::shared_ptr<const v1::ComputeStreamRequest>> requests_;
+  std::deque<v1::ComputeStreamResponse> responses_;
+  int unanswered_ = 0;
+  bool writing_ = false;
+  bool may_write_ = true;
+  bool closing_ = false;
+  std::optional<Connection::Attempt> end_;
+};
+
+}  // namespace spectrad::client_internal
+
+#endif  // SPECTRAD_CLIENT_CPP_STREAM_CALL_H_
