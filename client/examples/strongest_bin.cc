@@ -1,11 +1,13 @@
 #include <cmath>
 #include <cstdint>
+#include <future>
 #include <iostream>
 #include <numbers>
+#include <span>
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "client/cpp/client.h"
+#include "spectrad/client.h"
 
 absl::Status PrintStrongestBin(const char* address) {
   ABSL_ASSIGN_OR_RETURN(const auto client,
@@ -58,10 +60,37 @@ absl::Status PrintMeanAndMaxHold(const char* address) {
   return absl::OkStatus();
 }
 
+absl::Status CheckLoudestSamples(const char* address) {
+  ABSL_ASSIGN_OR_RETURN(const auto client, spectrad::Client::Create(address));
+  const std::vector<float> samples = {1, 9, 2, 3, 8, 4, 5, 6};
+  const auto first = spectrad::TensorView::Of(std::span(samples).first(4));
+  const auto second = spectrad::TensorView::Of(std::span(samples).last(4));
+  std::vector<spectrad::v1::Step> steps(1);
+  steps[0].mutable_top_k()->set_k(1);
+
+  std::vector<float> loudest;
+  const auto keep = [&](const absl::StatusOr<spectrad::Client::Result>& result) {
+    if (result.ok()) loudest.push_back(result->output.As<float>()->front());
+  };
+
+  std::future one = client.ComputeAsync(first, steps);
+  std::future other = client.WithTimeout(absl::Seconds(30)).ComputeAsync(second, steps);
+  keep(one.get());
+  keep(other.get());
+
+  spectrad::Client::Stream stream = client.OpenStream(steps, keep);
+  for (const auto& block : {first, second}) ABSL_RETURN_IF_ERROR(stream.Write(block));
+  ABSL_RETURN_IF_ERROR(stream.Finish());
+
+  if (loudest == std::vector<float>{9, 8, 9, 8}) return absl::OkStatus();
+  return absl::InternalError("the loudest samples are wrong or missing");
+}
+
 int main(int argc, char** argv) {
   const char* address = argc > 1 ? argv[1] : "127.0.0.1:50051";
   absl::Status status = PrintStrongestBin(address);
   if (status.ok()) status = PrintMeanAndMaxHold(address);
+  if (status.ok()) status = CheckLoudestSamples(address);
   if (!status.ok()) std::cerr << status.message() << "\n";
   return status.ok() ? 0 : 1;
 }
