@@ -14,6 +14,7 @@ fi
 
 clang-format --dry-run --Werror "${sources[@]}"
 buf lint
+buf breaking --against proto/released.binpb
 buf format --diff --exit-code
 ruff check --quiet
 ruff format --check --quiet
