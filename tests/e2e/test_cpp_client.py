@@ -1,0 +1,38 @@
+"""The C++ client against the real server, and as an installed package."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from client_manual import ROOT, blocks, follow, needs_sources
+
+
+def test_results_in_pieces_equal_whole_ones(build_dir, server, start_server):
+    small = start_server("--max_message_bytes=4096")
+    done = subprocess.run(
+        [build_dir / "libexec/spectrad_client_checks", "--gtest_brief=1"],
+        env=os.environ | {"WHOLE_SERVER": server.address, "SMALL_SERVER": small.address},
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@needs_sources
+@pytest.mark.unsanitized
+def test_a_project_outside_the_tree_builds_against_the_installed_client(
+    build_dir, server, tmp_path
+):
+    if not (ROOT / ".toolchain/env").exists() or not shutil.which("cmake"):
+        pytest.skip("the page's commands use the toolchain of ./dev")
+    (tmp_path / "CMakeLists.txt").write_text(blocks("Installing", "cmake")[0])
+    script = blocks("Installing", "sh")[0].replace("$SPECTRAD/build", str(build_dir))
+    script = script.replace('"$SPECTRAD/dev" build spectrad_client\n', "")
+    # What activating the toolchain sets, and a user's shell would not have.
+    unset = "unset CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH CONDA_PREFIX\n"
+    printed = follow(unset + script, tmp_path, server)
+    assert f"bin 50, computed on {server.device}\n" in printed
+    assert [path.name for path in (tmp_path / "prefix/include").iterdir()] == ["spectrad"]
