@@ -40,10 +40,10 @@ TableLayout LayoutOfTransform(const Recording& recording, const v1::FftOptions& 
   layout.place = "bin";
   const std::vector<std::int64_t>& shape = recording.samples.shape();
   const bool along_time = layout.axis == -1 || layout.axis == std::ssize(shape) - 1;
-  if (recording.rate && along_time) {
+  if (recording.signal.rate && along_time) {
     const std::int64_t length = options.lengths().empty() ? -1 : *options.lengths().rbegin();
     layout.scales = {FrequencyScale(
-        "hertz", {*recording.rate, length == -1 ? shape.back() : length, full_spectrum})};
+        "hertz", {*recording.signal.rate, length == -1 ? shape.back() : length, full_spectrum})};
   }
   return layout;
 }
@@ -57,7 +57,7 @@ struct Spectrum {
 };
 
 Spectrum SpectrumOf(const Recording& recording, const Estimate& estimate) {
-  const std::optional<double> rate = estimate.rate ? estimate.rate : recording.rate;
+  const std::optional<double> rate = estimate.rate ? estimate.rate : recording.signal.rate;
   v1::Segments segments = estimate.segments;
   if (segments.length() == 0) {
     segments.set_length(
@@ -107,7 +107,7 @@ std::string FormatBytes(std::int64_t bytes) {
 
 ExitCode RunFft(const Client& client, const Paths& paths, const v1::FftOptions& options,
                 std::optional<std::int64_t> top) {
-  const absl::StatusOr<Recording> recording = ReadRecording(paths.input);
+  const absl::StatusOr<Recording> recording = ReadRecording({paths.input});
   if (!recording.ok()) return Fail(kFileError, recording.status().message());
   const TensorView input = recording->samples.view();
   const TableLayout layout = LayoutOfTransform(*recording, options);
@@ -121,7 +121,7 @@ ExitCode RunFft(const Client& client, const Paths& paths, const v1::FftOptions& 
 }
 
 ExitCode RunTopK(const Client& client, const Paths& paths, const v1::TopKOptions& options) {
-  const absl::StatusOr<Recording> recording = ReadRecording(paths.input);
+  const absl::StatusOr<Recording> recording = ReadRecording({paths.input});
   if (!recording.ok()) return Fail(kFileError, recording.status().message());
   return Deliver(client.TopK(recording->samples.view(), options), paths.output,
                  {.axis = options.has_axis() ? options.axis() : -1});
@@ -129,7 +129,7 @@ ExitCode RunTopK(const Client& client, const Paths& paths, const v1::TopKOptions
 
 ExitCode RunPsd(const Client& client, const Paths& paths, const Estimate& estimate,
                 v1::Reduction reduction, const std::optional<v1::PeaksOptions>& peaks) {
-  const absl::StatusOr<Recording> recording = ReadRecording(paths.input);
+  const absl::StatusOr<Recording> recording = ReadRecording({paths.input});
   if (!recording.ok()) return Fail(kFileError, recording.status().message());
   auto [segments, steps, layout] = SpectrumOf(*recording, estimate);
   *steps[0].mutable_welch()->mutable_segments() = segments;
@@ -143,7 +143,7 @@ ExitCode RunPsd(const Client& client, const Paths& paths, const Estimate& estima
 
 ExitCode RunSpectrogram(const Client& client, const Paths& paths, const Estimate& estimate,
                         std::optional<std::int64_t> top) {
-  const absl::StatusOr<Recording> recording = ReadRecording(paths.input);
+  const absl::StatusOr<Recording> recording = ReadRecording({paths.input});
   if (!recording.ok()) return Fail(kFileError, recording.status().message());
   auto [segments, steps, layout] = SpectrumOf(*recording, estimate);
   *steps[0].mutable_spectrogram()->mutable_segments() = segments;
@@ -153,12 +153,12 @@ ExitCode RunSpectrogram(const Client& client, const Paths& paths, const Estimate
 }
 
 ExitCode RunConvolve(const Client& client, const Paths& paths, const Convolution& convolution) {
-  const absl::StatusOr<Recording> signal = ReadRecording(paths.input);
+  const absl::StatusOr<Recording> signal = ReadRecording({paths.input});
   if (!signal.ok()) return Fail(kFileError, signal.status().message());
-  const absl::StatusOr<Recording> kernel = ReadRecording(convolution.kernel_path);
+  const absl::StatusOr<Recording> kernel = ReadRecording({convolution.kernel_path});
   if (!kernel.ok()) return Fail(kFileError, kernel.status().message());
-  const std::optional<double> signal_rate = signal->rate;
-  const std::optional<double> kernel_rate = kernel->rate;
+  const std::optional<double> signal_rate = signal->signal.rate;
+  const std::optional<double> kernel_rate = kernel->signal.rate;
   if (!convolution.rate && signal_rate && kernel_rate && *signal_rate != *kernel_rate) {
     return Fail(kUsageError,
                 absl::StrCat(paths.input, " is sampled at ", *signal_rate, " Hz, but ",

@@ -9,7 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cli/formats/file.h"
+#include "client/cli/formats/draft.h"
 #include "client/cli/formats/npy.h"
 #include "kernels/tensor/shape.h"
 
@@ -34,15 +34,18 @@ absl::StatusOr<std::string> Save(const Client::Result& result, const std::string
   if (result.indices) parts.push_back({beside(".indices.npy"), *result.indices});
   if (result.positions) parts.push_back({beside(".positions.npy"), *result.positions});
 
-  std::vector<OutputFile> files;
+  std::vector<std::unique_ptr<Draft>> files;
   std::string names;
   for (Part& part : parts) {
-    ABSL_ASSIGN_OR_RETURN(part.header, EncodeNpyHeader(part.tensor));
-    files.push_back({part.path, {part.header, PayloadOf(part.tensor)}});
+    ABSL_ASSIGN_OR_RETURN(part.header, EncodeNpyHeader(part.tensor.dtype(), part.tensor.shape()));
+    ABSL_ASSIGN_OR_RETURN(files.emplace_back(), Draft::Create(part.path));
+    ABSL_RETURN_IF_ERROR(files.back()->Append(part.header));
+    ABSL_RETURN_IF_ERROR(files.back()->Append(PayloadOf(part.tensor)));
+    ABSL_RETURN_IF_ERROR(files.back()->Sync());
     if (!names.empty()) names += files.size() == parts.size() ? " and " : ", ";
     names += part.path;
   }
-  ABSL_RETURN_IF_ERROR(WriteFiles(files));
+  for (const auto& file : files) ABSL_RETURN_IF_ERROR(file->Publish());
   return names;
 }
 

@@ -21,7 +21,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands.h"
-#include "client/cli/formats/file.h"
+#include "client/cli/formats/input.h"
 #include "client/cpp/client.h"
 #include "google/protobuf/descriptor.h"
 

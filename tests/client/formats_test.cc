@@ -1,5 +1,6 @@
-// Files built byte by byte. tests/e2e/test_cli.py covers those that NumPy and SciPy write.
+// Files built byte by byte. tests/e2e/test_cli*.py cover those that Python can write.
 
+#include <sndfile.h>
 #include <sys/stat.h>
 
 #include <complex>
@@ -7,13 +8,16 @@
 #include <cstdlib>
 #include <filesystem>
 #include <iterator>
+#include <memory>
+#include <random>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/formats/file.h"
+#include "client/cli/formats/draft.h"
+#include "client/cli/formats/input.h"
 #include "client/cli/formats/npy.h"
 #include "client/cli/formats/recording.h"
 #include "client/cli/formats/wav.h"
@@ -58,11 +62,25 @@ std::string Npy(std::string_view descr, std::string_view shape, std::string_view
              data);
 }
 
+absl::StatusOr<Recording> Decode(absl::StatusOr<std::unique_ptr<Reader>> reader) {
+  if (!reader.ok()) return reader.status();
+  return ReadWhole(**reader);
+}
+
+absl::StatusOr<Tensor> DecodeNpy(std::string file) {
+  const absl::StatusOr<Recording> recording = Decode(OpenNpy(Input::Of(std::move(file))));
+  if (!recording.ok()) return recording.status();
+  return recording->samples;
+}
+
+absl::StatusOr<Recording> DecodeWav(std::string file) {
+  return Decode(OpenWav(Input::Of(std::move(file))));
+}
+
 TEST(NpyTest, KeysMayComeInAnyOrderAndSpelling) {
   const Tensor tensor =
       DecodeNpy(Npy(R"({"shape":(1L,2L),"fortran_order":True,"descr":"|i1",}  )", "\1\2")).value();
   EXPECT_THAT(tensor.shape(), ElementsAre(1, 2));
-  EXPECT_TRUE(tensor.column_major());
   EXPECT_THAT(ElementsOf<std::int8_t>(tensor), ElementsAre(1, 2));
 }
 
@@ -89,7 +107,8 @@ TEST(NpyTest, AFileCutAnywhereIsRefused) {
 }
 
 TEST(NpyTest, AShapeThatCannotBeIsRefused) {
-  EXPECT_THAT(ErrorOf(DecodeNpy(Npy("<f4", "(4611686018427387904, 4)", ""))), HasSubstr("too few"));
+  EXPECT_THAT(ErrorOf(DecodeNpy(Npy("<f4", "(4611686018427387904, 4)", ""))),
+              HasSubstr("no file can hold"));
   for (const char* shape : {"(-1,)", "(99999999999999999999,)", "(1 1)", "(1.0,)", "1", "(1,"}) {
     EXPECT_THAT(ErrorOf(DecodeNpy(Npy("|u1", shape, "a"))), HasSubstr("damaged")) << shape;
   }
@@ -100,8 +119,7 @@ TEST(NpyTest, ControlCharactersInAHeaderDoNotReachTheMessage) {
 }
 
 TEST(NpyTest, AWrittenHeaderAlignsTheDataTo64Bytes) {
-  const std::string header =
-      EncodeNpyHeader(Tensor::Create(Dtype::kInt16, {1}, "ab").value()).value();
+  const std::string header = EncodeNpyHeader(Dtype::kInt16, {1}).value();
   EXPECT_EQ(header, Npy("{'descr': '<i2', 'fortran_order': False, 'shape': (1,), }" +
                             std::string(60, ' ') + "\n",
                         ""));
@@ -109,8 +127,7 @@ TEST(NpyTest, AWrittenHeaderAlignsTheDataTo64Bytes) {
 }
 
 TEST(NpyTest, ADtypeThatNumpyLacksIsNotWritten) {
-  EXPECT_THAT(ErrorOf(EncodeNpyHeader(Tensor::Create(Dtype::kBfloat16, {1}, "ab").value())),
-              HasSubstr("cannot hold bfloat16"));
+  EXPECT_THAT(ErrorOf(EncodeNpyHeader(Dtype::kBfloat16, {1})), HasSubstr("cannot hold bfloat16"));
 }
 
 struct Wav {
@@ -148,7 +165,7 @@ std::string ErrorOf(const Wav& wav) { return ErrorOf(DecodeWav(wav.File())); }
 
 TEST(WavTest, ChannelsAreRowsRelativeToFullScale) {
   const Recording recording = DecodeWav(Wav{.channels = 2}.File()).value();
-  EXPECT_EQ(recording.rate, 8000);
+  EXPECT_EQ(recording.signal.rate, 8000);
   EXPECT_THAT(recording.samples.shape(), ElementsAre(2, 2));
   EXPECT_THAT(ElementsOf<float>(recording.samples), ElementsAre(0, -1, 0.5, 0.25));
 }
@@ -156,6 +173,11 @@ TEST(WavTest, ChannelsAreRowsRelativeToFullScale) {
 TEST(WavTest, BigEndianAnd24BitSamplesAreExact) {
   EXPECT_THAT(SamplesOf({.magic = "RIFX", .bits = 24, .data = Bytes(3, {1, -0x7fffff}, true)}),
               ElementsAre(0x1p-23, -1 + 0x1p-23));
+}
+
+TEST(WavTest, IntegersAbove32BitsBecomeDoubles) {
+  const Wav wav = {.bits = 36, .data = Bytes(5, {16, -(std::int64_t{1} << 39)})};
+  EXPECT_THAT(ElementsOf<double>(DecodeWav(wav.File()).value().samples), ElementsAre(0x1p-35, -1));
 }
 
 TEST(WavTest, MuLawIsExpanded) {
@@ -191,7 +213,7 @@ TEST(WavTest, AHeaderThatCannotBeFollowedIsRefusedWithTheCause) {
   EXPECT_THAT(ErrorOf({.bits = 24, .frame_bytes = 4}), HasSubstr("frames of 4 bytes"));
   EXPECT_THAT(ErrorOf({.second_bytes = 44100}), HasSubstr("44100 bytes a second"));
   EXPECT_THAT(ErrorOf({.channels = 0}), HasSubstr("0 channels"));
-  EXPECT_THAT(ErrorOf({.bits = 64}), HasSubstr("64-bit integers"));
+  EXPECT_THAT(ErrorOf({.bits = 72}), HasSubstr("72 bits"));
   EXPECT_THAT(ErrorOf({.encoding = 0x1234}), HasSubstr("libsndfile"));
   EXPECT_THAT(ErrorOf({.data = ""}), HasSubstr("no samples"));
 }
@@ -205,44 +227,95 @@ class FileTest : public testing::Test {
   std::string Read(std::string_view name) const { return ReadFile(Path(name), 100).value(); }
   int FileCount() const { return std::distance(fs::directory_iterator(folder_), {}); }
 
+  void Write(std::string_view name, std::string_view contents) const {
+    const std::unique_ptr<Draft> draft = Draft::Create(Path(name)).value();
+    ASSERT_TRUE(draft->Append(contents).ok());
+    ASSERT_TRUE(draft->Publish().ok());
+  }
+
  private:
   std::string folder_ = testing::TempDir() + "formats_test.XXXXXX";
 };
 
-TEST_F(FileTest, IfOneFileCannotBeWrittenNoneIs) {
-  ASSERT_TRUE(WriteFiles({{Path("a"), {"o", "ld"}}}).ok());
-  const absl::Status status = WriteFiles({{Path("a"), {"new"}}, {Path("missing/b"), {"new"}}});
-  EXPECT_THAT(std::string(status.message()), HasSubstr("missing/b: No such file"));
+TEST_F(FileTest, ADraftThatIsDroppedLeavesTheOldFileAndNothingElse) {
+  Write("a", "old");
+  ASSERT_TRUE(Draft::Create(Path("a")).value()->Append("new").ok());
   EXPECT_EQ(Read("a"), "old");
   EXPECT_EQ(FileCount(), 1);
 }
 
 TEST_F(FileTest, ReplacingAFileKeepsItsLinksAndPermissions) {
-  ASSERT_TRUE(WriteFiles({{Path("a"), {"old"}}}).ok());
+  Write("a", "old");
   fs::permissions(Path("a"), fs::perms::owner_all);
   fs::create_symlink("a", Path("link"));
-  ASSERT_TRUE(WriteFiles({{Path("link"), {"new"}}}).ok());
+  Write("link", "new");
   EXPECT_EQ(Read("a"), "new");
   EXPECT_EQ(fs::status(Path("a")).permissions(), fs::perms::owner_all);
 }
 
 TEST_F(FileTest, APipeIsNotReplacedByAFile) {
   ASSERT_EQ(mkfifo(Path("pipe").c_str(), 0600), 0);
-  EXPECT_FALSE(WriteFiles({{Path("pipe"), {"new"}}}).ok());
+  EXPECT_FALSE(Draft::Create(Path("pipe")).ok());
   EXPECT_TRUE(fs::is_fifo(Path("pipe")));
 }
 
 TEST_F(FileTest, ReadingStopsAtTheLimit) {
-  ASSERT_TRUE(WriteFiles({{Path("a"), {"abcd"}}}).ok());
+  Write("a", "abcd");
   EXPECT_EQ(ReadFile(Path("a"), 4).value(), "abcd");
   EXPECT_THAT(ErrorOf(ReadFile(Path("a"), 3)), HasSubstr("more than the 3 bytes"));
 }
 
 TEST_F(FileTest, TheFormatComesFromTheContentsNotTheName) {
-  ASSERT_TRUE(WriteFiles({{Path("a.npy"), {Wav{}.File()}}, {Path("b.wav"), {"text"}}}).ok());
-  EXPECT_EQ(ReadRecording(Path("a.npy")).value().rate, 8000);
-  EXPECT_THAT(ErrorOf(ReadRecording(Path("b.wav"))), HasSubstr("b.wav: it is neither"));
+  Write("a.cu8", Wav{}.File());
+  EXPECT_EQ(ReadRecording({Path("a.cu8")}).value().signal.rate, 8000);
 }
+
+// SciPy cannot write these.
+class AudioTest : public FileTest, public testing::WithParamInterface<int> {
+ protected:
+  static constexpr int kFrames = 20000;
+
+  // Two channels of 16-bit noise, as libsndfile encodes them.
+  std::string Encode() {
+    std::minstd_rand random(1);
+    for (std::int16_t& sample : frames_) sample = static_cast<std::int16_t>(random());
+    SF_INFO info = {};
+    info.samplerate = 44100;
+    info.channels = 2;
+    info.format = GetParam() | SF_FORMAT_PCM_16;
+    SNDFILE* sound = sf_open(Path("a").c_str(), SFM_WRITE, &info);
+    EXPECT_EQ(sf_writef_short(sound, frames_.data(), kFrames), kFrames);
+    EXPECT_EQ(sf_close(sound), 0);
+    return ReadFile(Path("a"), 1 << 20).value();
+  }
+
+  std::vector<std::int16_t> frames_ = std::vector<std::int16_t>(2 * kFrames);
+};
+
+TEST_P(AudioTest, BlocksHoldEverySampleInOrder) {
+  Encode();
+  const std::unique_ptr<Reader> reader = OpenRecording({Path("a")}).value();
+  EXPECT_EQ(reader->signal().rate, 44100);
+  std::vector<std::int16_t> read;
+  while (!reader->ended()) {
+    const std::vector<float> rows =
+        ElementsOf<float>(reader->Read(7001, absl::InfiniteFuture()).value());
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      read.push_back(static_cast<std::int16_t>(32768 * rows[i % 2 * rows.size() / 2 + i / 2]));
+    }
+  }
+  EXPECT_EQ(read, frames_);
+}
+
+TEST_P(AudioTest, AFileThatIsCutShortIsRefused) {
+  const std::string file = Encode();
+  Write("a", file.substr(0, file.size() - 1000));
+  EXPECT_THAT(ErrorOf(ReadRecording({Path("a")})), HasSubstr("cut short"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Containers, AudioTest,
+                         testing::Values(SF_FORMAT_FLAC, SF_FORMAT_AIFF, SF_FORMAT_AU,
+                                         SF_FORMAT_CAF, SF_FORMAT_W64));
 
 }  // namespace
 }  // namespace spectrad::cli

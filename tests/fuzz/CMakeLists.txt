@@ -6,7 +6,7 @@ spectrad_test(fuzz_inputs_test SOURCES fuzz_inputs_test.cc DEPS spectrad_fuzz_ta
 target_compile_definitions(fuzz_inputs_test PRIVATE INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")
 
 if(SPECTRAD_SANITIZE STREQUAL fuzzer)
-  foreach(target Request Npy Wav)
+  foreach(target Request Npy Sigmf Text Wav)
     string(TOLOWER fuzz_${target} name)
     spectrad_executable(${name} SOURCES libfuzzer.cc DEPS spectrad_fuzz_targets)
     target_compile_definitions(${name} PRIVATE TARGET=Fuzz${target})

@@ -26,6 +26,8 @@ void RunInputs(const char* folder, absl::Status (*target)(std::string_view)) {
 
 TEST(KeptInputs, OfRequestsEndAsTheirNamesSay) { RunInputs("request", FuzzRequest); }
 TEST(KeptInputs, OfNpyFilesEndAsTheirNamesSay) { RunInputs("npy", FuzzNpy); }
+TEST(KeptInputs, OfSigmfFilesEndAsTheirNamesSay) { RunInputs("sigmf", FuzzSigmf); }
+TEST(KeptInputs, OfTextFilesEndAsTheirNamesSay) { RunInputs("text", FuzzText); }
 TEST(KeptInputs, OfWavFilesEndAsTheirNamesSay) { RunInputs("wav", FuzzWav); }
 
 TEST(MutatedRequests, AreAnsweredTheSameTwiceOrRefused) {

@@ -19,6 +19,9 @@ absl::Status FuzzRequest(std::string_view input);
 std::string MutateRequest(std::string_view input, std::uint32_t seed);
 
 absl::Status FuzzNpy(std::string_view input);
+// An archive, or else metadata, a zero byte and samples.
+absl::Status FuzzSigmf(std::string_view input);
+absl::Status FuzzText(std::string_view input);
 absl::Status FuzzWav(std::string_view input);
 
 }  // namespace spectrad

@@ -18,13 +18,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "client/cli/formats/recording.h"
+#include "client/cli/formats/packed.h"
 #include "kernels/tensor/shape.h"
 
 namespace spectrad::cli {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::size_t kMaxNpyAxes = 64;
 
 struct NpyType {
   // NumPy's name without the byte order.
@@ -73,7 +74,7 @@ class HeaderParser {
       if (!key || !Take(":")) return Damaged();
       if (*key == "descr") {
         if (Peek("[")) {
-          return absl::InvalidArgumentError("it holds a structured array: save one field of it");
+          return Unreadable("it holds a structured array: save one field of it");
         }
         descr = TakeString();
       } else if (*key == "fortran_order") {
@@ -85,7 +86,7 @@ class HeaderParser {
       if (!Take(",") && !Peek("}")) return Damaged();
     }
     if (!descr || !fortran_order || !shape) {
-      return absl::InvalidArgumentError("its header lacks descr, fortran_order or shape");
+      return Unreadable("its header lacks descr, fortran_order or shape");
     }
     // Anything but padding here means that the header's stated length is wrong.
     if (!absl::StripLeadingAsciiWhitespace(rest_).empty()) return Damaged();
@@ -94,8 +95,7 @@ class HeaderParser {
 
  private:
   absl::Status Damaged() const {
-    return absl::InvalidArgumentError(
-        absl::StrCat("its header is damaged at \"", absl::CHexEscape(rest_.substr(0, 20)), "\""));
+    return Unreadable("its header is damaged at \"", absl::CHexEscape(rest_.substr(0, 20)), "\"");
   }
 
   bool Peek(std::string_view token) {
@@ -138,27 +138,27 @@ class HeaderParser {
   std::string_view rest_;
 };
 
-// Parses the header and erases it from `contents`.
-absl::StatusOr<Header> TakeHeader(std::string& contents) {
-  absl::Status cut_short = absl::InvalidArgumentError("it is cut short inside its header");
+// Sets `end` to the offset of the elements.
+absl::StatusOr<Header> ReadHeader(Input& input, std::int64_t& end) {
   constexpr std::size_t kLengthAt = kMagic.size() + 2;
-  if (!IsNpy(contents)) return absl::InvalidArgumentError("it is not a .npy file");
-  if (contents.size() < kLengthAt) return cut_short;
-  const int version = static_cast<std::uint8_t>(contents[kMagic.size()]);
+  constexpr std::uint32_t kMaxLength = 1 << 20;
+  const absl::Status cut_short = Unreadable("it is cut short inside its header");
+  ABSL_ASSIGN_OR_RETURN(const std::string head, input.Peek(0, kLengthAt + 4));
+  if (!IsNpy(head)) return Unreadable("it is not a .npy file");
+  if (head.size() < kLengthAt) return cut_short;
+  const int version = static_cast<std::uint8_t>(head[kMagic.size()]);
   if (version < 1 || version > 3) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("it is in version ", version, " of the .npy format, but 1 to 3 can be read"));
+    return Unreadable("it is in version ", version, " of the .npy format, but 1 to 3 can be read");
   }
   const std::size_t text_at = kLengthAt + (version == 1 ? 2 : 4);
-  if (contents.size() < text_at) return cut_short;
+  if (head.size() < text_at) return cut_short;
   std::uint32_t length = 0;
-  std::memcpy(&length, &contents[kLengthAt], text_at - kLengthAt);
-  if (contents.size() < text_at + length) return cut_short;
-
-  absl::StatusOr<Header> header =
-      HeaderParser(std::string_view(contents).substr(text_at, length)).Parse();
-  contents.erase(0, text_at + length);
-  return header;
+  std::memcpy(&length, &head[kLengthAt], text_at - kLengthAt);
+  if (length > kMaxLength) return Unreadable("its header is damaged: it claims ", length, " bytes");
+  ABSL_ASSIGN_OR_RETURN(const std::string text, input.Peek(text_at, length));
+  if (text.size() < length) return cut_short;
+  end = text_at + length;
+  return HeaderParser(text).Parse();
 }
 
 absl::StatusOr<NpyType> FindType(std::string_view descr) {
@@ -168,95 +168,64 @@ absl::StatusOr<NpyType> FindType(std::string_view descr) {
     return *type;
   }
   if (code.starts_with('O')) {
-    return absl::InvalidArgumentError("it holds pickled Python objects, which are never read");
+    return Unreadable("it holds pickled Python objects, which are never read");
   }
   if (code == "f12" || code == "f16" || code == "c24" || code == "c32") {
-    return absl::InvalidArgumentError("it holds long doubles: save it as float64 or complex128");
+    return Unreadable("it holds long doubles: save it as float64 or complex128");
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "its dtype is '", absl::CHexEscape(descr.substr(0, 20)), "', which is not a type of number"));
+  return Unreadable("its dtype is '", absl::CHexEscape(descr.substr(0, 20)),
+                    "', which is not a type of number");
 }
 
-void SwapBytes(std::string& data, std::int64_t width) {
-  for (auto number = data.begin(); number != data.end(); number += width) {
-    std::reverse(number, number + width);
-  }
-}
-
-// Extends little-endian unsigned integers with zeros.
-std::string Widen(std::string_view data, std::int64_t from_bytes, std::int64_t to_bytes) {
-  const std::int64_t count = std::ssize(data) / from_bytes;
-  std::string wide(count * to_bytes, '\0');
-  for (std::int64_t i = 0; i < count; ++i) {
-    std::memcpy(&wide[i * to_bytes], &data[i * from_bytes], from_bytes);
-  }
-  return wide;
-}
-
-absl::Status CheckFitsInt64(std::string_view data) {
-  for (std::size_t at = 0; at < data.size(); at += sizeof(std::uint64_t)) {
-    std::uint64_t value = 0;
-    std::memcpy(&value, &data[at], sizeof(value));
-    if (!std::in_range<std::int64_t>(value)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("it holds the uint64 ", value, ", which int64 cannot: save it as float64"));
-    }
-  }
-  return absl::OkStatus();
+absl::Status CheckNothingFollows(Input& input, std::int64_t end) {
+  ABSL_ASSIGN_OR_RETURN(const std::int64_t more, input.Await(end, 1));
+  if (more == 0) return absl::OkStatus();
+  return Unreadable("from byte ", end, ", more bytes follow its array: save one array to a file");
 }
 
 }  // namespace
 
-bool IsNpy(std::string_view contents) { return contents.starts_with(kMagic); }
+bool IsNpy(std::string_view head) { return head.starts_with(kMagic); }
 
-absl::StatusOr<Tensor> DecodeNpy(std::string contents) {
-  ABSL_ASSIGN_OR_RETURN(Header header, TakeHeader(contents));
+absl::StatusOr<std::unique_ptr<Reader>> OpenNpy(std::unique_ptr<Input> input) {
+  Packing packing = {.encoding = {}, .full_scale = false, .check_rest = CheckNothingFollows};
+  ABSL_ASSIGN_OR_RETURN(const Header header, ReadHeader(*input, packing.offset));
   ABSL_ASSIGN_OR_RETURN(const NpyType type, FindType(header.descr));
-  if (header.shape.empty()) {
-    return absl::InvalidArgumentError("it holds a single number, not an array with an axis");
+  if (header.shape.empty())
+    return Unreadable("it holds a single number, not an array with an axis");
+  if (header.shape.size() > kMaxNpyAxes) {
+    return Unreadable("it has ", header.shape.size(), " axes, but NumPy allows ", kMaxNpyAxes);
   }
-  const std::int64_t count = ElementCount(header.shape);
-  const std::int64_t bytes = MultiplySizes(count, type.bytes);
-  if (std::ssize(contents) < bytes) {
-    return absl::InvalidArgumentError(absl::StrCat("it is cut short: ", contents.size(),
-                                                   " bytes of data are too few for shape ",
-                                                   ShapeToString(header.shape), " of ", type.code));
+  const char letter = type.code[0];
+  packing.encoding = {.kind = letter == 'i'                    ? Encoding::kSigned
+                              : letter == 'u' || letter == 'b' ? Encoding::kUnsigned
+                                                               : Encoding::kFloat,
+                      .bytes = static_cast<int>(letter == 'c' ? type.bytes / 2 : type.bytes),
+                      .complex = letter == 'c',
+                      .big_endian = header.descr.starts_with('>')};
+  packing.interleaved = header.fortran_order;
+  packing.bytes = MultiplySizes(ElementCount(header.shape), type.bytes);
+  if (packing.bytes == kTooLarge) {
+    return Unreadable("its header is damaged: no file can hold shape ",
+                      ShapeToString(header.shape));
   }
-  if (std::ssize(contents) > bytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(contents.size() - bytes, " bytes follow its array: save one array to a file"));
-  }
-
-  if (header.descr.starts_with('>')) {
-    SwapBytes(contents, IsComplex(type.dtype) ? type.bytes / 2 : type.bytes);
-  }
-  if (type.code == "u8") {
-    ABSL_RETURN_IF_ERROR(CheckFitsInt64(contents));
-  }
-  if (type.bytes < BytesOf(type.dtype)) {
-    if (count * BytesOf(type.dtype) > kMaxRecordingBytes) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("as ", NameOf(type.dtype), " it is over the 2 GiB that a request holds"));
-    }
-    contents = Widen(contents, type.bytes, BytesOf(type.dtype));
-  }
-  return Tensor::Create(type.dtype, std::move(header.shape), std::move(contents),
-                        header.fortran_order);
+  return OpenPacked(
+      std::move(input), std::move(packing),
+      {.rows = {header.shape.begin(), header.shape.end() - 1}, .length = header.shape.back()});
 }
 
-absl::StatusOr<std::string> EncodeNpyHeader(const Tensor& tensor) {
-  const auto type = std::ranges::find(kTypes, tensor.dtype(), &NpyType::dtype);
+absl::StatusOr<std::string> EncodeNpyHeader(Dtype dtype, const std::vector<std::int64_t>& shape,
+                                            std::size_t min_bytes) {
+  const auto type = std::ranges::find(kTypes, dtype, &NpyType::dtype);
   if (type == kTypes.end()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("a .npy file cannot hold ", NameOf(tensor.dtype())));
+    return absl::FailedPreconditionError(absl::StrCat("a .npy file cannot hold ", NameOf(dtype)));
   }
   std::string text = absl::StrCat("{'descr': '", type->bytes == 1 ? "|" : "<", type->code,
-                                  "', 'fortran_order': ", tensor.column_major() ? "True" : "False",
-                                  ", 'shape': (", absl::StrJoin(tensor.shape(), ", "),
-                                  tensor.shape().size() == 1 ? "," : "", "), }");
+                                  "', 'fortran_order': False, 'shape': (",
+                                  absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "", "), }");
   // Spaces and a newline end the header at a multiple of 64 bytes.
   constexpr std::size_t kTextAt = kMagic.size() + 4;
-  text.append(63 - (kTextAt + text.size()) % 64, ' ');
+  text.resize(RoundUpSize(std::max(min_bytes, kTextAt + text.size() + 1), 64) - kTextAt - 1, ' ');
   text += '\n';
   const std::string version_and_length = {1, 0, static_cast<char>(text.size() % 256),
                                           static_cast<char>(text.size() / 256)};

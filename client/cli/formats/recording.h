@@ -1,29 +1,49 @@
-// Input files, whatever their format.
+// Input files, whatever their format. Errors are FAILED_PRECONDITION, start with the path, and name
+// the cause.
 
 #ifndef SPECTRAD_CLIENT_CLI_FORMATS_RECORDING_H_
 #define SPECTRAD_CLIENT_CLI_FORMATS_RECORDING_H_
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
+#include "client/cli/formats/reader.h"
 #include "client/cpp/tensor.h"
 
 namespace spectrad::cli {
 
-// A recording travels in one gRPC message, so nothing larger is read or decoded.
+// What is read whole travels in one gRPC message.
 inline constexpr std::int64_t kMaxRecordingBytes = std::int64_t{2} << 30;
 
-struct Recording {
-  Tensor samples;
-  // Samples per second along the last axis, if the file says.
-  std::optional<double> rate;
+inline constexpr std::array<std::string_view, 4> kRawFormats = {"cu8", "cs8", "cs16", "cf32"};
+
+// A file, and what the user says of it in place of what it says itself.
+struct Source {
+  // "-" is standard input.
+  std::string path;
+  // One of kRawFormats. Empty: SigMF and raw I/Q are told by extension, the rest by their contents.
+  std::string format = {};
+  std::optional<double> rate = {};
+  std::optional<double> center = {};
 };
 
-// Reads a .npy or a .wav file, which it tells apart by their first bytes. An error's message starts
-// with `path` and names the cause.
-absl::StatusOr<Recording> ReadRecording(const std::string& path);
+absl::StatusOr<std::unique_ptr<Reader>> OpenRecording(const Source& source);
+
+struct Recording {
+  // Row-major, with time last. The signal's unit has been applied.
+  Tensor samples;
+  Signal signal;
+};
+
+absl::StatusOr<Recording> ReadRecording(const Source& source);
+
+// Everything that `reader` has, which must not have been read from.
+absl::StatusOr<Recording> ReadWhole(Reader& reader);
 
 }  // namespace spectrad::cli
 

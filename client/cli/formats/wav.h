@@ -1,18 +1,25 @@
-// WAV audio, decoded by libsndfile.
+// WAV audio: RIFF, RIFX and RF64.
+//
+// libsndfile makes the best of a damaged file without saying so, refuses integers above 32 bits,
+// and cannot follow a pipe through callbacks. So the header is checked and plain samples are read
+// here, and it decodes the other encodings.
 
 #ifndef SPECTRAD_CLIENT_CLI_FORMATS_WAV_H_
 #define SPECTRAD_CLIENT_CLI_FORMATS_WAV_H_
 
+#include <memory>
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "client/cli/formats/recording.h"
+#include "client/cli/formats/input.h"
+#include "client/cli/formats/reader.h"
 
 namespace spectrad::cli {
 
-// The samples have shape [frames] for one channel, and [channels, frames] for more. Integers are
-// scaled so that full scale is 1. The dtype is float32, or float64 where that would lose bits.
-absl::StatusOr<Recording> DecodeWav(std::string_view contents);
+bool IsWav(std::string_view head);
+
+// Full scale is 1. The dtype is float32, or float64 for integers above 24 bits and for doubles.
+absl::StatusOr<std::unique_ptr<Reader>> OpenWav(std::unique_ptr<Input> input);
 
 }  // namespace spectrad::cli
 

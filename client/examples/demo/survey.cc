@@ -32,10 +32,8 @@ constexpr int kPeaksShown = 3;
 constexpr double kWeakestPeak = 0.01;
 
 std::complex<double> FirstChannelAt(const Tensor& samples, std::int64_t time) {
-  const std::int64_t stride =
-      samples.column_major() ? ElementCount(samples.shape()) / samples.shape().back() : 1;
   return VisitDtype(samples.dtype(), [&]<typename T>(T element) {
-    std::memcpy(&element, &samples.bytes()[time * stride * sizeof(T)], sizeof(T));
+    std::memcpy(&element, &samples.bytes()[time * sizeof(T)], sizeof(T));
     const auto [re, im] = Convert<Complex<RealOf<T>>>(element);
     return std::complex<double>(re, im);
   });
@@ -103,8 +101,9 @@ void PrintTimeline(const Findings& findings, const std::vector<std::int64_t>& st
 }  // namespace
 
 absl::Status SurveyRecording(const std::string& address, const std::string& path) {
-  ABSL_ASSIGN_OR_RETURN(const cli::Recording recording, cli::ReadRecording(path));
+  ABSL_ASSIGN_OR_RETURN(const cli::Recording recording, cli::ReadRecording({path}));
   const Tensor& samples = recording.samples;
+  const std::optional<double> rate = recording.signal.rate;
   if (samples.bytes().empty()) return absl::InvalidArgumentError(path + ": it holds no samples");
   const bool complex = IsComplex(samples.dtype());
   const std::int64_t total = samples.shape().back();
@@ -123,13 +122,12 @@ absl::Status SurveyRecording(const std::string& address, const std::string& path
 
   absl::PrintF(
       "%s: %d samples%s%s\nSegments: %d of %d samples. Clients: %d.\n\n", path, total,
-      recording.rate ? absl::StrCat(" at ", *recording.rate, " Hz") : "",
+      rate ? absl::StrCat(" at ", *rate, " Hz") : "",
       samples.shape().size() > 1 ? " in the first row of " + ShapeToString(samples.shape()) : "",
       count, length, std::min<std::int64_t>(count, kClients));
   const std::int64_t k = std::min(kBinsAsked, complex ? length : length / 2 + 1);
   ABSL_ASSIGN_OR_RETURN(const Findings findings, FindStrongestBins(address, views, k));
-  PrintTimeline(findings, starts, {recording.rate.value_or(1), length, complex},
-                recording.rate.has_value());
+  PrintTimeline(findings, starts, {rate.value_or(1), length, complex}, rate.has_value());
   absl::PrintF("\n%s", findings.traffic);
   return absl::OkStatus();
 }

@@ -1,0 +1,75 @@
+#ifndef SPECTRAD_CLIENT_CLI_FORMATS_INPUT_H_
+#define SPECTRAD_CLIENT_CLI_FORMATS_INPUT_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+namespace spectrad::cli {
+
+// The bytes of a file, a pipe or a string, by offset. Not thread-safe.
+//
+// A pipe keeps what has arrived until it is taken, so its header can be looked at freely.
+class Input {
+ public:
+  // "-" is standard input.
+  static absl::StatusOr<std::unique_ptr<Input>> Open(const std::string& path);
+  static std::unique_ptr<Input> Of(std::string contents);
+
+  // Makes the pipe that is being read end where it is. Returns false if there is none, or if it was
+  // stopped before. Safe in a signal handler.
+  static bool StopPipe();
+
+  Input(const Input&) = delete;
+  Input& operator=(const Input&) = delete;
+  ~Input();
+
+  // Unknown for a pipe, until its end has been seen.
+  std::optional<std::int64_t> size() const { return size_; }
+  bool is_pipe() const { return descriptor_ >= 0 && !regular_file_; }
+  // Whether StopPipe() ended it, perhaps in the middle of a sample.
+  bool stopped() const { return stopped_; }
+
+  // Waits for `count` bytes from `offset`, and returns how many there are: fewer at the end or at
+  // the deadline.
+  absl::StatusOr<std::int64_t> Await(std::int64_t offset, std::int64_t count,
+                                     absl::Time deadline = absl::InfiniteFuture());
+  // Fewer than `count` bytes only at the end.
+  absl::StatusOr<std::string> Peek(std::int64_t offset, std::int64_t count);
+  // Like Peek(), but nothing before the end of the result may be asked for again.
+  absl::StatusOr<std::string> Take(std::int64_t offset, std::int64_t count);
+  // Reads a pipe to its end, so that it has a size and can be read in any order.
+  absl::Status Hold();
+
+  // The most that is ever kept of a pipe.
+  static constexpr std::int64_t kMaxHeldBytes = std::int64_t{2} << 30;
+
+ private:
+  Input() = default;
+
+  int descriptor_ = -1;
+  bool regular_file_ = false;
+  std::optional<std::int64_t> size_;
+  bool stopped_ = false;
+  // Unless it is a regular file, the bytes from `held_from_` on.
+  std::string held_;
+  std::int64_t held_from_ = 0;
+};
+
+// Reads a file, or a pipe to its end. More than `max_bytes` is an error.
+absl::StatusOr<std::string> ReadAll(Input& input, std::int64_t max_bytes);
+absl::StatusOr<std::string> ReadFile(const std::string& path, std::int64_t max_bytes);
+
+// `cause` as FAILED_PRECONDITION, the code of every fault in a file, with `path` before its
+// message.
+absl::Status FileError(std::string_view path, const absl::Status& cause);
+
+}  // namespace spectrad::cli
+
+#endif  // SPECTRAD_CLIENT_CLI_FORMATS_INPUT_H_
