@@ -103,8 +103,8 @@ absl::StatusOr<Client::Result> StreamWindow::Await(const v1::ComputeRequest& req
     return std::move(results.front());
   }
   if (answer) {
-    const absl::Status status(static_cast<absl::StatusCode>(answer->failure().code()),
-                              answer->failure().message());
+    absl::Status status(static_cast<absl::StatusCode>(answer->failure().code()),
+                        answer->failure().message());
     if (status.ok()) return Malformed("failure", "its code is OK");
     if (!absl::IsUnavailable(status) && !absl::IsResourceExhausted(status)) return status;
     setback = {.status = status, .may_retry = true};

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,17 @@ ROOT = Path(__file__).resolve().parents[2]
 needs_sources = pytest.mark.skipif(
     not (ROOT / "client/examples").exists(), reason="a packaged build has no sources"
 )
+
+
+def version_of(program, argument):
+    """The version that `program` prints, as a tuple; empty if it is missing."""
+    if not shutil.which(program):
+        return ()
+    done = subprocess.run([program, argument], capture_output=True, text=True, timeout=120)
+    # Maven colours its output.
+    text = re.sub(r"\x1b\[\d*m", "", done.stdout + done.stderr)
+    found = re.search(r"\d+(\.\d+)*", text)
+    return tuple(map(int, found[0].split("."))) if found and done.returncode == 0 else ()
 
 
 def blocks(heading, language):

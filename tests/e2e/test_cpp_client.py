@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from client_manual import ROOT, blocks, follow, needs_sources
+from client_manual import blocks, follow, needs_sources, version_of
 
 
 def test_results_in_pieces_equal_whole_ones(build_dir, server, start_server):
@@ -26,13 +26,16 @@ def test_results_in_pieces_equal_whole_ones(build_dir, server, start_server):
 def test_a_project_outside_the_tree_builds_against_the_installed_client(
     build_dir, server, tmp_path
 ):
-    if not (ROOT / ".toolchain/env").exists() or not shutil.which("cmake"):
-        pytest.skip("the page's commands use the toolchain of ./dev")
+    if not shutil.which("cmake"):
+        pytest.skip("cmake is not installed")
     (tmp_path / "CMakeLists.txt").write_text(blocks("Installing", "cmake")[0])
     script = blocks("Installing", "sh")[0].replace("$SPECTRAD/build", str(build_dir))
     script = script.replace('"$SPECTRAD/dev" build spectrad_client\n', "")
-    # What activating the toolchain sets, and a user's shell would not have.
-    unset = "unset CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH CONDA_PREFIX\n"
-    printed = follow(unset + script, tmp_path, server)
+    # A user has the system's compiler, and none of what activating the toolchain sets.
+    if version_of("/usr/bin/g++", "-dumpfullversion") >= (12,):
+        unset = "CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH CONDA_PREFIX"
+        script = f"unset {unset}\nexport CXX=/usr/bin/g++\n{script}"
+    generator = "Ninja" if shutil.which("ninja") else "Unix Makefiles"
+    printed = follow(script, tmp_path, server, CMAKE_GENERATOR=generator)
     assert f"bin 50, computed on {server.device}\n" in printed
     assert [path.name for path in (tmp_path / "prefix/include").iterdir()] == ["spectrad"]

@@ -1,13 +1,10 @@
 """The Go, Node and Java examples, run by the commands of docs/clients.md."""
 
 import os
-import re
-import shutil
-import subprocess
 
 import pytest
 
-from client_manual import ROOT, blocks, follow, needs_sources
+from client_manual import ROOT, blocks, follow, needs_sources, version_of
 
 CACHES = ROOT / ".toolchain"
 
@@ -31,16 +28,6 @@ ENVIRONMENT = {
     "npm_config_cache": f"{CACHES}/npm",
     "npm_config_prefer_offline": "true",
 }
-
-
-def version_of(program, argument):
-    if not shutil.which(program):
-        return ()
-    done = subprocess.run([program, argument], capture_output=True, text=True, timeout=120)
-    # Maven colours its output.
-    text = re.sub(r"\x1b\[\d*m", "", done.stdout + done.stderr)
-    found = re.search(r"\d+(\.\d+)*", text)
-    return tuple(map(int, found[0].split("."))) if found and done.returncode == 0 else ()
 
 
 @needs_sources
