@@ -1,4 +1,4 @@
-# Generates C++ for the programs and Python for the end-to-end tests.
+# Generates C++ for the programs, and lays out python/ for the tests and benchmarks.
 set(proto ${CMAKE_CURRENT_SOURCE_DIR}/spectrad/v1/spectral.proto)
 set(cpp ${CMAKE_CURRENT_BINARY_DIR}/spectrad/v1/spectral)
 set(python_dir ${PROJECT_BINARY_DIR}/python)
@@ -19,12 +19,23 @@ target_include_directories(spectrad_proto SYSTEM PUBLIC
 target_link_libraries(spectrad_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 
 if(SPECTRAD_TESTS)
+  # The package as pip would install it, with protoc's stubs beside it in spectrad.v1.
+  set(descriptor ${python_dir}/spectrad/spectral.binpb)
   add_custom_command(
-    OUTPUT ${python}.py ${python}_grpc.py
-    COMMAND ${CMAKE_COMMAND} -E make_directory ${python_dir}
+    OUTPUT ${python}.py ${python}_grpc.py ${descriptor}
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${python_dir}/spectrad
     COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} ${proto}
-      --python_out=${python_dir} --grpc_out=${python_dir}
+      --python_out=${python_dir} --grpc_out=${python_dir} --descriptor_set_out=${descriptor}
       --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_python_plugin>
     DEPENDS ${proto})
-  add_custom_target(spectrad_python_stubs ALL DEPENDS ${python}.py)
+  set(sources ${PROJECT_SOURCE_DIR}/client/python)
+  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${sources} ${sources}/spectrad/*.py)
+  foreach(module IN LISTS modules ITEMS spectrad/py.typed)
+    add_custom_command(
+      OUTPUT ${python_dir}/${module}
+      COMMAND ${CMAKE_COMMAND} -E copy ${sources}/${module} ${python_dir}/${module}
+      DEPENDS ${sources}/${module})
+    list(APPEND copies ${python_dir}/${module})
+  endforeach()
+  add_custom_target(spectrad_python ALL DEPENDS ${python}.py ${copies})
 endif()

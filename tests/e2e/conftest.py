@@ -17,9 +17,11 @@ pytest.register_assert_rewrite(
     "pipeline_reference", "reference", "server_process", "service", "tensors"
 )
 
+import spectrad  # noqa: E402
+
 from pipeline_reference import assert_matches, evaluate  # noqa: E402
 from reference import describe  # noqa: E402
-from server_process import ServerProcess  # noqa: E402
+from server_process import PATIENCE_SECONDS, ServerProcess  # noqa: E402
 from service import Service  # noqa: E402
 from tensors import encode  # noqa: E402
 
@@ -31,6 +33,16 @@ def pytest_addoption(parser):
         default="auto",
         help="the back end that the servers under test use",
     )
+    parser.addoption(
+        "--downloads", action="store_true", help="also run the tests that install packages with pip"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--downloads"):
+        left_out = [item for item in items if item.get_closest_marker("downloads")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -63,6 +75,22 @@ def server(build_dir, device_option):
 def service(server):
     """A connection to the shared server."""
     with Service(server.address) as connection:
+        yield connection
+
+
+@pytest.fixture
+def connect():
+    """connect(address, **options) gives a spectrad.Client until the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda address, timeout=PATIENCE_SECONDS, **options: stack.enter_context(
+            spectrad.Client(address, timeout=timeout, **options)
+        )
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    """A spectrad.Client for the shared server."""
+    with spectrad.Client(server.address, timeout=PATIENCE_SECONDS) as connection:
         yield connection
 
 

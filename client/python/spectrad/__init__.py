@@ -1,0 +1,31 @@
+"""Fourier transforms, top-k selection and spectral estimates of NumPy arrays on a spectrad server.
+
+with spectrad.Client("127.0.0.1:50051") as client:
+    spectrum = client.rfft(samples)
+"""
+
+import pkgutil
+
+from spectrad._arrays import iq
+from spectrad._clients import AsyncClient, Client
+from spectrad._connection import Tls
+from spectrad._errors import Error
+from spectrad._results import Description, Result
+from spectrad._scipy_backend import scipy_backend
+from spectrad._steps import Steps
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Description",
+    "Error",
+    "Result",
+    "Steps",
+    "Tls",
+    "iq",
+    "scipy_backend",
+]
+
+# Stubs that a program generates from the proto land in spectrad/v1, which this package would hide.
+__path__ = pkgutil.extend_path(__path__, __name__)
+del pkgutil

@@ -1,0 +1,82 @@
+"""The blocking client and the asynchronous one."""
+
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Generator, Iterable
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from spectrad import _plans
+from spectrad._arrays import Array
+from spectrad._operations import Operations
+from spectrad._plans import Plan
+from spectrad._results import Description, Result
+from spectrad._steps import Steps
+
+
+class Client(
+    Operations[
+        Array, tuple[Array, Array], tuple[Array, Array, Array], Result, list[Result], Description
+    ]
+):
+    """A connection to a spectrad server. Threads may share it; processes may not.
+
+    Arrays may have any layout and byte order, and are never changed. One that exceeds the server's
+    limit goes in pieces, cut along an axis that the operation leaves alone. A call that fails
+    raises spectrad.Error.
+    """
+
+    def stream(self, arrays: Iterable[ArrayLike], steps: Steps) -> Generator[Result, None, None]:
+        """Runs `steps` on each of `arrays`, and yields the results in order.
+
+        Another thread reads `arrays`, up to 64 of them or 64 MiB ahead. The timeout holds for each
+        result. The first failure is raised in its turn, and ends the stream.
+        """
+        return self._new_stream(steps).results(arrays)
+
+    def close(self) -> None:
+        """Ends the connection, and any calls on it."""
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _run(self, make_plan: Callable[..., Plan[Any]], *arguments: Any) -> Any:
+        return _plans.run(make_plan(self._new_errand(), *arguments), self._connection)
+
+
+class AsyncClient(
+    Operations[
+        Coroutine[Any, Any, Array],
+        Coroutine[Any, Any, tuple[Array, Array]],
+        Coroutine[Any, Any, tuple[Array, Array, Array]],
+        Coroutine[Any, Any, Result],
+        Coroutine[Any, Any, list[Result]],
+        Coroutine[Any, Any, Description],
+    ]
+):
+    """As Client, for asyncio: await each call. Cancelling its task cancels it on the server.
+
+    Any number of tasks, event loops and threads may share it.
+    """
+
+    def stream(
+        self, arrays: Iterable[ArrayLike] | AsyncIterable[ArrayLike], steps: Steps
+    ) -> AsyncGenerator[Result, None]:
+        """As Client.stream, for `async for`. A task of the running loop reads `arrays`."""
+        return self._new_stream(steps).results_async(arrays)
+
+    async def close(self) -> None:
+        """Ends the connection, and any calls on it."""
+        self._connection.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def _run(self, make_plan: Callable[..., Plan[Any]], *arguments: Any) -> Any:
+        return await _plans.run_async(make_plan(self._new_errand(), *arguments), self._connection)

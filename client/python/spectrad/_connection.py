@@ -1,0 +1,145 @@
+"""A gRPC channel to one server that moves raw bytes, and plain words for its failures."""
+
+import dataclasses
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import grpc  # type: ignore[import-untyped]
+
+from spectrad._errors import Error, UnavailableError, error_for
+
+_SERVICE = "/spectrad.v1.SpectralService"
+_CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", -1),
+    # gRPC's own retries skip large messages.
+    ("grpc.enable_retries", 0),
+    # By default, gRPC lets up to two minutes pass before it notices that a server is back.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    # The server shares itself out by connection.
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Tls:
+    """Turns TLS on. The files are PEM, and are read once, when a client is made."""
+
+    # The authorities to trust. None: the public ones that grpcio knows.
+    ca_file: str | os.PathLike[str] | None = None
+    # For mutual TLS: the client's certificate chain, and its unencrypted private key.
+    cert_file: str | os.PathLike[str] | None = None
+    key_file: str | os.PathLike[str] | None = None
+
+
+def _read_pem(path: str | os.PathLike[str] | None, label: str) -> bytes | None:
+    if path is None:
+        return None
+    contents = Path(path).read_bytes()
+    if f"{label}-----".encode() not in contents or b"ENCRYPTED" in contents:
+        raise ValueError(f"{path} does not hold an unencrypted {label.lower()} in PEM")
+    return contents
+
+
+def _credentials(tls: Tls) -> Any:
+    if not isinstance(tls, Tls):
+        raise TypeError(f"tls must be a spectrad.Tls or None, not {type(tls).__name__}")
+    if (tls.cert_file is None) != (tls.key_file is None):
+        raise ValueError("give both of cert_file and key_file, or neither")
+    return grpc.ssl_channel_credentials(
+        _read_pem(tls.ca_file, "CERTIFICATE"),
+        _read_pem(tls.key_file, "PRIVATE KEY"),
+        _read_pem(tls.cert_file, "CERTIFICATE"),
+    )
+
+
+class Connection:
+    """Connects at the first call, and again whenever it must. Thread-safe."""
+
+    def __init__(self, address: str, tls: Tls | None, token: str | None) -> None:
+        parts = re.fullmatch(r"(?:\[[^\]\s]+\]|[^\s:/]+):([0-9]+)", address)
+        if not parts or not 0 < int(parts[1]) < 2**16:
+            raise ValueError(f"the address is {address!r}, but must be HOST:PORT")
+        if token is not None and not re.fullmatch(r"[!-~]+", token.strip()):
+            raise ValueError("the token must be one word of printable ASCII")
+        self.address = address
+        self.metadata = () if token is None else (("authorization", f"Bearer {token.strip()}"),)
+        self._tls = tls
+        self._pid = os.getpid()
+        self._closed = False
+        # The scheme keeps a host called "unix" or "dns" from being taken for one.
+        target = f"dns:///{address}"
+        # gRPC follows http_proxy even to this machine, which a proxy would take to mean its own.
+        local = address.startswith(("127.", "localhost:", "[::1]:"))
+        options = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not local))]
+        if tls is None:
+            self._channel = grpc.insecure_channel(target, options)
+        else:
+            self._channel = grpc.secure_channel(target, _credentials(tls), options)
+        self._methods = {
+            "Compute": self._channel.unary_unary(f"{_SERVICE}/Compute"),
+            "Describe": self._channel.unary_unary(f"{_SERVICE}/Describe"),
+            "ComputeStream": self._channel.stream_stream(f"{_SERVICE}/ComputeStream"),
+        }
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this process is a fork of the one that made the connection."""
+        return os.getpid() != self._pid
+
+    def method(self, name: str) -> Any:
+        """gRPC's callable for an RPC."""
+        if self._closed:
+            raise ValueError("the client is closed")
+        if self.inherited:
+            raise RuntimeError(
+                "a client does not survive a fork: start processes with the 'spawn' or "
+                "'forkserver' method, and make a client in each"
+            )
+        return self._methods[name]
+
+    def close(self) -> None:
+        self._closed = True
+        if not self.inherited:
+            self._channel.close()
+
+    def timed_out(self) -> Error:
+        return error_for("DEADLINE_EXCEEDED", f"no answer from {self.address} within the timeout")
+
+    def explain(self, failure: Any) -> Error:
+        """The Error for a grpc.RpcError."""
+        code, details = failure.code().name, failure.details() or ""
+        if code == "DEADLINE_EXCEEDED":
+            return self.timed_out()
+        if code == "UNAVAILABLE":
+            details = self._why_unavailable(details)
+        elif code == "UNIMPLEMENTED":
+            details = f"the server at {self.address} is not spectrad ({details or code})"
+        elif code == "UNAUTHENTICATED" and not self.metadata:
+            details = f"the server at {self.address} needs a token: give the client token=..."
+        error = error_for(code, details)
+        if isinstance(error, UnavailableError):
+            pushback = dict(failure.trailing_metadata() or ()).get("grpc-retry-pushback-ms")
+            if pushback is not None:
+                error.pushback = int(pushback) / 1000 if pushback.isdecimal() else math.inf
+        return error
+
+    def _why_unavailable(self, details: str) -> str:
+        # Only gRPC's words tell a failure to connect from a server that says it is full.
+        if re.search("resol(ving|ution)", details):
+            why = f"the host of {self.address} is unknown"
+        elif "failed to connect" not in details:
+            return f"{self.address} is unavailable: {details}"
+        elif re.search("refused|unreachable|no route|timeout|timed out", details, re.IGNORECASE):
+            why = f"no spectrad server answers at {self.address}"
+        elif self._tls is None:
+            why = f"{self.address} hung up: it needs TLS, or is not a spectrad server"
+        else:
+            why = (
+                f"TLS with {self.address} failed: the server must use TLS, with a trusted "
+                "certificate that names this host, and may need a certificate from the client"
+            )
+        return f"{why} ({details})"

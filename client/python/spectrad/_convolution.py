@@ -1,0 +1,75 @@
+"""scipy.signal's fftconvolve, over any axes."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spectrad import _arrays, _options
+from spectrad._arrays import Array
+from spectrad._errand import Errand
+from spectrad._options import Integers
+from spectrad._plans import Plan
+from spectrad._steps import Mode, Steps, request_for
+
+
+def fftconvolve(
+    errand: Errand, in1: ArrayLike, in2: ArrayLike, mode: Mode, axes: Integers | None
+) -> Plan[Array]:
+    a, b = np.asarray(in1), np.asarray(in2)
+    _options.choose("mode", mode, _options.MODES)
+    if a.ndim != b.ndim:
+        raise ValueError(f"in1 has {a.ndim} axes and in2 has {b.ndim}, but they must have as many")
+    if a.size == 0 or b.size == 0:
+        return np.empty(0)
+    listed = _options.distinct_axes(range(a.ndim) if axes is None else axes, a.ndim)
+    if a.ndim and not listed:
+        raise ValueError("axes must name at least one axis")
+    # Convolving with one sample is multiplying by it.
+    convolved = [axis for axis in listed if a.shape[axis] > 1 and b.shape[axis] > 1]
+    for axis, (n, m) in enumerate(zip(a.shape, b.shape, strict=True)):
+        if axis not in convolved and n != m and min(n, m) > 1:
+            raise ValueError(f"shapes {a.shape} and {b.shape} do not broadcast along axis {axis}")
+        if mode == "same" and n == 1:
+            b = b.take([(m - 1) // 2], axis)
+    if not convolved:
+        product: Array = a * b
+        return product
+
+    a, b = _arrays.for_transforms(a), _arrays.for_transforms(b)
+    if len(convolved) == 1:
+        (axis,) = convolved
+        steps = Steps().convolve(np.moveaxis(b, axis, -1), mode=mode)
+        (result,) = yield from errand.compute(request_for(np.moveaxis(a, axis, -1), steps))
+        return np.ascontiguousarray(np.moveaxis(result.output, -1, axis))
+    (result,) = yield from errand.compute(request_for(a, _by_transforms(a, b, mode, convolved)))
+    return result.output
+
+
+def _by_transforms(a: Array, b: Array, mode: Mode, axes: list[int]) -> Steps:
+    """Steps that convolve `a` with `b` over several axes, which the server's own step does not."""
+    sizes = [(a.shape[axis], b.shape[axis]) for axis in axes]
+    if mode == "valid" and any(n < m for n, m in sizes) and any(n > m for n, m in sizes):
+        raise ValueError(
+            f"in mode 'valid', one of the shapes {a.shape} and {b.shape} must cover the other"
+        )
+    lengths = [_smooth_length(n + m - 1) for n, m in sizes]
+    real = not _arrays.is_complex(a) and not _arrays.is_complex(b)
+    forward, inverse = (Steps.rfft, Steps.irfft) if real else (Steps.fft, Steps.ifft)
+    start = Steps()
+    if _arrays.is_double(a) != _arrays.is_double(b):
+        # Lifts the narrower array to the result's precision before its transform.
+        start = start.multiply(np.float64(1))
+    spectrum = forward(start, lengths, axes)
+    steps = inverse(spectrum.multiply(b, spectrum), lengths, axes)
+    for axis, (n, m) in zip(axes, sizes, strict=True):
+        full = n + m - 1
+        kept = {"full": full, "same": n, "valid": abs(n - m) + 1}[mode]
+        first = (full - kept) // 2
+        steps = steps.slice(first, first + kept, axis=axis)
+    return steps
+
+
+def _smooth_length(least: int) -> int:
+    """The first number from `least` up whose prime factors are 2, 3 and 5."""
+    powers = range(least.bit_length())
+    odd_parts = (3**i * 5**j for i in powers for j in powers)
+    return int(min(odd << ((least - 1) // odd).bit_length() for odd in odd_parts))

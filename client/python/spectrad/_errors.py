@@ -1,0 +1,46 @@
+"""The exceptions for calls that fail."""
+
+
+class Error(Exception):
+    """A call failed. `code` is the name of its gRPC status, such as "RESOURCE_EXHAUSTED".
+
+    Where one fits, it is also a ValueError, ConnectionError, TimeoutError or PermissionError.
+    """
+
+    code: str = "UNKNOWN"
+
+
+class InvalidArgumentError(Error, ValueError):
+    pass
+
+
+class UnavailableError(Error, ConnectionError):
+    # The seconds that the server asked us to wait; infinite if it asked us not to come back.
+    pushback: float | None = None
+
+
+class DeadlineExceededError(Error, TimeoutError):
+    pass
+
+
+class UnauthenticatedError(Error, PermissionError):
+    pass
+
+
+class ResourceExhaustedError(Error):
+    pass
+
+
+_TYPES: dict[str, type[Error]] = {
+    "INVALID_ARGUMENT": InvalidArgumentError,
+    "UNAVAILABLE": UnavailableError,
+    "DEADLINE_EXCEEDED": DeadlineExceededError,
+    "UNAUTHENTICATED": UnauthenticatedError,
+    "RESOURCE_EXHAUSTED": ResourceExhaustedError,
+}
+
+
+def error_for(code: str, message: str) -> Error:
+    error = _TYPES.get(code, Error)(message)
+    error.code = code
+    return error

@@ -1,0 +1,116 @@
+"""scipy.signal's welch and spectrogram, with its defaults and its layout of results."""
+
+import inspect
+import warnings
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spectrad import _arrays, _options, _windows
+from spectrad._arrays import Array
+from spectrad._errand import Errand
+from spectrad._options import choose
+from spectrad._plans import Plan
+from spectrad._steps import Detrend, Scaling
+from spectrad._windows import Window
+from spectrad._wire import Message
+
+_AVERAGES = {name: _options.REDUCTIONS[name] for name in ["mean", "median"]}
+# What each mode applies to the complex spectrum.
+_MODES: dict[str, list[Message]] = {
+    "psd": [],
+    "complex": [],
+    "magnitude": [{"elementwise": "ELEMENTWISE_ABS"}],
+    "angle": [{"elementwise": "ELEMENTWISE_ANGLE"}],
+    "phase": [{"elementwise": "ELEMENTWISE_ANGLE"}],
+}
+
+
+def welch(
+    errand: Errand,
+    source: ArrayLike,
+    fs: float,
+    window: Window,
+    nperseg: int | None,
+    noverlap: int | None,
+    nfft: int | None,
+    detrend: Detrend,
+    return_onesided: bool,
+    scaling: Scaling,
+    axis: int,
+    average: str,
+) -> Plan[tuple[Array, Array]]:
+    x = _signal(source)
+    if x.size == 0:
+        return np.empty(x.shape), np.empty(x.shape)
+    length = _fitting_length(window, nperseg, x.shape[axis])
+    one_sided = return_onesided and not _arrays.is_complex(x)
+    scale = choose("scaling", scaling, _options.SCALINGS)
+    segments = _options.segments(fs, window, length, noverlap, nfft, detrend, one_sided, scale)
+    step = {"welch": {"segments": segments, "reduction": choose("average", average, _AVERAGES)}}
+    (result,) = yield from errand.compute({"input": np.moveaxis(x, axis, -1), "steps": [step]})
+    return _frequencies(segments), np.moveaxis(result.output, -1, axis)
+
+
+def spectrogram(
+    errand: Errand,
+    source: ArrayLike,
+    fs: float,
+    window: Window,
+    nperseg: int | None,
+    noverlap: int | None,
+    nfft: int | None,
+    detrend: Detrend,
+    return_onesided: bool,
+    scaling: Scaling,
+    axis: int,
+    mode: str,
+) -> Plan[tuple[Array, Array, Array]]:
+    after = choose("mode", mode, _MODES)
+    x = _signal(source)
+    length = _fitting_length(window, nperseg, x.shape[axis])
+    if x.size == 0:
+        return np.empty(x.shape), np.empty(x.shape), np.empty(x.shape)
+    one_sided = return_onesided and not _arrays.is_complex(x)
+    if return_onesided and not one_sided:
+        _warn("the input is complex, so return_onesided is taken as False")
+    overlap = length // 8 if noverlap is None else int(noverlap)
+    scale = choose("scaling", scaling, _options.SCALINGS)
+    segments = _options.segments(fs, window, length, overlap, nfft, detrend, one_sided, scale)
+    steps = [{"spectrogram": {"segments": segments, "keep_phase": mode != "psd"}}, *after]
+    (result,) = yield from errand.compute({"input": np.moveaxis(x, axis, -1), "steps": steps})
+
+    values = result.output
+    if mode == "phase":
+        values = np.unwrap(values)
+    times = (length / 2 + (length - overlap) * np.arange(values.shape[-2])) / float(fs)
+    # Frequency takes the place of the signal's axis, and time comes last.
+    return _frequencies(segments), times, np.moveaxis(values, -1, axis % x.ndim)
+
+
+def _signal(source: ArrayLike) -> Array:
+    x = np.asarray(source)
+    return _arrays.for_steps(x.astype(np.float64) if x.dtype.str[1:] == "u8" else x)
+
+
+def _fitting_length(window: Window, nperseg: int | None, samples: int) -> int:
+    length = _options.segment_length(window, nperseg)
+    if length <= samples:
+        return length
+    if not _windows.is_named(window):
+        raise ValueError(f"the window has {length} samples, but the signal only {samples}")
+    _warn(f"nperseg is {length}, but the signal has only {samples} samples, so that is used")
+    return samples
+
+
+def _frequencies(segments: Message) -> Array:
+    bins = np.fft.fftfreq if segments["two_sided"] else np.fft.rfftfreq
+    return bins(segments["fft_length"], 1 / segments["sample_rate"])
+
+
+def _warn(text: str) -> None:
+    """Warns in the name of the first caller outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("spectrad._"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, stacklevel=level)
