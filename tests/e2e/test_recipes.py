@@ -5,6 +5,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from spectrad import _plans
 
 PAGE = (Path(__file__).resolve().parents[2] / "docs/recipes.md").read_text()
 SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
@@ -19,13 +20,13 @@ def block(section, language):
 
 @pytest.mark.parametrize("section", SECTIONS.values(), ids=SECTIONS)
 def test_a_recipe_prints_what_the_page_shows(server, section, capsys, monkeypatch):
-    monkeypatch.setenv("no_grpc_proxy", "127.0.0.1")
+    calls = mock.Mock(wraps=_plans.Call)
+    monkeypatch.setattr("spectrad._errand.Call", calls)
     set_up = block(SET_UP, "python")
     assert PAGE_ADDRESS in set_up
     names = {}
     exec(set_up.replace(PAGE_ADDRESS, server.address), names)
-    stub = names["stub"] = mock.Mock(wraps=names["stub"])
-    with names["channel"]:
+    with names["client"]:
         exec(block(section, "python"), names)
     assert capsys.readouterr().out == block(section, "text")
-    assert len(stub.method_calls) == 1
+    assert [call.args[0] for call in calls.call_args_list].count("Compute") == 1
