@@ -114,6 +114,8 @@ class Connection:
         code, details = failure.code().name, failure.details() or ""
         if code == "DEADLINE_EXCEEDED":
             return self.timed_out()
+        if self._closed:
+            return error_for("CANCELLED", "the client was closed during the call")
         if code == "UNAVAILABLE":
             details = self._why_unavailable(details)
         elif code == "UNIMPLEMENTED":

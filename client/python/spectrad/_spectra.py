@@ -81,6 +81,10 @@ def spectrogram(
     (result,) = yield from errand.compute({"input": np.moveaxis(x, axis, -1), "steps": steps})
 
     values = result.output
+    if one_sided and mode in ("angle", "phase"):
+        # DC and Nyquist are real. SciPy puts a negative one at pi, never at -pi.
+        real_bins = [0] if segments["fft_length"] % 2 else [0, -1]
+        values[..., real_bins] = np.abs(values[..., real_bins])
     if mode == "phase":
         values = np.unwrap(values)
     times = (length / 2 + (length - overlap) * np.arange(values.shape[-2])) / float(fs)
