@@ -113,8 +113,9 @@ def main() -> None:
         for name, samples in seconds.items()
     ]
     print(report.table(lines))
-    verdict = "met" if max(added["Client"], added["AsyncClient"]) <= TARGET else "missed"
-    print(f"\nTarget, at 16 MiB: the clients add at most {TARGET:.0%}: {verdict}")
+    print(f"\nTarget, at 16 MiB: a client adds at most {TARGET:.0%}.")
+    for name in ["Client", "AsyncClient"]:
+        print(f"{name}: {'met' if added[name] <= TARGET else 'missed'}")
 
 
 if __name__ == "__main__":

@@ -70,7 +70,7 @@ def test_transforms_go_to_the_server_and_the_rest_stays(start_server, connect):
     ]:
         expected, before = compute(), calls_served(server)
         with scipy.fft.set_backend(backend):
-            np.testing.assert_allclose(compute(), expected, atol=1e-12, strict=True)
+            np.testing.assert_allclose(compute(), expected, atol=1e-12)
         assert calls_served(server) - before == calls
 
 

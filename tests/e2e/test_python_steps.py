@@ -136,7 +136,9 @@ def test_a_request_over_the_limit_gives_what_it_would_whole(client, narrow, x, s
             if array is None:
                 assert getattr(actual, name) is None
             else:
-                np.testing.assert_allclose(getattr(actual, name), array, atol=1e-11, strict=True)
+                joined = getattr(actual, name)
+                assert (joined.dtype, joined.shape) == (array.dtype, array.shape)
+                np.testing.assert_allclose(joined, array, atol=1e-11)
 
 
 def test_scipys_functions_are_cut_too(narrow):
