@@ -61,8 +61,11 @@ void RunTasks(void* (*task)(char*), char* arguments, std::size_t argument_bytes,
   pool->ParallelFor(tasks, 1, run);
 }
 
+// Work that is worth waking threads for at all is cut into this many tasks, or more.
+constexpr int kTasks = 16;
+
 int TasksFor(const PlanKey& key) {
-  return std::clamp<std::int64_t>(CostOf(Transform{.plan = key}) / (kSerialCost / 2), 1, 16);
+  return CostOf(Transform{.plan = key}) > kSerialCost ? kTasks : 1;
 }
 
 // The axes as FFTW takes them, without the unused ones.
@@ -106,7 +109,7 @@ class TypedPlan final : public FftwPlan {
       : key_(key),
         input_bytes_(key.input_bytes()),
         output_bytes_(key.output_bytes()),
-        grain_(GrainFor(CostOf(Transform{.plan = key}))),
+        serial_count_(GrainFor(CostOf(Transform{.plan = key}))),
         handle_(handle) {}
 
   TypedPlan(const TypedPlan&) = delete;
@@ -120,7 +123,9 @@ class TypedPlan final : public FftwPlan {
   absl::Status Run(std::int64_t count, double scale, const std::byte* source, std::byte* target,
                    WorkerPool& pool) const override {
     std::atomic<bool> failed = false;
-    pool.ParallelFor(count, grain_, [&](std::int64_t begin, std::int64_t end) {
+    const std::int64_t grain =
+        count <= serial_count_ ? serial_count_ : CeilDiv(serial_count_, kTasks);
+    pool.ParallelFor(count, grain, [&](std::int64_t begin, std::int64_t end) {
       current_pool = &pool;
       Scratch scratch;
       for (std::int64_t i = begin; i < end; ++i) {
@@ -226,7 +231,8 @@ class TypedPlan final : public FftwPlan {
   const PlanKey key_;
   const std::int64_t input_bytes_;
   const std::int64_t output_bytes_;
-  const std::int64_t grain_;
+  // The most transforms that stay on one thread.
+  const std::int64_t serial_count_;
   const typename Api::Handle handle_;
 };
 
