@@ -1,7 +1,9 @@
 find_package(CLI11 CONFIG REQUIRED)
 
 add_subdirectory(formats)
+add_subdirectory(output)
 
 spectrad_program(spectra
-  SOURCES commands.cc delivery.cc main.cc table.cc
-  DEPS spectrad_client spectrad_formats absl::log_globals absl::str_format CLI11::CLI11)
+  SOURCES commands.cc estimate.cc interrupt.cc job.cc main.cc progress.cc
+  DEPS spectrad_client spectrad_formats spectrad_output absl::log_globals absl::str_format
+    CLI11::CLI11)

@@ -1,94 +1,56 @@
 #include "client/cli/commands.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 #include <vector>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cli/formats/recording.h"
-#include "client/cli/frequency.h"
-#include "client/cli/table.h"
+#include "client/cli/formats/printable.h"
+#include "client/cli/output/sink.h"
 
 namespace spectrad::cli {
 namespace {
 
-constexpr std::int64_t kDefaultSegmentLength = 256;
-
-Scale FrequencyScale(const char* heading, const FrequencyAxis& frequencies) {
-  return {heading, [frequencies](double bin) { return frequencies.At(bin); },
-          DecimalsFor(frequencies.rate / frequencies.length)};
+// Opens the output before the call, so that a bad path costs no work.
+absl::Status Deliver(const Job& job, const Layout& layout, auto call) {
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Sink> sink, OpenSink(job.output, layout));
+  ABSL_ASSIGN_OR_RETURN(const Part part, PartFrom(call(), layout));
+  ABSL_RETURN_IF_ERROR(sink->Add(part));
+  return sink->Finish();
 }
 
-// For places that lie `hop` samples apart, from sample `first`.
-Scale SampleScale(const char* heading, double first, double hop) {
-  return {heading, [=](double place) { return first + place * hop; }};
+// Sets the layout's axis, and returns whether that is time.
+bool WorkAlong(int axis, const Signal& signal, Layout& layout) {
+  layout.axis = axis;
+  const bool along_time = axis == -1 || axis == std::ssize(signal.rows);
+  if (!along_time) layout.names.clear();
+  return along_time;
 }
 
-Scale TimeScale(double rate, double first, double hop) {
-  return {"seconds", [=](double place) { return (first + place * hop) / rate; },
-          DecimalsFor(hop / rate)};
+// For work that has no frequencies, and so takes a recording that was retuned on the way.
+Source Untuned(Source source) {
+  source.center = 0;
+  return source;
 }
 
-TableLayout LayoutOfTransform(const Recording& recording, const v1::FftOptions& options) {
-  TableLayout layout;
-  if (!options.axes().empty()) layout.axis = *options.axes().rbegin();
+void LayOutTransform(const Recording& recording, const v1::FftOptions& options, Layout& layout) {
+  const Signal& signal = recording.signal;
+  const bool along_time =
+      WorkAlong(options.axes().empty() ? -1 : *options.axes().rbegin(), signal, layout);
+  if (options.axes().size() > 1 || options.lengths().size() > 1) layout.names.clear();
   const bool full_spectrum = options.kind() == v1::FftOptions::KIND_FFT;
-  if (!full_spectrum && options.kind() != v1::FftOptions::KIND_RFFT) return layout;
+  if (!full_spectrum && options.kind() != v1::FftOptions::KIND_RFFT) return;
 
   layout.place = "bin";
-  const std::vector<std::int64_t>& shape = recording.samples.shape();
-  const bool along_time = layout.axis == -1 || layout.axis == std::ssize(shape) - 1;
-  if (recording.signal.rate && along_time) {
-    const std::int64_t length = options.lengths().empty() ? -1 : *options.lengths().rbegin();
-    layout.scales = {FrequencyScale(
-        "hertz", {*recording.signal.rate, length == -1 ? shape.back() : length, full_spectrum})};
-  }
-  return layout;
-}
-
-// An Estimate for one recording, with nothing left to the server's defaults that the table needs.
-struct Spectrum {
-  v1::Segments segments;
-  // A first step for the caller to fill in, and those that follow it.
-  std::vector<v1::Step> steps;
-  TableLayout layout;
-};
-
-Spectrum SpectrumOf(const Recording& recording, const Estimate& estimate) {
-  const std::optional<double> rate = estimate.rate ? estimate.rate : recording.signal.rate;
-  v1::Segments segments = estimate.segments;
-  if (segments.length() == 0) {
-    segments.set_length(
-        std::clamp<std::int64_t>(recording.samples.shape().back(), 1, kDefaultSegmentLength));
-  }
-  if (!segments.has_overlap()) segments.set_overlap(segments.length() / 2);
-  if (segments.fft_length() == 0) segments.set_fft_length(segments.length());
-  if (rate) segments.set_sample_rate(*rate);
-  const bool two_sided = segments.two_sided() || IsComplex(recording.samples.dtype());
-
-  std::vector<v1::Step> steps(1);
-  if (two_sided) steps.emplace_back().mutable_shift();
-  if (estimate.decibels) steps.emplace_back().set_elementwise(v1::ELEMENTWISE_DECIBELS);
-
-  const FrequencyAxis frequencies = {.rate = rate.value_or(1),
-                                     .length = segments.fft_length(),
-                                     .full_spectrum = two_sided,
-                                     .shifted = two_sided};
-  return {std::move(segments),
-          std::move(steps),
-          {.place = "bin",
-           .scales = {FrequencyScale(rate ? "hertz" : "cycles/sample", frequencies)},
-           .value = estimate.decibels ? "decibels" : "power"}};
-}
-
-// When each segment's middle lies.
-Scale ScaleOfSegments(const v1::Segments& segments) {
-  const double middle = segments.length() / 2.0;
-  const double hop = segments.length() - segments.overlap();
-  return segments.sample_rate() > 0 ? TimeScale(segments.sample_rate(), middle, hop)
-                                    : SampleScale("sample", std::floor(middle), hop);
+  layout.level = Layout::kAmplitude;
+  layout.label = "Magnitude (dB)";
+  if (!along_time) return;
+  std::int64_t length = options.lengths().empty() ? -1 : *options.lengths().rbegin();
+  if (length == -1) length = recording.samples.shape().back();
+  layout.places = full_spectrum ? length : length / 2 + 1;
+  if (signal.rate) layout.scales = {FrequencyScale({*signal.rate, length, full_spectrum}, signal)};
 }
 
 // Where the output of `mode` starts in the full convolution of `n` samples with `m`.
@@ -105,102 +67,84 @@ std::string FormatBytes(std::int64_t bytes) {
 
 }  // namespace
 
-ExitCode RunFft(const Client& client, const Paths& paths, const v1::FftOptions& options,
-                std::optional<std::int64_t> top) {
-  const absl::StatusOr<Recording> recording = ReadRecording({paths.input});
-  if (!recording.ok()) return Fail(kFileError, recording.status().message());
-  const TensorView input = recording->samples.view();
-  const TableLayout layout = LayoutOfTransform(*recording, options);
-  if (!top) return Deliver(client.Fft(input, options), paths.output, layout);
+absl::Status RunFft(const Client& client, const Job& job, const v1::FftOptions& options,
+                    std::optional<std::int64_t> top) {
+  ABSL_ASSIGN_OR_RETURN(const Recording recording, ReadRecording(job.input));
+  ABSL_ASSIGN_OR_RETURN(Layout layout, StartLayout(job, recording.signal));
+  LayOutTransform(recording, options, layout);
+  const TensorView input = recording.samples.view();
+  if (!top) return Deliver(job, layout, [&] { return client.Fft(input, options); });
 
   std::vector<v1::Step> steps(2);
   *steps[0].mutable_fft() = options;
   steps[1].mutable_top_k()->set_k(*top);
   steps[1].mutable_top_k()->set_axis(layout.axis);
-  return Deliver(client.Compute(input, steps), paths.output, layout);
+  return Deliver(job, layout, [&] { return client.Compute(input, steps); });
 }
 
-ExitCode RunTopK(const Client& client, const Paths& paths, const v1::TopKOptions& options) {
-  const absl::StatusOr<Recording> recording = ReadRecording({paths.input});
-  if (!recording.ok()) return Fail(kFileError, recording.status().message());
-  return Deliver(client.TopK(recording->samples.view(), options), paths.output,
-                 {.axis = options.has_axis() ? options.axis() : -1});
-}
-
-ExitCode RunPsd(const Client& client, const Paths& paths, const Estimate& estimate,
-                v1::Reduction reduction, const std::optional<v1::PeaksOptions>& peaks) {
-  const absl::StatusOr<Recording> recording = ReadRecording({paths.input});
-  if (!recording.ok()) return Fail(kFileError, recording.status().message());
-  auto [segments, steps, layout] = SpectrumOf(*recording, estimate);
-  *steps[0].mutable_welch()->mutable_segments() = segments;
-  steps[0].mutable_welch()->set_reduction(reduction);
-  if (peaks) {
-    *steps.emplace_back().mutable_peaks() = *peaks;
-    ++layout.scales[0].decimals;  // Peaks are placed between bins.
+absl::Status RunTopK(const Client& client, const Job& job, const v1::TopKOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(const Recording recording, ReadRecording(Untuned(job.input)));
+  const Signal& signal = recording.signal;
+  ABSL_ASSIGN_OR_RETURN(Layout layout, StartLayout(job, signal));
+  layout.center.reset();
+  if (WorkAlong(options.has_axis() ? options.axis() : -1, signal, layout)) {
+    layout.places = recording.samples.shape().back();
+    if (signal.rate) layout.scales = {TimeScale(*signal.rate, 0, 1)};
   }
-  return Deliver(client.Compute(recording->samples.view(), steps), paths.output, layout);
+  return Deliver(job, layout, [&] { return client.TopK(recording.samples.view(), options); });
 }
 
-ExitCode RunSpectrogram(const Client& client, const Paths& paths, const Estimate& estimate,
-                        std::optional<std::int64_t> top) {
-  const absl::StatusOr<Recording> recording = ReadRecording({paths.input});
-  if (!recording.ok()) return Fail(kFileError, recording.status().message());
-  auto [segments, steps, layout] = SpectrumOf(*recording, estimate);
-  *steps[0].mutable_spectrogram()->mutable_segments() = segments;
-  if (top) steps.emplace_back().mutable_top_k()->set_k(*top);
-  layout.row_scale = ScaleOfSegments(segments);
-  return Deliver(client.Compute(recording->samples.view(), steps), paths.output, layout);
-}
-
-ExitCode RunConvolve(const Client& client, const Paths& paths, const Convolution& convolution) {
-  const absl::StatusOr<Recording> signal = ReadRecording({paths.input});
-  if (!signal.ok()) return Fail(kFileError, signal.status().message());
-  const absl::StatusOr<Recording> kernel = ReadRecording({convolution.kernel_path});
-  if (!kernel.ok()) return Fail(kFileError, kernel.status().message());
-  const std::optional<double> signal_rate = signal->signal.rate;
-  const std::optional<double> kernel_rate = kernel->signal.rate;
-  if (!convolution.rate && signal_rate && kernel_rate && *signal_rate != *kernel_rate) {
-    return Fail(kUsageError,
-                absl::StrCat(paths.input, " is sampled at ", *signal_rate, " Hz, but ",
-                             convolution.kernel_path, " at ", *kernel_rate,
-                             " Hz: resample one, or give --rate to take them as they are"));
+absl::Status RunConvolve(const Client& client, const Job& job, const Convolution& convolution) {
+  ABSL_ASSIGN_OR_RETURN(const Recording input, ReadRecording(Untuned(job.input)));
+  ABSL_ASSIGN_OR_RETURN(
+      const Recording kernel,
+      ReadRecording(Untuned({.path = convolution.kernel_path, .rate = job.input.rate})));
+  const std::optional<double> input_rate = input.signal.rate;
+  const std::optional<double> kernel_rate = kernel.signal.rate;
+  if (input_rate && kernel_rate && *input_rate != *kernel_rate) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "%s is sampled at %.12g Hz, but %s at %.12g Hz: resample one, or give --rate to take them "
+        "as they are",
+        job.input.path, *input_rate, convolution.kernel_path, *kernel_rate));
+  }
+  if (!kernel.signal.note.empty()) {
+    Tell(absl::StrCat(convolution.kernel_path, ": ", kernel.signal.note));
   }
 
   v1::Step step;
   v1::ConvolveOptions& options = *step.mutable_convolve();
-  *options.mutable_kernel()->mutable_tensor() = ToProto(kernel->samples.view());
+  *options.mutable_kernel()->mutable_tensor() = ToProto(kernel.samples.view());
   options.set_mode(convolution.mode);
   options.set_correlate(convolution.correlate);
 
-  TableLayout layout;
-  const std::int64_t taps = kernel->samples.shape().back();
-  std::int64_t first = StartOf(convolution.mode, signal->samples.shape().back(), taps);
+  ABSL_ASSIGN_OR_RETURN(Layout layout, StartLayout(job, input.signal));
+  layout.center.reset();
+  layout.rate = input_rate ? input_rate : kernel_rate;
+  const std::int64_t taps = kernel.samples.shape().back();
+  std::int64_t first = StartOf(convolution.mode, input.samples.shape().back(), taps);
   if (convolution.correlate) {
     first -= taps - 1;
     layout.scales.push_back(SampleScale("lag", first, 1));
   }
-  const std::optional<double> file_rate = signal_rate ? signal_rate : kernel_rate;
-  if (const std::optional<double> rate = convolution.rate ? convolution.rate : file_rate) {
-    layout.scales.push_back(TimeScale(*rate, first, 1));
-  }
-  return Deliver(client.Compute(signal->samples.view(), {&step, 1}), paths.output, layout);
+  if (layout.rate) layout.scales.push_back(TimeScale(*layout.rate, first, 1));
+  return Deliver(job, layout, [&] { return client.Compute(input.samples.view(), {&step, 1}); });
 }
 
-ExitCode RunDescribe(const Client& client) {
+absl::Status RunDescribe(const Client& client) {
   const absl::StatusOr<v1::DescribeResponse> server = client.Describe();
-  if (!server.ok()) return FailCall(server.status());
-  std::string text = absl::StrCat("version: ", server->version(), "\n");
+  if (!server.ok()) return CallError(server.status());
+  std::string text = absl::StrCat("version: ", Printable(server->version()), "\n");
   for (const v1::DescribeResponse::Device& device : server->devices()) {
-    absl::StrAppend(&text, "device: ", device.id(), " (", device.model(), ", ",
-                    FormatBytes(device.memory_bytes()), ")\n");
+    absl::StrAppend(&text, "device: ", Printable(device.id()), " (", Printable(device.model()),
+                    ", ", FormatBytes(device.memory_bytes()), ")\n");
   }
   absl::StrAppend(&text, "largest message: ", FormatBytes(server->max_message_bytes()), "\n");
   return Print(text);
 }
 
-ExitCode RunHealth(const Client& client) {
+absl::Status RunHealth(const Client& client) {
   const absl::Status health = client.Health();
-  return health.ok() ? Print("serving\n") : Fail(kServerError, health.message());
+  return health.ok() ? Print("serving\n") : absl::UnavailableError(health.message());
 }
 
 }  // namespace spectrad::cli

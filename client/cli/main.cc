@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <csignal>
 #include <cstdint>
 #include <cstdlib>
+#include <filesystem>
 #include <functional>
 #include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 #include "CLI/CLI.hpp"
@@ -21,12 +22,17 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands.h"
+#include "client/cli/estimate.h"
 #include "client/cli/formats/input.h"
+#include "client/cli/interrupt.h"
+#include "client/cli/output/sink.h"
 #include "client/cpp/client.h"
 #include "google/protobuf/descriptor.h"
 
 namespace spectrad::cli {
 namespace {
+
+enum ExitCode { kSuccess = 0, kUsageError = 2, kFileError = 3, kServerError = 4 };
 
 // Every command's flags. Only those of the command given are set.
 struct Flags {
@@ -35,7 +41,7 @@ struct Flags {
   bool tls = false;
   Client::Tls tls_files;
   std::string token_file;
-  Paths paths;
+  Job job;
 
   v1::FftOptions::Kind kind = v1::FftOptions::KIND_FFT;
   v1::FftOptions::Norm norm = v1::FftOptions::NORM_BACKWARD;
@@ -48,7 +54,7 @@ struct Flags {
   bool smallest = false;
   bool unsorted = false;
 
-  std::optional<double> rate;
+  std::optional<absl::Duration> every;
   std::int64_t length = 0;
   std::optional<std::int64_t> overlap;
   std::int64_t fft_length = 0;
@@ -79,13 +85,13 @@ CLI::Validator Decimal(std::int64_t least = std::numeric_limits<std::int64_t>::m
           ""};
 }
 
-CLI::Validator Finite(double above = -std::numeric_limits<double>::infinity()) {
-  return {[above](const std::string& text) -> std::string {
+CLI::Validator Finite() {
+  return {[](const std::string& text) -> std::string {
             double number = 0;
             if (!absl::SimpleAtod(text, &number) || !std::isfinite(number)) {
               return "'" + text + "' is not a finite number";
             }
-            return number > above ? "" : absl::StrCat(text, " is not above ", above);
+            return "";
           },
           ""};
 }
@@ -145,15 +151,48 @@ CLI::App& AddCommand(CLI::App& app, const char* name, const char* description, c
   return command;
 }
 
-void AddPaths(CLI::App& command, Paths& paths) {
-  command.add_option("FILE", paths.input, "A .npy or .wav file")->required()->type_name("");
+// A flag that takes hertz, as in 48000, 2.4e6 or 2.4M.
+void AddHertz(CLI::App& command, const char* flag, std::optional<double>& hertz, bool positive,
+              const char* description) {
+  const auto set = [flag, &hertz, positive](const std::string& text) {
+    std::string digits(absl::StripSuffix(text, "Hz"));
+    for (const auto& [prefix, exponent] : {std::pair('k', "e3"), {'M', "e6"}, {'G', "e9"}}) {
+      if (digits.ends_with(prefix)) digits.replace(digits.size() - 1, 1, exponent);
+    }
+    double number = 0;
+    if (!absl::SimpleAtod(digits, &number) || !std::isfinite(number) || (positive && number <= 0)) {
+      throw CLI::ValidationError(flag,
+                                 absl::StrCat("'", text, "' is not a ", positive ? "positive " : "",
+                                              "number such as 48000, 44.1k or 2.4M"));
+    }
+    hertz = number;
+  };
+  command.add_option_function<std::string>(flag, set, description)->type_name("HERTZ");
+}
+
+void AddFiles(CLI::App& command, Job& job) {
   command
-      .add_option("-o,--output", paths.output,
-                  "Save the result; any indices go to NAME.indices.npy")
-      ->type_name("NAME.npy")
+      .add_option("FILE", job.input.path,
+                  ".npy, audio, SigMF, raw I/Q or CSV; - for standard input")
+      ->required()
+      ->type_name("");
+  command
+      .add_option("-o,--output", job.output, "Save the result as .npy, .csv, .json, .png or .svg")
+      ->type_name("FILE")
       ->check([](const std::string& path) -> std::string {
-        return path.ends_with(".npy") ? "" : "'" + path + "' does not end in .npy";
+        if (std::ranges::count(kOutputExtensions, ExtensionOf(path)) > 0) return "";
+        return "'" + path + "' does not end in .npy, .csv, .json, .png or .svg";
       });
+  command.add_option("--format", job.input.format, "Read FILE as raw I/Q: cu8, cs8, cs16 or cf32")
+      ->option_text("FORMAT")
+      ->check(CLI::IsMember(std::vector<std::string>(kRawFormats.begin(), kRawFormats.end())));
+  AddHertz(command, "--rate", job.input.rate, /*positive=*/true,
+           "Samples per second, as in 2.4M; default: the file's");
+}
+
+void AddCenter(CLI::App& command, Job& job) {
+  AddHertz(command, "--center", job.input.center, /*positive=*/false,
+           "The radio's tuning, added to every frequency");
 }
 
 CLI::App& AddFft(CLI::App& app, Flags& flags) {
@@ -161,7 +200,8 @@ CLI::App& AddFft(CLI::App& app, Flags& flags) {
                              "  spectra fft speech.wav --kind rfft --top 3\n"
                              "  spectra fft image.npy --axes 0,1 -o spectrum.npy",
                              flags);
-  AddPaths(fft, flags.paths);
+  AddFiles(fft, flags.job);
+  AddCenter(fft, flags.job);
   AddChoice(fft, "--kind", flags.kind);
   fft.add_option("--axes", flags.axes, "The axes to transform; default: the last")
       ->option_text("A,B,...")
@@ -185,7 +225,7 @@ CLI::App& AddTopK(CLI::App& app, Flags& flags) {
                               "  spectra topk scores.npy -k 5\n"
                               "  spectra topk scores.npy -k 2 --axis 0 --smallest -o lowest.npy",
                               flags);
-  AddPaths(topk, flags.paths);
+  AddFiles(topk, flags.job);
   topk.add_option("-k", flags.k, "How many to keep of each row")
       ->type_name("K")
       ->required()
@@ -198,15 +238,23 @@ CLI::App& AddTopK(CLI::App& app, Flags& flags) {
   return topk;
 }
 
-void AddRate(CLI::App& command, Flags& flags) {
-  command.add_option("--rate", flags.rate, "Samples per second; default: what a .wav file says")
-      ->type_name("HERTZ")
-      ->check(Finite(/*above=*/0));
+void AddEvery(CLI::App& command, std::optional<absl::Duration>& every) {
+  const auto set = [&every](const std::string& text) {
+    absl::Duration time;
+    if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
+        time <= absl::ZeroDuration() || time == absl::InfiniteDuration()) {
+      throw CLI::ValidationError("--every", "'" + text + "' is not a time such as 250ms, 1s or 5m");
+    }
+    every = time;
+  };
+  command.add_option_function<std::string>("--every", set, "Report on each such stretch, as in 1s")
+      ->type_name("TIME");
 }
 
 void AddSegmentFlags(CLI::App& command, Flags& flags) {
-  AddPaths(command, flags.paths);
-  AddRate(command, flags);
+  AddFiles(command, flags.job);
+  AddCenter(command, flags.job);
+  AddEvery(command, flags.every);
   command
       .add_option("--length", flags.length, "Samples in a segment; default: 256, or all if fewer")
       ->type_name("N")
@@ -225,10 +273,12 @@ void AddSegmentFlags(CLI::App& command, Flags& flags) {
 }
 
 CLI::App& AddPsd(CLI::App& app, Flags& flags) {
-  CLI::App& psd = AddCommand(app, "psd", "Power spectrum by Welch's method",
-                             "  spectra psd speech.wav --length 32 --db\n"
-                             "  spectra psd iq.npy --rate 2e6 --reduction max -o max_hold.npy",
-                             flags);
+  CLI::App& psd = AddCommand(
+      app, "psd", "Power spectrum by Welch's method",
+      "  spectra psd speech.wav --db\n"
+      "  spectra psd scope.csv -o spectrum.svg\n"
+      "  spectra psd capture.cu8 --rate 2M --center 1090M --reduction max -o max_hold.csv",
+      flags);
   AddSegmentFlags(psd, flags);
   AddChoice(psd, "--reduction", flags.reduction);
   psd.add_flag("--db", flags.decibels, "Give the power in decibels");
@@ -238,6 +288,7 @@ CLI::App& AddPsd(CLI::App& app, Flags& flags) {
 CLI::App& AddSpectrogram(CLI::App& app, Flags& flags) {
   CLI::App& spectrogram =
       AddCommand(app, "spectrogram", "Power spectrum of each segment in turn",
+                 "  spectra spectrogram speech.wav --length 512 -o speech.png\n"
                  "  spectra spectrogram speech.wav --length 2048 --top 1\n"
                  "  spectra spectrogram speech.wav --length 400 --overlap 240 --db -o frames.npy",
                  flags);
@@ -250,11 +301,12 @@ CLI::App& AddSpectrogram(CLI::App& app, Flags& flags) {
 }
 
 CLI::App& AddPeaks(CLI::App& app, Flags& flags) {
-  CLI::App& peaks =
-      AddCommand(app, "peaks", "The highest peaks of the power spectrum, in decibels",
-                 "  spectra peaks speech.wav --length 4096 -k 3\n"
-                 "  spectra peaks iq.npy --rate 2e6 --length 1024 --distance 8 --height -70",
-                 flags);
+  CLI::App& peaks = AddCommand(
+      app, "peaks", "The highest peaks of the power spectrum, in decibels",
+      "  spectra peaks speech.wav --length 4096 -k 3\n"
+      "  spectra peaks capture.sigmf-meta --length 1024 --distance 8 --height -70\n"
+      "  rtl_sdr -f 100M -s 2M - | spectra peaks - --format cu8 --rate 2M --center 100M --every 1s",
+      flags);
   AddSegmentFlags(peaks, flags);
   AddChoice(peaks, "--reduction", flags.reduction);
   peaks.add_option("-k", flags.k, "The most peaks to keep of each row; default: 10")
@@ -272,14 +324,13 @@ CLI::App& AddPeaks(CLI::App& app, Flags& flags) {
 CLI::App& AddConvolve(CLI::App& app, Flags& flags) {
   CLI::App& convolve =
       AddCommand(app, "convolve", "Convolution or correlation along the last axis",
-                 "  spectra convolve speech.wav taps.npy --mode same -o filtered.npy\n"
+                 "  spectra convolve speech.wav taps.txt --mode same -o filtered.npy\n"
                  "  spectra convolve iq.npy taps.npy --correlate --mode valid --rate 2e6",
                  flags);
-  AddPaths(convolve, flags.paths);
-  convolve.add_option("KERNEL", flags.kernel_path, "A .npy or .wav file; other axes broadcast")
+  AddFiles(convolve, flags.job);
+  convolve.add_option("KERNEL", flags.kernel_path, "Another such file; other axes broadcast")
       ->required()
       ->type_name("");
-  AddRate(convolve, flags);
   AddChoice(convolve, "--mode", flags.mode);
   convolve.add_flag("--correlate", flags.correlate, "Reverse and conjugate the kernel first");
   return convolve;
@@ -312,15 +363,29 @@ Estimate EstimateOf(const Flags& flags) {
   segments.set_detrend(flags.detrend);
   segments.set_scaling(flags.scaling);
   segments.set_two_sided(flags.two_sided);
-  return {segments, flags.rate, flags.decibels};
+  return {.segments = segments, .decibels = flags.decibels, .every = flags.every};
 }
 
-v1::PeaksOptions PeaksOptionsOf(const Flags& flags) {
-  v1::PeaksOptions options;
+Estimate PsdOf(const Flags& flags) {
+  Estimate estimate = EstimateOf(flags);
+  estimate.reduction = flags.reduction;
+  return estimate;
+}
+
+Estimate SpectrogramOf(const Flags& flags) {
+  Estimate estimate = EstimateOf(flags);
+  if (flags.top) estimate.selection.emplace().mutable_top_k()->set_k(*flags.top);
+  return estimate;
+}
+
+Estimate PeaksOf(const Flags& flags) {
+  Estimate estimate = PsdOf(flags);
+  estimate.decibels = true;  // A parabola fits a window's main lobe best on that scale.
+  v1::PeaksOptions& options = *estimate.selection.emplace().mutable_peaks();
   options.set_k(flags.k);
   options.set_distance(flags.distance);
   if (flags.height) options.set_height(*flags.height);
-  return options;
+  return estimate;
 }
 
 // The first token of a file in the format of the server's --token_file.
@@ -350,7 +415,24 @@ absl::StatusOr<Client> ClientFor(const Flags& flags) {
   return Client::Create(flags.server, options);
 }
 
-ExitCode Main(int argc, char** argv) {
+absl::Status CheckOutputIsNoInput(const Flags& flags) {
+  for (const std::string& input : {flags.job.input.path, flags.kernel_path}) {
+    std::error_code error;
+    if (std::filesystem::equivalent(input, flags.job.output, error)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("-o ", flags.job.output, " would replace the input: choose another name"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+ExitCode ExitCodeOf(const absl::Status& status) {
+  if (status.ok()) return kSuccess;
+  if (absl::IsInvalidArgument(status)) return kUsageError;
+  return absl::IsFailedPrecondition(status) ? kFileError : kServerError;
+}
+
+absl::Status Main(int argc, char** argv) {
   Flags flags;
   if (const char* server = std::getenv("SPECTRAD_SERVER"); server != nullptr && *server != '\0') {
     flags.server = server;
@@ -364,6 +446,7 @@ ExitCode Main(int argc, char** argv) {
       "Examples:\n"
       "  spectra fft speech.wav --kind rfft --top 3\n"
       "  spectra peaks speech.wav --length 4096 -k 3\n"
+      "  spectra spectrogram capture.cu8 --rate 2M -o waterfall.png\n"
       "  spectra topk --help\n\n"
       "Exit codes: 2 for a usage error, 3 for a file error, 4 for a server error.");
   AddServerFlags(app, flags);
@@ -381,47 +464,39 @@ ExitCode Main(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {
     app.exit(help_or_version);
-    return kSuccess;
+    return absl::OkStatus();
   } catch (const CLI::ParseError& error) {
-    return Fail(kUsageError, absl::StrCat(error.what(), "; see --help"));
+    return absl::InvalidArgumentError(absl::StrCat(error.what(), "; see --help"));
   }
   if (app.get_subcommands().empty()) {
-    return Fail(kUsageError,
-                "give a command: fft, topk, psd, spectrogram, peaks, convolve, describe or health; "
-                "see --help");
+    return absl::InvalidArgumentError(
+        "give a command: fft, topk, psd, spectrogram, peaks, convolve, describe or health; "
+        "see --help");
   }
 
-  const absl::StatusOr<Client> client = ClientFor(flags);
-  if (!client.ok()) {
-    return Fail(absl::IsFailedPrecondition(client.status()) ? kFileError : kUsageError,
-                client.status().message());
-  }
-
-  if (fft.parsed()) return RunFft(*client, flags.paths, FftOptionsOf(flags), flags.top);
-  if (topk.parsed()) return RunTopK(*client, flags.paths, TopKOptionsOf(flags));
-  if (psd.parsed())
-    return RunPsd(*client, flags.paths, EstimateOf(flags), flags.reduction, std::nullopt);
-  if (spectrogram.parsed())
-    return RunSpectrogram(*client, flags.paths, EstimateOf(flags), flags.top);
-  if (peaks.parsed()) {
-    flags.decibels = true;  // A parabola fits a window's main lobe best on that scale.
-    return RunPsd(*client, flags.paths, EstimateOf(flags), flags.reduction, PeaksOptionsOf(flags));
-  }
+  ABSL_RETURN_IF_ERROR(CheckOutputIsNoInput(flags));
+  ABSL_ASSIGN_OR_RETURN(const Client client, ClientFor(flags));
+  const Job& job = flags.job;
+  if (fft.parsed()) return RunFft(client, job, FftOptionsOf(flags), flags.top);
+  if (topk.parsed()) return RunTopK(client, job, TopKOptionsOf(flags));
+  if (psd.parsed()) return RunEstimate(client, job, PsdOf(flags));
+  if (spectrogram.parsed()) return RunEstimate(client, job, SpectrogramOf(flags));
+  if (peaks.parsed()) return RunEstimate(client, job, PeaksOf(flags));
   if (convolve.parsed()) {
-    return RunConvolve(*client, flags.paths,
-                       {flags.kernel_path, flags.mode, flags.correlate, flags.rate});
+    return RunConvolve(client, job, {flags.kernel_path, flags.mode, flags.correlate});
   }
-  if (describe.parsed()) return RunDescribe(*client);
-  return RunHealth(*client);
+  if (describe.parsed()) return RunDescribe(client);
+  return RunHealth(client);
 }
 
 }  // namespace
 }  // namespace spectrad::cli
 
 int main(int argc, char** argv) {
-  // Past a limit on file size, let the write fail, so that the unfinished file is removed.
-  std::signal(SIGXFSZ, SIG_IGN);
+  spectrad::cli::HandleSignals();
   // gRPC logs a failed handshake besides reporting it. GRPC_VERBOSITY still turns its log on.
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
-  return spectrad::cli::Main(argc, argv);
+  const absl::Status status = spectrad::cli::Main(argc, argv);
+  if (!status.ok()) spectrad::cli::Tell(status.message());
+  return spectrad::cli::ExitCodeOf(status);
 }

@@ -1,0 +1,260 @@
+#include "client/cli/output/plot/chart.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/tensor/element.h"
+
+namespace spectrad::cli {
+namespace {
+
+constexpr double kNoLevel = std::numeric_limits<double>::quiet_NaN();
+constexpr double kEndless = std::numeric_limits<double>::infinity();
+constexpr std::int64_t kMaxCurves = 8;
+constexpr std::int64_t kMaxCurveSpots = 2001;
+constexpr std::int64_t kMaxMarks = 1000;
+constexpr std::int64_t kMaxMaps = 4;
+constexpr std::int64_t kMaxMapSpots = 513;
+constexpr std::int64_t kMaxMapColumns = 2048;
+// Lower levels, such as the rounding error in an empty bin, are drawn at the bottom.
+constexpr double kMostDecibels = 160;
+
+// Calls visit(place, element) along one row at one time, with the magnitude of a complex element.
+void ForEachElement(const Tensor& values, const Grid& grid, std::int64_t row, std::int64_t time,
+                    auto visit) {
+  VisitDtype(values.dtype(), [&]<typename T>(T) {
+    const std::int64_t first = grid.Offset(row, time, 0);
+    const std::int64_t stride = grid.Offset(row, time, 1) - first;
+    const std::byte* bytes = values.bytes().data();
+    for (std::int64_t place = 0; place < grid.places(); ++place) {
+      T element;
+      std::memcpy(&element, bytes + (first + place * stride) * sizeof(T), sizeof(T));
+      const auto value = ValueOf(element);
+      if constexpr (kIsComplex<T>) {
+        visit(place, std::hypot(value.re, value.im));
+      } else {
+        visit(place, value);
+      }
+    }
+  });
+}
+
+// Negative for an unfilled place.
+double SelectedPlace(const Part& part, std::int64_t offset) {
+  const std::int64_t index = part.indices ? ElementAt<std::int64_t>(*part.indices, offset) : -1;
+  return index >= 0 && part.positions ? ElementAt<double>(*part.positions, offset) : index;
+}
+
+void Raise(double& level, double other) {
+  if (other > level || std::isnan(level)) level = other;
+}
+
+}  // namespace
+
+Chart::Chart(Layout layout) : layout_(std::move(layout)) {}
+
+double Chart::XOf(double place) const {
+  return layout_.scales.empty() ? place : layout_.scales.back().at(place);
+}
+
+int Chart::SpotOf(double x, int spots) const {
+  return std::lround(Ruler{least_x_, most_x_, ""}.Fraction(x) * (spots - 1));
+}
+
+double Chart::LevelOf(double element) const {
+  if (layout_.level == Layout::kAmplitude) element = 20 * std::log10(element);
+  if (layout_.level == Layout::kPower) element = 10 * std::log10(element);
+  return std::abs(element) < 1e300 ? element : kNoLevel;
+}
+
+void Chart::Add(const Part& part) {
+  const Grid grid(part.values.shape(), layout_);
+  if (grid.empty()) return;
+  if (!std::exchange(started_, true)) Start(part, grid);
+  if (maps_.empty()) return;
+  const std::int64_t start = part.first_time - first_time_;
+  MakeRoomFor(start + (rows_as_time_ ? grid.rows() : grid.times()));
+  for (std::int64_t row = 0; row < (rows_as_time_ ? grid.rows() : std::ssize(maps_)); ++row) {
+    for (std::int64_t time = 0; time < grid.times(); ++time) {
+      const std::int64_t column = (rows_as_time_ ? row : start + time) / times_per_column_;
+      AddToMap(part, grid, row, time, maps_[rows_as_time_ ? 0 : row].levels[column]);
+    }
+  }
+}
+
+void Chart::Start(const Part& part, const Grid& grid) {
+  selection_ = part.indices.has_value();
+  complex_ = IsComplex(part.values.dtype());
+  rows_ = grid.rows();
+  rows_as_time_ = !layout_.time && rows_ > kMaxCurves;
+  first_time_ = part.first_time;
+  places_ = selection_ ? layout_.places : grid.places();
+  least_x_ = kEndless;
+  most_x_ = -kEndless;
+  const auto include = [&](double place) {
+    least_x_ = std::min(least_x_, XOf(place));
+    most_x_ = std::max(most_x_, XOf(place));
+  };
+  for (std::int64_t place = 0; place < places_; ++place) include(place);
+  if (places_ == 0) {
+    for (std::int64_t i = 0; i < rows_ * grid.times() * grid.places(); ++i) {
+      include(SelectedPlace(part, i));
+    }
+  }
+  if (!rows_as_time_) AddCurves(part, grid);
+  if (!rows_as_time_ && !layout_.time) return;
+
+  map_spots_ = selection_ ? kMaxMapSpots : std::min(places_, kMaxMapSpots);
+  for (std::int64_t place = 0; !selection_ && place < places_; ++place) {
+    map_spot_of_.push_back(SpotOf(XOf(place), map_spots_));
+  }
+  maps_.resize(rows_as_time_ ? 1 : std::min(rows_, kMaxMaps));
+  for (std::size_t row = 0; row < maps_.size() && !rows_as_time_; ++row) {
+    maps_[row].name = curves_[row].name;
+  }
+}
+
+void Chart::AddCurves(const Part& part, const Grid& grid) {
+  const Tensor* whole = part.spectrum ? &*part.spectrum : selection_ ? nullptr : &part.values;
+  for (std::int64_t row = 0; row < std::min(rows_, kMaxCurves); ++row) {
+    Curve& curve = curves_.emplace_back();
+    if (rows_ > 1) curve.name = grid.HasNames(layout_) ? layout_.names[row] : "";
+    if (rows_ > 1 && curve.name.empty()) curve.name = absl::StrCat("row ", row);
+    if (selection_) {
+      ForEachElement(part.values, grid, row, 0, [&](std::int64_t rank, double element) {
+        const double place = SelectedPlace(part, grid.Offset(row, 0, rank));
+        const double level = LevelOf(element);
+        if (place >= 0 && rank < kMaxMarks && !std::isnan(level)) {
+          curve.marks.push_back({XOf(place), level, level});
+        }
+      });
+    }
+    if (whole == nullptr) continue;
+    const int spots = std::min(places_, kMaxCurveSpots);
+    for (int i = 0; i < spots; ++i) {
+      const double x = std::lerp(least_x_, most_x_, i / std::max(1.0, spots - 1.0));
+      curve.spans.push_back({x, kNoLevel, kNoLevel});
+    }
+    ForEachElement(*whole, Grid(whole->shape(), layout_), row, 0,
+                   [&](std::int64_t place, double element) {
+                     Span& span = curve.spans[SpotOf(XOf(place), spots)];
+                     const double level = LevelOf(element);
+                     span.low = std::fmin(span.low, level);
+                     span.high = std::fmax(span.high, level);
+                   });
+  }
+}
+
+// Maps hold elements, not levels, which saves a logarithm for each.
+void Chart::AddToMap(const Part& part, const Grid& grid, std::int64_t row, std::int64_t time,
+                     std::vector<double>& column) const {
+  ForEachElement(part.values, grid, row, time, [&](std::int64_t place, double element) {
+    if (!selection_) {
+      Raise(column[map_spot_of_[place]], element);
+    } else if (const double at = SelectedPlace(part, grid.Offset(row, time, place)); at >= 0) {
+      Raise(column[SpotOf(XOf(at), map_spots_)], element);
+    }
+  });
+}
+
+void Chart::MakeRoomFor(std::int64_t times) {
+  times_ = times;
+  for (; CeilDiv(times, times_per_column_) > kMaxMapColumns; times_per_column_ *= 2) {
+    for (Map& map : maps_) {
+      std::vector<std::vector<double>> halved;
+      for (std::size_t i = 0; i < map.levels.size(); ++i) {
+        if (i % 2 == 0) halved.push_back(map.levels[i]);
+        for (int spot = 0; spot < map_spots_; ++spot)
+          Raise(halved.back()[spot], map.levels[i][spot]);
+      }
+      map.levels = std::move(halved);
+    }
+  }
+  for (Map& map : maps_) {
+    map.levels.resize(CeilDiv(times, times_per_column_), std::vector(map_spots_, kNoLevel));
+  }
+}
+
+std::string Chart::Title() const {
+  const std::int64_t shown = is_map() ? std::ssize(maps_) : std::ssize(curves_);
+  if (rows_as_time_ || shown == rows_) return layout_.source;
+  return absl::StrCat(layout_.source, ", the first ", shown, " of ", rows_, " rows");
+}
+
+Ruler Chart::PlaceRuler() const {
+  double margin = 0;
+  if (is_map()) {
+    margin = (most_x_ - least_x_) / std::max(1, map_spots_ - 1) / 2;
+  } else if (places_ == 0) {
+    margin = (most_x_ - least_x_) / 20;
+  }
+  return MakeRuler(least_x_ - margin, most_x_ + margin,
+                   layout_.scales.empty() ? layout_.place : layout_.scales.back().heading);
+}
+
+Ruler Chart::TimeRuler() const {
+  if (!layout_.time) return MakeRuler(-0.5, times_ - 0.5, "row");
+  const double start = first_time_ - layout_.time_phase;
+  return MakeRuler(layout_.time->at(start), layout_.time->at(start + times_),
+                   layout_.time->heading);
+}
+
+Ruler Chart::LevelRuler() const {
+  std::vector<double> levels;
+  const auto include = [&](double level) {
+    if (!std::isnan(level)) levels.push_back(level);
+  };
+  if (is_map()) {
+    for (const Map& map : maps_) {
+      for (const std::vector<double>& column : map.levels) {
+        for (const double element : column) include(LevelOf(element));
+      }
+    }
+  } else {
+    for (const Curve& curve : curves_) {
+      for (const std::vector<Span>* spans : {&curve.spans, &curve.marks}) {
+        for (const Span& span : *spans) {
+          include(span.low);
+          include(span.high);
+        }
+      }
+    }
+  }
+  const std::string label = complex_ && !in_decibels() ? "Magnitude" : layout_.label;
+  if (levels.empty()) return MakeRuler(0, 1, label);
+  const double high = *std::ranges::max_element(levels);
+  // The deepest nulls of a map would take up most of its colours.
+  const auto lowest = levels.begin() + (is_map() && in_decibels() ? levels.size() / 50 : 0);
+  std::ranges::nth_element(levels, lowest);
+  const double low = in_decibels() ? std::max(*lowest, high - kMostDecibels) : *lowest;
+  const double margin = is_map() ? 0 : (high - low) / 20;
+  return MakeRuler(low - margin, high + margin, label);
+}
+
+std::vector<double> Chart::Resample(const Map& map, int width, int height) const {
+  // The sources under a cell, or the one under its middle if they are larger than it.
+  const auto sources = [](std::int64_t cell, std::int64_t cells, std::int64_t count) {
+    if (count >= cells) return std::pair(cell * count / cells, (cell + 1) * count / cells - 1);
+    const std::int64_t middle = (2 * cell + 1) * count / (2 * cells);
+    return std::pair(middle, middle);
+  };
+  std::vector<double> cells(width * height);
+  for (int x = 0; x < width; ++x) {
+    const auto [first, last] = sources(x, width, times_);
+    for (int y = 0; y < height; ++y) {
+      const auto [lowest, highest] = sources(height - 1 - y, height, map_spots_);
+      double element = kNoLevel;
+      for (std::int64_t i = first / times_per_column_; i <= last / times_per_column_; ++i) {
+        for (std::int64_t spot = lowest; spot <= highest; ++spot)
+          Raise(element, map.levels[i][spot]);
+      }
+      cells[y * width + x] = LevelOf(element);
+    }
+  }
+  return cells;
+}
+
+}  // namespace spectrad::cli

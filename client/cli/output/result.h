@@ -1,0 +1,114 @@
+// A command's result, and how to read it.
+
+#ifndef SPECTRAD_CLIENT_CLI_OUTPUT_RESULT_H_
+#define SPECTRAD_CLIENT_CLI_OUTPUT_RESULT_H_
+
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/cpp/tensor.h"
+#include "kernels/tensor/sizes.h"
+
+namespace spectrad::cli {
+
+// Gives places on an axis in a unit, such as hertz.
+struct Scale {
+  std::string heading;
+  std::function<double(double place)> at;
+  int decimals = 0;
+};
+
+struct Layout {
+  // What the elements are, which decides whether a plot takes their logarithm.
+  enum Level { kPlain, kAmplitude, kPower, kDecibels };
+
+  // The input's name, printable, and what is known of it.
+  std::string source = {};
+  std::optional<double> rate = {};
+  std::optional<double> center = {};
+  // Printable names of the rows. Ignored unless there is one for each.
+  std::vector<std::string> names = {};
+
+  // The axis that the work ran along. Negative: counted from the end.
+  int axis = -1;
+  // Its length before any selection, or 0 if that is not known.
+  std::int64_t places = 0;
+  // The heading for a place on that axis, and more columns for it. A plot uses the last.
+  std::string place = "index";
+  std::vector<Scale> scales = {};
+  // If set, `axis` is -1 and the axis before it is time, along which the result comes in parts.
+  std::optional<Scale> time = {};
+  // How far into its step each time lies, from 0 to 1.
+  double time_phase = 0.5;
+
+  // The heading for a real element, and the label of a plot's level.
+  std::string value = "value";
+  std::string label = "Value";
+  Level level = kPlain;
+};
+
+// All in row-major order, with the layout's axes.
+struct Part {
+  Tensor values;
+  // For a selection, each value's place as int64; for peaks, -1 in unfilled places.
+  std::optional<Tensor> indices = {};
+  // For peaks, the places between bins, and the spectrum in which they were found.
+  std::optional<Tensor> positions = {};
+  std::optional<Tensor> spectrum = {};
+  // The place on the time axis at which it starts.
+  std::int64_t first_time = 0;
+  std::string device = {};
+};
+
+// Addresses a result as [row, time, place], whatever its axes.
+class Grid {
+ public:
+  Grid(const std::vector<std::int64_t>& shape, const Layout& layout)
+      : axis_(layout.axis < 0 ? layout.axis + std::ssize(shape) : layout.axis),
+        times_(layout.time ? shape[axis_ - 1] : 1),
+        places_(shape[axis_]) {
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      if (axis == axis_ || (layout.time && axis == axis_ - 1)) continue;
+      row_shape_.push_back(shape[axis]);
+      rows_ = MultiplySizes(rows_, shape[axis]);
+      if (axis > axis_) stride_ = MultiplySizes(stride_, shape[axis]);
+    }
+  }
+
+  int axis() const { return axis_; }
+  const std::vector<std::int64_t>& row_shape() const { return row_shape_; }
+  std::int64_t rows() const { return rows_; }
+  std::int64_t times() const { return times_; }
+  std::int64_t places() const { return places_; }
+  bool empty() const { return rows_ == 0 || times_ == 0 || places_ == 0; }
+  bool HasNames(const Layout& layout) const {
+    return row_shape_.size() == 1 && std::ssize(layout.names) == rows_;
+  }
+
+  std::int64_t Offset(std::int64_t row, std::int64_t time, std::int64_t place) const {
+    return ((row / stride_ * times_ + time) * places_ + place) * stride_ + row % stride_;
+  }
+
+ private:
+  int axis_;
+  std::int64_t times_;
+  std::int64_t places_;
+  std::vector<std::int64_t> row_shape_;
+  std::int64_t rows_ = 1;
+  std::int64_t stride_ = 1;
+};
+
+template <typename T>
+T ElementAt(const Tensor& tensor, std::int64_t offset) {
+  T element;
+  std::memcpy(&element, &tensor.bytes()[offset * sizeof(T)], sizeof(T));
+  return element;
+}
+
+}  // namespace spectrad::cli
+
+#endif  // SPECTRAD_CLIENT_CLI_OUTPUT_RESULT_H_
