@@ -1,6 +1,8 @@
 """The spectra command against the real server, and the examples in its help and its manual."""
 
+import gzip
 import io
+import json
 import os
 import re
 import shlex
@@ -24,7 +26,7 @@ def spectra(build_dir, server, tmp_path, monkeypatch):
     """spectra("ARGUMENTS") runs in an empty folder, checks the exit code, and returns the text."""
     monkeypatch.chdir(tmp_path)
 
-    def run(arguments, *, code=0, env=None, wrap=(), stdin=b""):
+    def run(arguments, *, code=0, env=None, wrap=(), stdin=b"", note=""):
         done = subprocess.run(
             [*wrap, build_dir / "bin/spectra", *shlex.split(arguments)],
             env=os.environ | {"SPECTRAD_SERVER": server.address} | (env or {}),
@@ -33,7 +35,8 @@ def spectra(build_dir, server, tmp_path, monkeypatch):
             timeout=120,
         )
         assert done.returncode == code, done.stderr.decode()
-        assert not (done.stdout if code else done.stderr)
+        assert note in done.stderr.decode()
+        assert not (done.stdout if code else done.stderr and not note)
         return (done.stderr if code else done.stdout).decode()
 
     return run
@@ -57,7 +60,8 @@ def tone(hertz, rate=8000, length=8000):
 
 def columns(text):
     """A printed table, as a list of cells for each heading."""
-    heading, *lines = (line.split() for line in text.splitlines()[1:] if line.startswith(" "))
+    table = text.split("\n\n")[0]
+    heading, *lines = (line.split() for line in table.splitlines() if line.startswith(" "))
     return {name: [line[i] for line in lines] for i, name in enumerate(heading)}
 
 
@@ -128,7 +132,7 @@ def test_topk_saves_values_and_beside_them_indices(spectra, flags, axis, select)
 def test_a_table_lists_each_row_in_turn(spectra, order):
     np.save("x.npy", np.array([[1, 2**62 + 1], [7, 5], [3, 6]], order=order))
     assert columns(spectra("topk x.npy -k 2 --axis 0")) == {
-        "row": ["[:,0]", "[:,0]", "[:,1]", "[:,1]"],
+        "row": ["0", "0", "1", "1"],
         "index": ["1", "2", "0", "2"],
         "value": ["7", "3", str(2**62 + 1), "6"],
     }
@@ -247,10 +251,12 @@ UNREADABLE = {
     "long doubles": contents(np.save, np.zeros(2, np.longdouble)),
     "single number": contents(np.save, 1.5),
     "follow its array": contents(np.save, noise(4)) * 2,
-    "cut short: 31 bytes": contents(np.save, noise(4))[:-1],
+    "promises 32 bytes of samples, but 31": contents(np.save, noise(4))[:-1],
     "promises 800 bytes": contents(wavfile.write, 8000, noise(100))[:-80],
     "npz archive": contents(np.savez, noise(4)),
-    "neither": b"1,2,3\n",
+    "give --format": bytes(range(32)) * 8,
+    "no column of numbers": b"words",
+    "gzip": gzip.compress(b"1"),
     "empty": b"",
 }
 
@@ -287,7 +293,11 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(spectra):
         ("fft x.npy --lengths 1.5", "1.5"),
         ("fft x.npy --axes 4294967296", "4294967296"),
         ("fft x.npy --axes 7", "7"),
-        ("fft x.npy -o y.csv", ".npy"),
+        ("fft x.npy -o y.jpg", ".png"),
+        ("fft x.npy -o ./x.npy", "replace the input"),
+        ("fft x.npy --format cu4", "cu4"),
+        ("fft x.npy --center 1M", "--rate"),
+        ("fft x.npy --rate 2m", "2m"),
         ("topk x.npy", "-k"),
         ("topk x.npy -k ''", "-k"),
         ("topk x.npy -k 99", "99"),
@@ -343,6 +353,20 @@ def example_files(spectra):
     np.save("scores.npy", noise(4, 10))
     np.save("iq.npy", noise(8192).view(complex))
     np.save("taps.npy", np.hanning(31))
+    np.savetxt("taps.txt", np.hanning(31))
+    scope = np.c_[np.arange(500) / 8, tone(1000, length=500), tone(2500, length=500)]
+    np.savetxt("scope.csv", scope, delimiter=",", header="Time (ms),CH1,CH2", comments="")
+    for name in ("capture.cu8", "capture.sigmf-data"):
+        (128 + 20 * noise(8192)).astype("u1").tofile(name)
+    meta = {"global": {"core:datatype": "cu8", "core:sample_rate": 2e6}}
+    Path("capture.sigmf-meta").write_text(json.dumps(meta))
+
+
+def run_example(spectra, command):
+    """A capture stands in for the radio at the head of a pipe."""
+    program, arguments = command.split(" | ")[-1].split(" ", 1)
+    assert program == "spectra"
+    assert spectra(arguments, stdin=Path("capture.cu8").read_bytes() if "|" in command else b"")
 
 
 @pytest.mark.usefixtures("example_files")
@@ -350,11 +374,13 @@ def example_files(spectra):
     "command", ["", "fft", "topk", "psd", "spectrogram", "peaks", "convolve", "describe", "health"]
 )
 def test_each_help_has_examples_that_run(spectra, command):
-    examples = re.findall(r"^  spectra (.*)", spectra(f"{command} --help"), re.MULTILINE)
+    examples = re.findall(
+        r"^  ((?:rtl_sdr|spectra) .*)", spectra(f"{command} --help"), re.MULTILINE
+    )
     assert examples
     for example in examples:
-        assert example.startswith(command)
-        assert spectra(example)
+        assert f"spectra {command}" in example
+        run_example(spectra, example)
 
 
 @pytest.mark.usefixtures("example_files")
@@ -362,9 +388,7 @@ def test_the_commands_in_the_manual_run(spectra, server):
     commands = "".join(re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL)).splitlines()
     assert commands
     for command in commands:
-        program, arguments = command.replace("127.0.0.1:50051", server.address).split(" ", 1)
-        assert program == "spectra"
-        assert spectra(arguments)
+        run_example(spectra, command.replace("127.0.0.1:50051", server.address))
 
 
 @pytest.mark.usefixtures("example_files")
@@ -372,7 +396,8 @@ def test_the_commands_in_the_manual_run(spectra, server):
 def test_a_table_in_the_manual_is_what_its_command_prints(spectra, arguments, shown):
     printed = spectra(arguments)
     assert list(columns(printed)) == list(columns(shown))
-    for heading in columns(shown):
+    assert columns(printed).get("name") == columns(shown).get("name")
+    for heading in columns(shown).keys() - {"name"}:
         assert numbers(printed, heading) == pytest.approx(numbers(shown, heading), abs=0.01)
 
 

@@ -118,11 +118,11 @@ def test_a_printed_spectrogram_gives_each_segments_middle(spectra, order):
     np.save("x.npy", np.asarray(noise(2, 14), order=order))
     hertz, seconds, power = spectrogram(noise(2, 14), 5, noverlap=1, fs=10)
     text = spectra("spectrogram x.npy --length 5 --overlap 1 --rate 10")
-    assert numbers(text, "seconds") == pytest.approx(np.tile(np.repeat(seconds, 3), 2))
+    assert numbers(text, "seconds") == pytest.approx(np.repeat(seconds, 6))
     assert numbers(text, "hertz") == pytest.approx(np.tile(hertz, 6))
-    assert_agrees(np.array(numbers(text, "power")), power.ravel())
+    assert_agrees(np.array(numbers(text, "power")), power.swapaxes(0, 1).ravel())
     text = spectra("spectrogram x.npy --length 5 --overlap 1 --top 1")
-    assert numbers(text, "sample") == [2, 6, 10] * 2
+    assert numbers(text, "sample") == [2, 2, 6, 6, 10, 10]
 
 
 def test_top_follows_a_tune_through_a_spectrogram(spectra):
@@ -166,7 +166,7 @@ def test_unfilled_places_are_saved_but_not_printed(spectra, order):
     np.save("x.npy", np.asarray(x, order=order))
     arguments = "peaks x.npy --rate 8000 -k 3 --height -40"
     text = spectra(arguments)
-    assert columns(text)["row"] == ["[0,:]", "[2,:]", "[2,:]"]
+    assert columns(text)["row"] == ["0", "2", "2"]
     assert numbers(text, "hertz") == [1000, 3000, 500]
 
     assert "y.npy, y.indices.npy and y.positions.npy" in spectra(f"{arguments} -o y.npy")

@@ -42,7 +42,7 @@ class AudioReader : public Reader {
     const bool wide = encoding == SF_FORMAT_PCM_32 || encoding == SF_FORMAT_DOUBLE;
     signal_.dtype = wide ? Dtype::kFloat64 : Dtype::kFloat32;
     if (info_.channels > 1) signal_.rows = {info_.channels};
-    // The length of MP3 is an estimate, and FLAC that was written to a pipe has none.
+    // The length of MP3 may be an estimate, and FLAC that was written to a pipe has none.
     if (container != SF_FORMAT_MPEG && info_.frames != SF_COUNT_MAX) signal_.length = info_.frames;
     signal_.rate = info_.samplerate;
     return absl::OkStatus();
@@ -65,8 +65,9 @@ class AudioReader : public Reader {
         return Unreadable("it is damaged or cut short after sample ", done_,
                           "; libsndfile says: ", sf_strerror(sound_.get()));
       }
-      if (got == 0 && signal_.length) {
-        return Unreadable("it is cut short: only ", done_, " of its ", *signal_.length,
+      if (got == 0 &&
+          (signal_.length || (info_.frames != SF_COUNT_MAX && done_ < 0.99 * info_.frames))) {
+        return Unreadable("it is damaged or cut short: only ", done_, " of its ", info_.frames,
                           " samples can be decoded");
       }
       frames.append(reinterpret_cast<const char*>(block.data()), got * frame_bytes);

@@ -78,6 +78,18 @@ std::optional<Stamp> TakeDate(std::string_view& cell) {
   return Stamp{86400.0 * (absl::CivilDay(*year, *month, *day) - absl::CivilDay(1970)), true};
 }
 
+// Such as the "1 Mar 2024 " before a time of day.
+void SkipDateInWords(std::string_view& cell) {
+  const std::string_view before = cell.substr(0, cell.find(':'));
+  const std::size_t space = before.rfind(' ');
+  if (before.size() == cell.size() || space == std::string_view::npos || space > 32) return;
+  const std::string_view date = before.substr(0, space);
+  if (std::ranges::any_of(date, absl::ascii_isalpha) &&
+      std::ranges::any_of(date, absl::ascii_isdigit)) {
+    cell.remove_prefix(space + 1);
+  }
+}
+
 // Takes H:MM, and perhaps seconds with a fraction.
 std::optional<double> TakeClock(std::string_view& text) {
   const std::optional<int> hours = TakeField(text, 1, 2);
@@ -123,6 +135,7 @@ std::optional<double> ParseNumber(std::string_view cell, char mark, bool spaced)
 }
 
 std::optional<Stamp> ParseStamp(std::string_view cell) {
+  SkipDateInWords(cell);
   const std::optional<Stamp> date = TakeDate(cell);
   if (date && cell.empty()) return date->dated ? date : std::nullopt;
   if (date && !absl::ConsumePrefix(&cell, "T") && !absl::ConsumePrefix(&cell, " ")) {
@@ -158,6 +171,7 @@ CellKind KindOf(std::string_view cell, bool spaced) {
   if (std::string_view rest = cell; TakeDate(rest) && rest.empty()) return CellKind::kText;
   if (IsMissingValue(cell)) return CellKind::kSpoiled;
   absl::ConsumePrefix(&cell, kMinusSign);
+  if (cell >= "\uff10" && cell < "\uff1a") return CellKind::kSpoiled;  // A full-width digit.
   const std::size_t first = cell.find_first_not_of("+-(.<>$");
   return first < 3 && absl::ascii_isdigit(cell[first]) ? CellKind::kSpoiled : CellKind::kText;
 }

@@ -28,7 +28,7 @@ bool IsOneOf(std::string_view cell, std::initializer_list<std::string_view> word
 
 bool IsUnit(std::string_view cell) {
   return cell.starts_with('(') || cell.starts_with('[') || SecondsIn(cell) ||
-         IsOneOf(cell, {"V", "mV", "Volt", "Volts", "mA", "Ampere", "Pa", "dB", "Sequence"});
+         IsOneOf(cell, {"V", "mV", "Volt", "Volts", "mA", "Ampere", "Pa", "dB", "-", "Sequence"});
 }
 
 class ColumnReader {
@@ -140,14 +140,26 @@ class ColumnReader {
     return record[0].empty() && record.cells.size() > 1;
   }
 
+  // As in "about 1.5", when that is all the record holds.
+  bool EndsInFraction(const Record& record) const {
+    const std::string_view word = record[0].substr(record[0].rfind(' ') + 1);
+    return places_.size() == 1 && record.cells.size() == 1 && Kind(word) == CellKind::kNumber &&
+           word.find_first_of(".,") != std::string_view::npos;
+  }
+
   // The row before the first samples holds names, units, a title, or damaged samples.
   absl::Status ReadHeadings(const Record& first) {
     const auto& [earlier, last] = above_;
     if (last.cells.empty() || IsNumbering(last)) return absl::OkStatus();
-    const bool has_numbers = CountSound(last) > 0;
+    // Channels may be headed by their numbers.
+    const bool numbered = NamesTime(last[places_[0]]) && Count(last, CellKind::kStamp) == 0;
+    const bool has_numbers = CountSound(last) > 0 && !numbered;
     const bool under_names = NamesAll(earlier) && CountSound(earlier) == 0;
-    if (!last.comment && last.line != setting_line_ &&
-        (LooksLikeSamples(last) || (has_numbers && under_names))) {
+    // In a row of units, a dash stands for none.
+    const bool dashed =
+        under_names && !has_numbers && places_.size() > 1 && last[places_[0]] == "-";
+    if (!last.comment && last.line != setting_line_ && !dashed &&
+        (LooksLikeSamples(last) || (under_names && (has_numbers || EndsInFraction(last))))) {
       return FaultIn(last);
     }
     if (has_numbers) return absl::OkStatus();
@@ -173,7 +185,7 @@ class ColumnReader {
     for (Column& column : result_.columns) {
       column.name = absl::StrReplaceAll((units ? earlier : last)[column.number - 1],
                                         {{"\"\"", "\""}, {"\r\n", " "}, {"\n", " "}});
-      if (units) column.unit = last[column.number - 1];
+      if (units && last[column.number - 1] != "-") column.unit = last[column.number - 1];
     }
     return absl::OkStatus();
   }
@@ -220,7 +232,6 @@ class ColumnReader {
         return Fault(record, place, "is in a column where most rows have no number");
       }
       if (records_.separator() == ' ' && place > places_[0]) {
-        if (record[place].starts_with('#')) break;
         return Fault(record, place, "is not a finite number");
       }
     }

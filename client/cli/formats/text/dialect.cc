@@ -58,6 +58,8 @@ Candidate TrySeparator(std::string_view text, char separator) {
 bool Beats(const Candidate& a, const Candidate& b) {
   const std::size_t a_width = a.dialect.columns.size();
   const std::size_t b_width = b.dialect.columns.size();
+  // Among readings that all fail, spaces find many columns only by cutting up the real ones.
+  if (a.sound == 0 && b.sound == 0 && b_width > 1) return false;
   if (a.sound == 0 || b.sound == 0 || a_width == b_width) {
     return std::tuple(a.sound, a_width) > std::tuple(b.sound, b_width);
   }

@@ -14,6 +14,12 @@ constexpr std::size_t kMaxQuotedBytes = 1024;
 
 bool EndsLine(char c) { return c == '\n' || c == '\r'; }
 
+// A spreadsheet's errors, such as #N/A, also start with '#'.
+bool StartsComment(std::string_view text) {
+  return text.starts_with('#') &&
+         KindOf(text.substr(0, text.find_first_of(",;\t\r\n ")), false) != CellKind::kSpoiled;
+}
+
 std::string_view TrimCell(std::string_view cell) {
   do {
     cell = absl::StripAsciiWhitespace(cell);
@@ -71,14 +77,13 @@ bool Records::Next(Record& record) {
     record.cells.clear();
     quoted_ = false;
     SkipSpaces();
-    record.comment = false;
-    if (rest_.starts_with('#')) {
-      const std::string_view word = rest_.substr(0, rest_.find_first_of(",;\t\r\n "));
-      record.comment = KindOf(word, false) != CellKind::kSpoiled;
-      if (record.comment) rest_.remove_prefix(1);
-    }
+    record.comment = StartsComment(rest_);
+    if (record.comment) rest_.remove_prefix(1);
     while (true) {
       SkipSpaces();
+      if (separator_ == ' ' && !record.comment && StartsComment(rest_)) {
+        rest_.remove_prefix(std::min(rest_.size(), rest_.find_first_of("\r\n")));
+      }
       record.cells.push_back(TakeCell());
       if (rest_.empty() || EndsLine(rest_[0])) break;
       rest_.remove_prefix(1);

@@ -39,7 +39,8 @@ bool Among(std::string_view word, std::string_view list) {
 }
 
 bool IsTimeWord(std::string_view word) {
-  return Among(word, "time times timestamp datetime elapsed epoch zeit temps tiempo tempo tijd");
+  return Among(word,
+               "time times timestamp date datetime elapsed epoch zeit temps tiempo tempo tijd");
 }
 
 // The steps of a column.
@@ -127,9 +128,10 @@ absl::StatusOr<double> UnitOf(const Column& column) {
   for (const std::string& word : words) {
     if (const std::optional<double> unit = SecondsIn(word)) return *unit;
   }
-  // A count since 1970 that is this large is not in seconds.
-  const bool huge = std::abs(column.values[0]) > 1e11;
-  if (huge || !column.unit.empty() || column.name.find_first_of("([") != std::string::npos) {
+  // These may be milliseconds since 1970, or a spreadsheet's days since 1900.
+  const double first = column.values[0];
+  const bool doubtful = first > 1e11 || (first > 30000 && first < 60000);
+  if (doubtful || !column.unit.empty() || column.name.find_first_of("([") != std::string::npos) {
     return Unreadable("the unit of time in ", Describe(column),
                       " is not known: head it as in \"time (ms)\", or give --rate");
   }
@@ -156,6 +158,11 @@ std::optional<double> SecondsIn(std::string_view unit) {
   return std::nullopt;
 }
 
+bool NamesTime(std::string_view heading) {
+  const std::vector<std::string> words = WordsOf(heading);
+  return !words.empty() && (IsTimeWord(words[0]) || words[0] == "t");
+}
+
 double RoundRate(double rate, double error) {
   for (int digits = 0; digits < 15; ++digits) {
     double rounded = 0;
@@ -170,6 +177,7 @@ double RoundRate(double rate, double error) {
 absl::StatusOr<std::string> TakeTimeColumns(Columns& table, bool knows_rate) {
   if (table.lines.size() < 2) return "";
   std::string note;
+  const bool headed = !table.columns.back().name.empty();
   std::vector<Column> channels;
   // One usable column of time is enough: a date may stand beside a time of day.
   absl::Status time_fault;
@@ -181,7 +189,7 @@ absl::StatusOr<std::string> TakeTimeColumns(Columns& table, bool knows_rate) {
       channels.push_back(std::move(column));
       continue;
     }
-    if (column.name.empty() && !column.stamps) {
+    if (column.name.empty() && !column.stamps && (role == Role::kTime || !headed)) {
       note = absl::StrCat(Describe(column), " has no heading and rises, so it is taken as ",
                           role == Role::kIndex ? "the sample's number" : "time in seconds");
     }

@@ -15,6 +15,9 @@ namespace spectrad::cli {
 // The length of a unit of time such as "ms" or "(Seconds)".
 std::optional<double> SecondsIn(std::string_view unit);
 
+// Whether a heading starts as in "Time (ms)".
+bool NamesTime(std::string_view heading);
+
 // The number of fewest digits within a relative `error` of `rate`.
 double RoundRate(double rate, double error);
 

@@ -95,8 +95,9 @@ void Chart::Start(const Part& part, const Grid& grid) {
   least_x_ = kEndless;
   most_x_ = -kEndless;
   const auto include = [&](double place) {
-    least_x_ = std::min(least_x_, XOf(place));
-    most_x_ = std::max(most_x_, XOf(place));
+    const double x = XOf(place);
+    least_x_ = std::min(least_x_, x);
+    most_x_ = std::max(most_x_, x);
   };
   for (std::int64_t place = 0; place < places_; ++place) include(place);
   if (places_ == 0) {
