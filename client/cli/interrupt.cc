@@ -1,6 +1,7 @@
 #include "client/cli/interrupt.h"
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 
 #include "client/cli/formats/draft.h"
@@ -11,11 +12,17 @@ namespace {
 
 std::atomic<bool> following_pipe = false;
 std::atomic<bool> pipe_interrupted = false;
+std::atomic<std::chrono::steady_clock::time_point> last_signal;
 
 void OnSignal(int number) {
-  if ((number == SIGINT || number == SIGTERM) && following_pipe && Input::StopPipe()) {
-    pipe_interrupted = true;
-    return;
+  if ((number == SIGINT || number == SIGTERM) && following_pipe) {
+    // One signal may come twice: timeout(1) sends it to the process and to its group.
+    const auto now = std::chrono::steady_clock::now();
+    if (now - last_signal.exchange(now) < std::chrono::milliseconds(100)) return;
+    if (Input::StopPipe()) {
+      pipe_interrupted = true;
+      return;
+    }
   }
   Draft::RemoveAll();
   std::signal(number, SIG_DFL);

@@ -199,6 +199,11 @@ def test_a_rising_column_without_a_heading_is_time_and_a_note_says_so(spectra, t
     assert read_table(spectra, 8, note="taken as time in seconds") == (1000, LEFT + RIGHT)
 
 
+def test_a_setting_above_one_column_gives_the_rate(spectra):
+    write_table("Sample Rate,100\n1.5\n2.5\n")
+    assert read_table(spectra, 2) == (100, [1.5, 2.5])
+
+
 def test_rounded_times_give_the_round_rate(spectra):
     np.savetxt("x.csv", np.c_[np.arange(2000) / 44100, noise(2000)], "%.6f", header="t x")
     assert read_table(spectra, 1)[0] == 44100

@@ -142,7 +142,7 @@ class HeaderParser {
 absl::StatusOr<Header> ReadHeader(Input& input, std::int64_t& end) {
   constexpr std::size_t kLengthAt = kMagic.size() + 2;
   constexpr std::uint32_t kMaxLength = 1 << 20;
-  const absl::Status cut_short = Unreadable("it is cut short inside its header");
+  absl::Status cut_short = Unreadable("it is cut short inside its header");
   ABSL_ASSIGN_OR_RETURN(const std::string head, input.Peek(0, kLengthAt + 4));
   if (!IsNpy(head)) return Unreadable("it is not a .npy file");
   if (head.size() < kLengthAt) return cut_short;

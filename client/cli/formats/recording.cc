@@ -142,7 +142,7 @@ absl::StatusOr<Recording> ReadWhole(Reader& reader) {
   if (signal.unit != 1) signal.dtype = Dtype::kComplex64;
   const std::int64_t frame_bytes = MultiplySizes(ElementCount(signal.rows), BytesOf(signal.dtype));
   const std::int64_t most = frame_bytes == 0 ? kTooLarge : kMaxRecordingBytes / frame_bytes;
-  const absl::Status too_large = absl::ResourceExhaustedError(
+  absl::Status too_large = absl::ResourceExhaustedError(
       absl::StrCat("as ", NameOf(signal.dtype),
                    " it is over the 2 GiB that a request holds; only psd, peaks and spectrogram "
                    "take more"));

@@ -108,7 +108,13 @@ class ColumnReader {
   }
 
   // A setting such as "Sample Interval,1e-6", or "Increment" with its value below it.
-  void NoteRate(const Record& record) {
+  void NoteRate(Record record) {
+    // Above one column, a setting has a separator of its own.
+    if (const std::size_t at = record[0].find_first_of(",;\t:=");
+        record.cells.size() == 1 && at != std::string_view::npos) {
+      record.cells = {record[0].substr(0, at),
+                      absl::StripAsciiWhitespace(record[0].substr(at + 1))};
+    }
     for (std::size_t i = 0; i < record.cells.size(); ++i) {
       const std::string_view left = i > 0 ? record[i - 1] : "";
       const bool interval = IsOneOf(left, {"Sample Interval"}) || above_[1][i] == "Increment";

@@ -30,7 +30,7 @@ std::vector<std::string> WordsOf(std::string_view heading) {
     spaced += absl::ascii_tolower(c);
     before = c;
   }
-  return absl::StrSplit(spaced, absl::ByAnyChar(" _-/()[]{},.:"), absl::SkipEmpty());
+  return absl::StrSplit(spaced, absl::ByAnyChar(" _-/()[]{},.:%"), absl::SkipEmpty());
 }
 
 bool Among(std::string_view word, std::string_view list) {
@@ -116,7 +116,7 @@ absl::Status CheckEven(const Column& column, const Pace& pace, const Columns& ta
   return Unreadable("line ", table.lines[pace.oddest], ", ", Describe(column), ": it steps by ",
                     column.values[pace.oddest] - column.values[pace.oddest - 1], " here and by ",
                     pace.step,
-                    " on average, but samples must follow at even steps; give --rate to take them "
+                    " on average, but it must rise by even steps; give --rate to take them "
                     "as they are",
                     column.name.empty() ? ", or add headings if the column is not time" : "");
 }
@@ -131,7 +131,9 @@ absl::StatusOr<double> UnitOf(const Column& column) {
   // These may be milliseconds since 1970, or a spreadsheet's days since 1900.
   const double first = column.values[0];
   const bool doubtful = first > 1e11 || (first > 30000 && first < 60000);
-  if (doubtful || !column.unit.empty() || column.name.find_first_of("([") != std::string::npos) {
+  const bool counted = !words.empty() && Among(words.back(), "samples ticks counts frames steps");
+  if (doubtful || counted || !column.unit.empty() ||
+      column.name.find_first_of("([") != std::string::npos) {
     return Unreadable("the unit of time in ", Describe(column),
                       " is not known: head it as in \"time (ms)\", or give --rate");
   }
