@@ -74,7 +74,7 @@ void Call::Open(std::shared_ptr<Call> self) {
   }
   StartRead(&request_);
   place_ = connection_->Enter(self_, IsStream() ? gate_.window_bytes : 0, Clock::now());
-  sending_ = &(*place_)->sending;
+  entered_ = true;
   // The server may have gone through its calls just before this one entered.
   if (gate_.draining) Burst::Defer(Burst::kCallbacks, [self = self_] { self->Drain(); });
 }
@@ -86,7 +86,7 @@ absl::Status Call::ReserveWindow() {
 }
 
 void Call::OnDone() {
-  if (place_) connection_->Leave(*place_);
+  if (entered_) connection_->Leave(place_);
   std::shared_ptr<Call> last;
   const std::lock_guard lock(mutex_);
   last.swap(self_);
@@ -108,30 +108,30 @@ MessageBytes Call::TakeMessage() {
   if (!request_.Dump(&slices).ok()) slices.clear();
   request_.Clear();
   MessageBytes message(std::move(slices));
-  if (place_) connection_->Delivered(*place_, message.size());
+  connection_->Delivered(place_, message.size());
   if (gate_.metrics != nullptr) gate_.metrics->CountReceived(method_, message.size());
   return message;
 }
 
 void Call::ReadAgain() {
-  if (place_) connection_->ReadAgain(*place_, Clock::now());
+  connection_->ReadAgain(place_, Clock::now());
   StartRead(&request_);
 }
 
-void Call::SetResponse(grpc::Slice message) {
+void Call::SetResponse(const grpc::Slice& message) {
   if (gate_.metrics != nullptr) gate_.metrics->CountSent(method_, message.size());
   grpc::ByteBuffer(&message, 1).Swap(&response_);
-  *sending_ = Clock::now();
+  place_->sending = Clock::now();
 }
 
-void Call::Write(grpc::Slice message, grpc::WriteOptions options) {
-  SetResponse(std::move(message));
+void Call::Write(const grpc::Slice& message, grpc::WriteOptions options) {
+  SetResponse(message);
   StartWrite(&response_, options);
 }
 
 void Call::Written() {
   response_.Clear();
-  *sending_ = Clock::time_point::max();
+  place_->sending = Clock::time_point::max();
 }
 
 void Call::End(const absl::Status& status) {
@@ -139,12 +139,12 @@ void Call::End(const absl::Status& status) {
     context_.AddTrailingMetadata("grpc-retry-pushback-ms", PushbackMillis());
   }
   // Even a status can be stuck behind a socket that nobody reads.
-  if (sending_ != nullptr) *sending_ = Clock::now();
+  if (entered_) place_->sending = Clock::now();
   Finish(ToGrpc(status));
 }
 
-void Call::EndWith(grpc::Slice message, const absl::Status& status) {
-  SetResponse(std::move(message));
+void Call::EndWith(const grpc::Slice& message, const absl::Status& status) {
+  SetResponse(message);
   StartWriteAndFinish(&response_, {}, ToGrpc(status));
 }
 
@@ -179,7 +179,7 @@ void UnaryCall::StopReading(const absl::Status& why) {
 void UnaryCall::Answer(absl::StatusOr<grpc::Slice> response) {
   Count(response.status());
   if (!response.ok()) return End(response.status());
-  EndWith(*std::move(response));
+  EndWith(*response);
 }
 
 absl::Status Call::ReadFailure() const {

@@ -85,16 +85,16 @@ class Call : public Reactor, public OpenCall {
   absl::Status ReadFailure() const;
   void ReadAgain();
   // For a call that stays open after its last read has ended.
-  void ReadNoMore() { connection_->Delivered(*place_, 0); }
+  void ReadNoMore() { connection_->Delivered(place_, 0); }
   // As in Connection.
-  bool Park(std::int64_t message_bytes) { return connection_->Park(*place_, message_bytes); }
-  void Unpark() { connection_->Unpark(*place_); }
+  bool Park(std::int64_t message_bytes) { return connection_->Park(place_, message_bytes); }
+  void Unpark() { connection_->Unpark(place_); }
   // One at a time. Written() follows in OnWriteDone().
-  void Write(grpc::Slice message, grpc::WriteOptions options = {});
+  void Write(const grpc::Slice& message, grpc::WriteOptions options = {});
   void Written();
   // Each call ends exactly once, in one of these ways.
   void End(const absl::Status& status);
-  void EndWith(grpc::Slice message, const absl::Status& status = {});
+  void EndWith(const grpc::Slice& message, const absl::Status& status = {});
 
   // Counts one request in the metrics.
   void Count(const absl::Status& status) const;
@@ -108,7 +108,7 @@ class Call : public Reactor, public OpenCall {
  private:
   void Open(std::shared_ptr<Call> self);
   absl::Status ReserveWindow();
-  void SetResponse(grpc::Slice message);
+  void SetResponse(const grpc::Slice& message);
 
   grpc::CallbackServerContext& context_;
   Gate& gate_;
@@ -117,9 +117,9 @@ class Call : public Reactor, public OpenCall {
   Ledger::Reservation window_;
   std::optional<Tokens::Digest> token_;
   std::atomic<bool> cancelled_ = false;
-  std::optional<Connection::Place> place_;
-  // That of the connection's entry.
-  std::atomic<Clock::time_point>* sending_ = nullptr;
+  // Whether the call was let in, and so has a place in its connection.
+  bool entered_ = false;
+  Connection::Place place_ = {};
   grpc::ByteBuffer request_;
   grpc::ByteBuffer response_;
 

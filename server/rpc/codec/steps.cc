@@ -48,7 +48,8 @@ Step DecodeStep(const v1::TopKOptions& options) {
 
 absl::StatusOr<std::vector<Step>> StepDecoder::Decode(
     std::string_view place, const google::protobuf::RepeatedPtrField<v1::Step>& steps) {
-  if ((steps_ += steps.size()) > kMaxSteps) {
+  steps_ += steps.size();
+  if (steps_ > kMaxSteps) {
     return absl::ResourceExhaustedError(absl::StrCat(
         place, "steps has ", steps.size(), " entries, which takes the request over its limit of ",
         kMaxSteps, " steps in all"));

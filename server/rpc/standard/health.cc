@@ -1,6 +1,5 @@
 #include <atomic>
 #include <mutex>
-#include <optional>
 #include <utility>
 
 #include "kernels/threads/burst.h"
@@ -36,17 +35,17 @@ class HealthCall : public Call {
     const Burst burst;
     const std::lock_guard lock(mutex_);
     if (!reading_) return;
-    if (ok && !health_) {
+    if (ok && !std::exchange(asked_, true)) {
       health_ = HealthOf(TakeMessage(), gate());
-      if (health_->ok()) return ReadAgain();
+      if (health_.ok()) return ReadAgain();
     } else if (ok) {
       health_ = absl::InvalidArgumentError("the call has more than one request message");
-    } else if (!health_ || IsCancelled()) {
+    } else if (!asked_ || IsCancelled()) {
       health_ = ReadFailure();
     }
     reading_ = false;
     ReadNoMore();
-    health_->ok() ? OnRequest(**health_) : Refuse(health_->status());
+    health_.ok() ? OnRequest(*health_) : Refuse(health_.status());
   }
 
   void StopReading(const absl::Status& why) final {
@@ -67,7 +66,8 @@ class HealthCall : public Call {
  private:
   std::mutex mutex_;
   bool reading_ ABSL_GUARDED_BY(mutex_) = true;
-  std::optional<absl::StatusOr<Health::ServingStatus>> health_ ABSL_GUARDED_BY(mutex_);
+  bool asked_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::StatusOr<Health::ServingStatus> health_ ABSL_GUARDED_BY(mutex_);
 };
 
 class HealthCheck final : public HealthCall {
