@@ -29,7 +29,8 @@ test_sanitized() {
   esac
   build_sanitized "$kind" "$@"
   export UBSAN_OPTIONS=print_stacktrace=1
-  export TSAN_OPTIONS=halt_on_error=1:suppressions=$root/tests/tsan-suppressions.txt
+  export TSAN_OPTIONS=halt_on_error=1:suppressions=$root/tests/sanitizers/thread.supp
+  export LSAN_OPTIONS=print_suppressions=0:suppressions=$root/tests/sanitizers/leak.supp
   for program; do "$build_dir/libexec/$program" --gtest_brief=1; done
   if (($#)); then return; fi
   ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --parallel "$(nproc)"

@@ -120,6 +120,7 @@ def test_serve_compares_with_the_best_of_each_sweep(run_serve):
         assert rates[size] == max(rates.values())
 
 
+@pytest.mark.unsanitized
 def test_serve_times_the_cpu_transform_as_a_part_of_the_whole_run(run_serve):
     ended = run_serve("--loads", "cpu")
     if "no CPU back end" in ended.stderr:
