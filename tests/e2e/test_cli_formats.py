@@ -1,9 +1,10 @@
-"""What spectra makes of raw I/Q, SigMF and tables of text."""
+"""What spectra makes of raw I/Q, SigMF, damaged audio and tables of text."""
 
 import hashlib
 import json
 import re
 import struct
+import subprocess
 import tarfile
 from pathlib import Path
 
@@ -127,6 +128,50 @@ def test_sigmf_that_cannot_be_followed_is_refused_with_the_cause(spectra, fields
     assert cause in spectra("psd x.sigmf-meta", code=FILE_ERROR)
 
 
+@pytest.mark.parametrize(("header", "trailer"), [(4, 0), (0, 2), (4, 2)])
+def test_the_sigmf_sum_covers_header_and_trailer(spectra, header, trailer):
+    data = b"h" * header + b"\x40\x20" + b"t" * trailer
+    digest = hashlib.sha512(data).hexdigest()
+    write_sigmf(data, "ri8", [{"header_bytes": header}], trailing_bytes=trailer, sha512=digest)
+    assert as_read(spectra, "x.sigmf-meta", 2).tolist() == [0.5, 0.25]
+    Path("x.sigmf-data").write_bytes(data.replace(b"\x20", b"\x21"))
+    assert "do not match core:sha512" in spectra("fft x.sigmf-meta", code=FILE_ERROR)
+
+
+def encode(extension, rate=8000):
+    """Two seconds of noise, in the format of `extension`."""
+    wavfile.write("source.wav", rate, (3000 * noise(2 * rate)).astype("i2"))
+    tool = ["lame", "--quiet", "-b", "64"] if extension == "mp3" else ["sndfile-convert"]
+    subprocess.run([*tool, "source.wav", f"x.{extension}"], check=True, capture_output=True)
+    return Path(f"x.{extension}").read_bytes()
+
+
+@pytest.mark.parametrize("extension", ["wav", "ogg", "mp3", "flac", "aiff", "au", "caf", "w64"])
+def test_audio_reads_from_a_pipe_but_not_joined_to_more(spectra, extension):
+    file = encode(extension)
+    spectra("fft - -o y.npy", stdin=file)
+    assert np.load("y.npy").shape == (16000,)
+    Path(f"x.{extension}").write_bytes(file + file)
+    assert "several files joined" in spectra(f"fft x.{extension}", code=FILE_ERROR)
+    assert "several files joined" in spectra("fft -", stdin=file + file, code=FILE_ERROR)
+
+
+@pytest.mark.parametrize("rate", [8000, 22050, 44100])
+def test_an_mp3_may_end_in_a_tag(spectra, rate):
+    spectra("fft - -o y.npy", stdin=encode("mp3", rate) + b"TAG" + bytes(125))
+    assert np.load("y.npy").shape == (2 * rate,)
+
+
+def test_a_wav_behind_the_chunks_of_another_is_refused(spectra):
+    file = encode("wav")
+    chunk = b"LIST" + struct.pack("<I", 3 << 20) + bytes(3 << 20)
+    assert "several files joined" in spectra("fft -", stdin=file + chunk + file, code=FILE_ERROR)
+
+
+def test_an_ogg_that_ends_within_a_page_is_refused(spectra):
+    assert "cut short" in spectra("fft -", stdin=encode("ogg")[:-50], code=FILE_ERROR)
+
+
 LEFT = [1.5, -2.25, 1234.5, 0.125, 7, -0.5, 3, 0.75]
 RIGHT = [0.5, 0.25, -1, 2, 0, 8.5, -3, 4]
 
@@ -153,6 +198,16 @@ ORDINARY = {
     "increment": "X,CH1,CH2,Start,Increment\nSequence,Volt,Volt,0,1e-3\n" + rows("{i},{a},{b}"),
     "index, words and total": ",a,note,b,time\n" + rows("{i},{a},ok,{b},{t}") + "Total,1,,2,3\n",
     "dates": "when;a;b\n" + rows("2024-03-01T10:00:00.00{i}Z;{a};{b}"),
+    "ruled lines": "#####\n### Run 3\n#####\n" + CLEAN + "#####\n#END\n",
+    "date as a title": "01/03/2024,10:00:00,10:00:01\n" + CLEAN,
+    "date above headings like units": "Date,1/3/2024,x\ntime,v,a\n" + rows("{t},{a},{b}"),
+    "closing date": CLEAN + "Exported 1 Mar 2024\n",
+    "remarks": "time,a,b,note\n" + rows("{t},{a},{b},ok").removesuffix("ok\n") + "below average\n",
+    "seconds last": "a,b,seconds\n" + rows("{a},{b},{t}"),
+    "saved twice by pandas": ",Unnamed: 0,time,a,b\n" + rows("{i},{i},{t},{a},{b}"),
+    "units and types": "Time,a,b\nms,g,g\nfloat,float,float\n" + rows("{i},{a},{b}"),
+    "date beside time": "date,time,a,b\n" + rows("01/03/2024,10:00:00.00{i},{a},{b}"),
+    "one date beside seconds": "date,time,a,b\n" + rows("01/03/2024,{t},{a},{b}"),
     "dates in words": "when,a,b\n" + rows("1 Mar 2024 10:00:00.00{i},{a},{b}"),
 }
 
@@ -199,9 +254,88 @@ def test_a_rising_column_without_a_heading_is_time_and_a_note_says_so(spectra, t
     assert read_table(spectra, 8, note="taken as time in seconds") == (1000, LEFT + RIGHT)
 
 
-def test_a_setting_above_one_column_gives_the_rate(spectra):
-    write_table("Sample Rate,100\n1.5\n2.5\n")
-    assert read_table(spectra, 2) == (100, [1.5, 2.5])
+@pytest.mark.parametrize("heading", ["", "v\n"])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "Sample Rate,1000",
+        "Sample Rate:,1000",
+        "Sample Rate (Hz),1000",
+        "Sample Rate: 1000 Hz",
+        "# sampling_rate = 1kS/s",
+        "Sample Interval [ms];1",
+    ],
+)
+def test_a_setting_above_one_column_gives_the_rate(spectra, setting, heading):
+    write_table(f"{setting}\n{heading}1.5\n2.5\n3.5\n")
+    assert read_table(spectra, 3) == (1000, [1.5, 2.5, 3.5])
+
+
+def timed(heading, *times):
+    return f"{heading},v\n" + "".join(f"{time},1.5\n" for time in times)
+
+
+@pytest.mark.parametrize(
+    ("table", "step"),
+    [
+        (timed("Time (mS)", 0, 1), 1e-3),
+        (timed("Time (uS)", 0, 1), 1e-6),
+        (timed("Time (nS)", 0, 1), 1e-9),
+        (timed("time_mS", 0, 1), 1e-3),
+        (timed("timeMilliSeconds", 0, 1), 1e-3),
+        (timed("time_msecs", 0, 1), 1e-3),
+        (timed("time_usecs", 0, 1), 1e-6),
+        (timed("Time in mins", 0, 1), 60),
+        (timed("time_hrs", 0, 1), 3600),
+        (timed("time/fs", 0, 1), 1e-15),
+        (timed("time (mm:ss)", "59:59", "00:00", "00:01"), 1),
+        (timed("time (hh:mm)", "23:59", "00:00", "00:01"), 60),
+        (timed("date", 20240130, 20240131, 20240201), 86400),
+        (timed("date", "01.01.2024", "02.01.2024"), 86400),
+        (timed("date", "12/01/2024", "13/01/2024"), 86400),
+        (timed("date", "01/12/2024 00:00", "01/13/2024 00:00"), 86400),
+        (timed("date", "31 Jan 2024", "1 Feb 2024"), 86400),
+        (timed("date,time", "01/02/24,22:00", "01/02/24,23:00", "02/02/24,00:00"), 3600),
+    ],
+)
+def test_times_give_the_rate_in_their_own_unit(spectra, table, step):
+    write_table(table)
+    rate, values = read_table(spectra, 2)
+    assert rate == pytest.approx(1 / step) and values == [1.5, 1.5]
+
+
+def test_a_note_says_how_a_bare_clock_is_taken(spectra):
+    write_table(timed("time", "00:00", "00:01"))
+    assert read_table(spectra, 2, note="hours and minutes")[0] == pytest.approx(1 / 60)
+
+
+@pytest.mark.parametrize(
+    ("table", "values"),
+    [
+        ("name,v\np,1.5\np,2.5\nGrand Total,4\n", [1.5, 2.5]),
+        ("name,v\np,1.5\np,2.5\nTotal:,4\nMax,2.5\n", [1.5, 2.5]),
+        ("name,v\np,1.5\np,2.5\nSumme,4\n", [1.5, 2.5]),
+        ("v,name\n1.5,p\n2.5,p\n4,Total\n", [1.5, 2.5]),
+        ("name,v\nTotal,1.5\nTotal,2.5\n", [1.5, 2.5]),
+        ("Unnamed: 0,v\n0,1.5\n1,2.5\n", [1.5, 2.5]),
+        ("#####\n# Run 3\n#####\n1.5\n### later\n2.5\n", [1.5, 2.5]),
+        ("a\n5 300\n7 021\n", [5300, 7021]),
+        ("sep=;\na\n5 300\n7 421\n", [5300, 7421]),
+        ("a b\n5 300\n7 421\n", [[5, 7], [300, 421]]),
+    ],
+)
+def test_only_samples_are_taken_for_samples(spectra, table, values):
+    write_table(table)
+    spectra("fft x.csv -o y.npy")
+    assert_agrees(np.load("y.npy"), np.fft.fft(values))
+
+
+def test_signals_may_be_in_rows(spectra):
+    note = "each line is taken as a signal"
+    write_table("time,0,0.1,0.2,0.3\nCH1,1.5,2.5,1.5,0.5\n")
+    assert read_table(spectra, 4, note=note) == (10, [1.5, 2.5, 1.5, 0.5])
+    np.savetxt("x.csv", noise(2, 64), delimiter=",")
+    assert read_table(spectra, 64, note=note) == (None, noise(2, 64).ravel().tolist())
 
 
 def test_rounded_times_give_the_round_rate(spectra):
@@ -232,8 +366,27 @@ def test_uneven_times_are_taken_only_with_a_rate(spectra):
         ("1,5\n2,25\n", 'line 1: "1,5" may be one number or two'),
         ("a;b\n1.234;5\n2.345;6\n", 'line 2, column 1: the mark in "1.234"'),
         ("time,volts\n0,1,1,5\n0,2,2,5\n", "4 cells under 2 headings"),
+        (timed("time_jiffies", 0, 1), "unit of time in column 1"),
+        (timed("time (10 ms)", 0, 1), "unit of time in column 1"),
+        (timed("date", 202401, 202402), "unit of time in column 1"),
+        ("v\n1.5\n########\n3.5\n4.5\n", 'line 3, column 1: "########"'),
+        ("v\n########\n3.5\n4.5\n", 'line 2, column 1: "########"'),
+        ("v\n1.5\n#N/D\n3.5\n4.5\n", 'line 3, column 1: "#N/D"'),
+        ("a,b\n1.5,1\n#N/B,2\n3.5,3\n", 'line 3, column 1: "#N/B"'),
+        ("a b\n1.5 1\n#### 2\n3.5 3\n", 'line 3, column 1: "####"'),
+        ("a,b\n1.5,1\n#FEHLT,2\n3.5,3\n", 'line 3, column 1: "#FEHLT"'),
+        ("name,v\np,1.5\np Total,1.5\nq,2.5\n", "line 3: a total stands among"),
+        (timed("date", "01/01/2024 00:00", "01/01/2024 01:00", "09/01/2024 02:00"), "steps by"),
+        (timed("date", "1 Jan 2024 00:00", "1 Jan 2024 01:00", "9 Jan 2024 02:00"), "steps by"),
+        (timed("d,t", "2024-01-01,00:00", "2024-01-01,01:00", "2024-01-09,02:00"), "steps by"),
+        (timed("d,t", "2024-01-01,0", "2024-01-01,1", "2024-01-01,2", "2024-01-09,3"), "line 5"),
+        (timed("date", "01/01/2024", "02/01/2024"), "order of day, month and year in column 1"),
+        ("a,b\nOVER,OVER\n1.5,2\n2,3\n", 'line 2, column 1: "OVER"'),
+        ("Time,v\nms,g\nx,y\n0,1.5\n1,2.5\n", 'line 3, column 1: "x"'),
+        ("a\n5 300\n7 421\n8 300\n", 'line 2: "5 300" may be one number or several'),
+        ("time,0,0.1,0.2,0.9\nCH1,1.5,2.5,1.5,0.5\n", "column 5, line 1"),
     ],
-    ids=range(14),
+    ids=lambda text: text[:20],
 )
 def test_a_damaged_or_ambiguous_table_is_refused_with_the_place(spectra, table, message):
     write_table(table)

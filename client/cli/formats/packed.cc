@@ -110,6 +110,8 @@ class PackedReader : public Reader {
     if (!packing_.sha512.empty()) {
       digest_.reset(EVP_MD_CTX_new());
       if (!digest_ || EVP_DigestInit(digest_.get(), EVP_sha512()) != 1) return CannotDigest();
+      ABSL_RETURN_IF_ERROR(
+          Digest(packing_.offset - packing_.summed_before, packing_.summed_before));
     }
     if (rows_ <= 1) packing_.interleaved = true;
     if (!packing_.interleaved) {
@@ -166,6 +168,17 @@ class PackedReader : public Reader {
 
   static absl::Status CannotDigest() { return Unreadable("its SHA-512 cannot be computed"); }
 
+  absl::Status Digest(std::int64_t from, std::int64_t count) {
+    constexpr std::int64_t kBytesAtOnce = 1 << 20;
+    for (std::int64_t done = 0; done < count; done += kBytesAtOnce) {
+      ABSL_ASSIGN_OR_RETURN(const std::string bytes,
+                            input_->Peek(from + done, std::min(kBytesAtOnce, count - done)));
+      if (bytes.empty()) break;
+      if (EVP_DigestUpdate(digest_.get(), bytes.data(), bytes.size()) != 1) return CannotDigest();
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<std::string> ReadRows(std::int64_t count) {
     const std::int64_t length = signal_.length.value_or(0);
     if (count == length) return input_->Peek(packing_.offset, count * frame_bytes_);
@@ -202,6 +215,7 @@ class PackedReader : public Reader {
       ABSL_RETURN_IF_ERROR(size ? CheckSize(*size) : CheckRest());
     }
     if (!digest_) return absl::OkStatus();
+    ABSL_RETURN_IF_ERROR(Digest(packing_.offset + done_ * frame_bytes_, packing_.summed_after));
     std::string sum(64, '\0');
     if (EVP_DigestFinal(digest_.get(), reinterpret_cast<unsigned char*>(sum.data()), nullptr) !=
         1) {

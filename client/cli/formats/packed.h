@@ -42,6 +42,9 @@ struct Packing {
   std::function<absl::Status(Input&, std::int64_t)> check_rest = {};
   // Of all the bytes, in hexadecimal, or empty. Checked when the last has been read.
   std::string sha512 = {};
+  // The sum also covers this many bytes before the samples, and after `bytes`.
+  std::int64_t summed_before = 0;
+  std::int64_t summed_after = 0;
 };
 
 // Fills in the dtype and the unit of `signal`, and its length unless that is given. A file of the

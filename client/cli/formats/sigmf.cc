@@ -143,10 +143,9 @@ absl::StatusOr<SigmfMeta> ParseSigmfMeta(std::string_view text, bool knows_cente
   }
   ABSL_ASSIGN_OR_RETURN(meta.trailing_bytes, CountField(global, "core:trailing_bytes", 0));
   ABSL_RETURN_IF_ERROR(ReadCaptures(root, knows_center, meta));
-  // The sum also covers any header and trailer, which are not read.
-  if (meta.packing.offset == 0 && meta.trailing_bytes == 0) {
-    ABSL_ASSIGN_OR_RETURN(meta.packing.sha512, TextField(global, "core:sha512"));
-  }
+  ABSL_ASSIGN_OR_RETURN(meta.packing.sha512, TextField(global, "core:sha512"));
+  meta.packing.summed_before = meta.packing.offset;
+  meta.packing.summed_after = meta.trailing_bytes;
   return meta;
 }
 

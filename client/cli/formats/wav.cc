@@ -96,7 +96,28 @@ absl::StatusOr<bool> IsTrailer(Input& input, std::int64_t at, bool big_endian) {
   return there == length;
 }
 
+// Looks for another file behind the chunks and tags that start at `at`.
+absl::Status CheckAlone(Input& input, std::int64_t at, bool big_endian) {
+  constexpr std::int64_t kWindow = 1 << 20;
+  while (true) {
+    ABSL_ASSIGN_OR_RETURN(const std::string bytes, input.Peek(at, kWindow));
+    const std::string_view view = bytes;
+    for (std::size_t i = view.find('R'); i != std::string_view::npos; i = view.find('R', i + 1)) {
+      if (IsWav(view.substr(i))) return JoinedAt(at + i);
+    }
+    if (std::ssize(bytes) < kWindow) return absl::OkStatus();
+    std::int64_t next = 0;
+    while (next + kRiffHeaderBytes <= kWindow) {
+      if (bytes[next] == '\0') ++next;
+      if (!absl::ascii_isprint(bytes[next])) return absl::OkStatus();
+      next += kChunkHeaderBytes + FieldAt(bytes, next + 4, 4, big_endian);
+    }
+    at += next;
+  }
+}
+
 absl::Status CheckTrailer(Input& input, std::int64_t end, bool big_endian) {
+  ABSL_RETURN_IF_ERROR(CheckAlone(input, end, big_endian));
   // The byte that pads an odd length is often left out.
   for (const std::int64_t at : {end, end + 1}) {
     ABSL_ASSIGN_OR_RETURN(const bool trailer, IsTrailer(input, at, big_endian));

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/civil_time.h"
 #include "fast_float/fast_float.h"
@@ -16,6 +19,7 @@ namespace spectrad::cli {
 namespace {
 
 constexpr std::string_view kMinusSign = "\u2212";
+constexpr double kNoDay = std::numeric_limits<double>::quiet_NaN();
 
 std::string_view TakeDigits(std::string_view& text) {
   const std::string_view digits(text.begin(), std::ranges::find_if_not(text, absl::ascii_isdigit));
@@ -62,32 +66,81 @@ std::optional<int> TakeField(std::string_view& text, std::size_t least, std::siz
   return number;
 }
 
-// Takes three fields such as 2024-02-01 or 1.2.24, or nothing. The seconds are those of midnight.
-std::optional<Stamp> TakeDate(std::string_view& cell) {
+int FullYear(int year) { return year >= 100 ? year : year + (year < 69 ? 2000 : 1900); }
+
+// Takes three fields such as 2024-02-01 or 1.2.24, or nothing.
+std::optional<Date> TakeDate(std::string_view& cell) {
   std::string_view text = cell;
-  const std::optional<int> year = TakeField(text, 1, 4);
-  if (!year || text.find_first_of("-/.") != 0) return std::nullopt;
+  const std::optional<int> first = TakeField(text, 1, 4);
+  if (!first || text.find_first_of("-/.") != 0) return std::nullopt;
   const std::string_view gap = text.substr(0, 1);
   text.remove_prefix(1);
-  const std::optional<int> month = TakeField(text, 1, 2);
-  if (!month || !absl::ConsumePrefix(&text, gap)) return std::nullopt;
-  const std::optional<int> day = TakeField(text, 1, 4);
-  if (!day) return std::nullopt;
+  const std::optional<int> second = TakeField(text, 1, 2);
+  if (!second || !absl::ConsumePrefix(&text, gap)) return std::nullopt;
+  const std::optional<int> third = TakeField(text, *first > 99 ? 1 : 2, 4);
+  if (!third) return std::nullopt;
   cell = text;
-  if (*year < 1000) return Stamp();
-  return Stamp{86400.0 * (absl::CivilDay(*year, *month, *day) - absl::CivilDay(1970)), true};
+  const bool dotted = gap == ".";
+  return Date{DayNumber(FullYear(*third), *second, *first),
+              dotted && *second <= 12 ? kNoDay : DayNumber(FullYear(*third), *first, *second),
+              dotted && *first < 100 ? kNoDay : DayNumber(FullYear(*first), *second, *third)};
 }
 
-// Such as the "1 Mar 2024 " before a time of day.
-void SkipDateInWords(std::string_view& cell) {
-  const std::string_view before = cell.substr(0, cell.find(':'));
-  const std::size_t space = before.rfind(' ');
-  if (before.size() == cell.size() || space == std::string_view::npos || space > 32) return;
-  const std::string_view date = before.substr(0, space);
-  if (std::ranges::any_of(date, absl::ascii_isalpha) &&
-      std::ranges::any_of(date, absl::ascii_isdigit)) {
-    cell.remove_prefix(space + 1);
+// From 1 to 12, or 0, in English or one of its neighbours.
+int MonthIn(std::string_view word) {
+  constexpr std::array<std::string_view, 12> kStarts = {"jan ene gen",
+                                                        "feb fev f\u00e9v f\xe9v",
+                                                        "mar m\u00e4r m\xe4r mrz mrt maa",
+                                                        "apr avr abr",
+                                                        "may mai mag mei",
+                                                        "jun juin giu",
+                                                        "jul juil lug",
+                                                        "aug ao ago",
+                                                        "sep set",
+                                                        "oct okt ott out",
+                                                        "nov",
+                                                        "dec dez dic d\u00e9c d\xe9\x63"};
+  for (int month = 1; const std::string_view starts : kStarts) {
+    for (const std::string_view start : absl::StrSplit(starts, ' ')) {
+      if (absl::StartsWithIgnoreCase(word, start)) return month;
+    }
+    ++month;
   }
+  return 0;
+}
+
+// Takes a date such as "1 Mar 2024" or "Fri, March 1, 2024", or nothing. Before a time of day, any
+// mix of words and numbers is a date, though perhaps of no known day.
+std::optional<Date> TakeDateInWords(std::string_view& cell) {
+  const std::size_t colon = cell.find(':');
+  const bool alone = colon == std::string_view::npos;
+  const std::size_t end = alone ? cell.size() : cell.rfind(' ', colon);
+  if (end > 32) return std::nullopt;
+  const std::string_view date = cell.substr(0, end);
+  if (std::ranges::none_of(date, absl::ascii_isalpha) ||
+      std::ranges::none_of(date, absl::ascii_isdigit)) {
+    return std::nullopt;
+  }
+  int month = 0;
+  std::array<int, 2> numbers = {};
+  std::size_t count = 0;
+  for (std::string_view word : absl::StrSplit(date, absl::ByAnyChar(" ,.-/"), absl::SkipEmpty())) {
+    if (const std::optional<int> number = TakeField(word, 1, 4)) {
+      if (count < numbers.size()) numbers[count] = *number;
+      ++count;
+    } else if (const int named = MonthIn(word)) {
+      month = named;
+    } else if (alone && !Among(word.substr(0, 3), "mon tue wed thu fri sat sun")) {
+      return std::nullopt;
+    }
+  }
+  if (numbers[0] > 31) std::swap(numbers[0], numbers[1]);
+  const double day = count > 2 ? kNoDay : DayNumber(FullYear(numbers[1]), month, numbers[0]);
+  // "Marker 1 2" is a name.
+  const bool certain = count == 2 && (numbers[1] > 999 || absl::ascii_isdigit(date[0]));
+  if (alone && (!certain || std::isnan(day))) return std::nullopt;
+  cell.remove_prefix(end);
+  return Date{day, kNoDay, kNoDay};
 }
 
 // Takes H:MM, and perhaps seconds with a fraction.
@@ -110,14 +163,21 @@ std::optional<double> TakeClock(std::string_view& text) {
   return (60 * *hours + *minutes) * (short_form ? 1 : 60) + seconds;
 }
 
+// Such as #DIV/0!, #NAME? or #N/A, in any language.
+bool IsSpreadsheetError(std::string_view cell) {
+  if (IsHashes(cell)) return true;
+  if (!absl::ConsumePrefix(&cell, "#") || absl::StrContains(cell, ' ')) return false;
+  const bool initials = cell.size() <= 5 && absl::StrContains(cell, '/') &&
+                        std::ranges::none_of(cell, absl::ascii_islower) &&
+                        std::ranges::none_of(cell, absl::ascii_isdigit);
+  return initials || cell.ends_with('!') || cell.ends_with('?') ||
+         Among(cell,
+               "n/a na nv nd nb yok brak error getting_data HI\u00c1NYZIK NEN\u00cd_K_DISPOZICI");
+}
+
 bool IsMissingValue(std::string_view cell) {
-  constexpr std::array kWords = {"nan",       "-nan", "inf",    "-inf",   "+inf", "infinity",
-                                 "-infinity", "na",   "n/a",    "#n/a",   "#nv",  "null",
-                                 "-",         "--",   "\u221e", "-\u221e"};
-  return (cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?')) &&
-          !absl::StrContains(cell, ' ')) ||
-         std::ranges::any_of(kWords,
-                             [&](const char* word) { return absl::EqualsIgnoreCase(cell, word); });
+  return IsSpreadsheetError(cell) ||
+         Among(cell, "nan -nan inf -inf +inf infinity -infinity na n/a null - -- \u221e -\u221e");
 }
 
 }  // namespace
@@ -134,15 +194,40 @@ std::optional<double> ParseNumber(std::string_view cell, char mark, bool spaced)
   return number;
 }
 
+bool Among(std::string_view word, std::string_view list) {
+  for (const std::string_view listed : absl::StrSplit(list, ' ')) {
+    if (absl::EqualsIgnoreCase(word, listed)) return true;
+  }
+  return false;
+}
+
+bool IsHashes(std::string_view cell) {
+  return cell.size() >= 3 && cell.find_first_not_of('#') == std::string_view::npos;
+}
+
+double DayNumber(int year, int month, int day) {
+  const absl::CivilDay civil(year, month, day);
+  if (civil.month() != month || civil.day() != day) return kNoDay;
+  return static_cast<double>(civil - absl::CivilDay(1970));
+}
+
 std::optional<Stamp> ParseStamp(std::string_view cell) {
-  SkipDateInWords(cell);
-  const std::optional<Stamp> date = TakeDate(cell);
-  if (date && cell.empty()) return date->dated ? date : std::nullopt;
-  if (date && !absl::ConsumePrefix(&cell, "T") && !absl::ConsumePrefix(&cell, " ")) {
+  Stamp stamp;
+  stamp.date = TakeDate(cell);
+  if (!stamp.date) stamp.date = TakeDateInWords(cell);
+  if (stamp.date && cell.empty()) {
+    if (std::ranges::all_of(*stamp.date, [](double day) { return std::isnan(day); })) {
+      return std::nullopt;
+    }
+    return stamp;
+  }
+  if (stamp.date && !absl::ConsumePrefix(&cell, "T") && !absl::ConsumePrefix(&cell, " ")) {
     return std::nullopt;
   }
+  const std::size_t length = cell.size();
   std::optional<double> clock = TakeClock(cell);
   if (!clock) return std::nullopt;
+  stamp.two_fields = length <= 5 && cell.empty();
   absl::ConsumePrefix(&cell, " ");
   if (cell == "AM" || cell == "PM") {
     clock = std::fmod(*clock, 43200) + (cell == "PM" ? 43200 : 0);
@@ -159,8 +244,7 @@ std::optional<Stamp> ParseStamp(std::string_view cell) {
   } else if (!cell.empty() && cell != "Z" && cell != "UTC") {
     return std::nullopt;
   }
-  Stamp stamp = date.value_or(Stamp());
-  stamp.seconds += *clock;
+  stamp.clock = clock;
   return stamp;
 }
 

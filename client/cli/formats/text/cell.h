@@ -3,6 +3,7 @@
 #ifndef SPECTRAD_CLIENT_CLI_FORMATS_TEXT_CELL_H_
 #define SPECTRAD_CLIENT_CLI_FORMATS_TEXT_CELL_H_
 
+#include <array>
 #include <optional>
 #include <string_view>
 
@@ -12,15 +13,29 @@ namespace spectrad::cli {
 // no-break space or an apostrophe may set off groups of three digits, and with `spaced` a space.
 std::optional<double> ParseNumber(std::string_view cell, char mark, bool spaced);
 
+// Days since 1970 if the fields are day-month-year, month-day-year and year-month-day. NaN for an
+// order that cannot be meant.
+using Date = std::array<double, 3>;
+
 struct Stamp {
-  double seconds = 0;
-  // With an ISO 8601 date, `seconds` count from 1970. Otherwise they count from midnight: a date
-  // such as 01/02/2024 is ambiguous, and is passed over.
-  bool dated = false;
+  std::optional<Date> date;
+  // Seconds since midnight.
+  std::optional<double> clock;
+  // The clock is like 12:03, which is taken as hours and minutes.
+  bool two_fields = false;
 };
 
-// A time of day, an ISO 8601 date, or a date and a time.
+// Days since 1970, or NaN if there is no such day.
+double DayNumber(int year, int month, int day);
+
+// A time of day, a date, or both.
 std::optional<Stamp> ParseStamp(std::string_view cell);
+
+// Whether `word` is in `list`, whose words have spaces between them, in either case.
+bool Among(std::string_view word, std::string_view list);
+
+// Three or more '#': a ruled line, or a number too wide for its cell in a spreadsheet.
+bool IsHashes(std::string_view cell);
 
 enum class CellKind {
   kEmpty,

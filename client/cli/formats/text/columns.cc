@@ -8,12 +8,14 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/formats/printable.h"
 #include "client/cli/formats/reader.h"
 #include "client/cli/formats/text/cell.h"
 #include "client/cli/formats/text/dialect.h"
 #include "client/cli/formats/text/records.h"
+#include "client/cli/formats/text/setting.h"
 #include "client/cli/formats/text/time_column.h"
 
 namespace spectrad::cli {
@@ -21,14 +23,57 @@ namespace {
 
 // Some oscilloscopes list their settings beside this many of the first samples.
 constexpr std::size_t kMaxSettingsBeside = 24;
-
-bool IsOneOf(std::string_view cell, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(words, [&](auto word) { return absl::EqualsIgnoreCase(cell, word); });
-}
+// Bare lines of this many numbers are signals, if there are at most half as many lines.
+constexpr std::size_t kLeastSideways = 8;
 
 bool IsUnit(std::string_view cell) {
   return cell.starts_with('(') || cell.starts_with('[') || SecondsIn(cell) ||
-         IsOneOf(cell, {"V", "mV", "Volt", "Volts", "mA", "Ampere", "Pa", "dB", "-", "Sequence"});
+         Among(cell, "V mV Volt Volts mA Ampere Pa dB - Sequence");
+}
+
+// Too like a name to mark a row of units, unless every column has it.
+bool MayBeUnit(std::string_view cell) {
+  return IsUnit(cell) || absl::StrContains(cell, '/') || absl::StrContains(cell, "\xb0") ||
+         Among(cell,
+               "g mg A uA uV \u00b5V \u00b5A kV W mW N kN Nm m cm mm um K C F % Hz kHz rpm bar kPa "
+               "hPa psi deg rad dBm dBV ohm counts raw voltage current amplitude value");
+}
+
+bool IsTypeName(std::string_view cell) {
+  return Among(cell.substr(0, cell.find_first_of("0123456789")),
+               "float double single real int uint integer long short number numeric decimal string "
+               "str text datetime");
+}
+
+// What an instrument writes when it has no reading.
+bool IsFailure(std::string_view cell) {
+  return Among(cell,
+               "over under overload overflow underflow overrange ovl ovld ovf ol err none nil "
+               "missing invalid timeout fail failed open ? ---");
+}
+
+// The label of a total. With `leading`, also of another statistic, whose name may be a mere remark
+// elsewhere in a row.
+bool NamesTotal(std::string_view cell, bool leading) {
+  if (cell.empty()) return false;
+  const std::vector<std::string> words = WordsOf(cell);
+  if (words.empty() || words.size() > 3) return false;
+  const auto is_total = [](std::string_view word) {
+    return Among(
+        word,
+        "total totals subtotal sum mean average avg summe gesamt gesamtsumme insgesamt "
+        "gesamtergebnis ergebnis mittelwert durchschnitt somme moyenne totaux suma promedio "
+        "totale somma soma totaal som gemiddelde summa totalt razem \u03a3 \u2211 "
+        "\u0418\u0442\u043e\u0433\u043e \u5408\u8a08 \u5408\u8ba1 \u603b\u8ba1");
+  };
+  const auto belongs = [&](std::string_view word) {
+    return is_total(word) ||
+           Among(word, "grand overall sub general g\u00e9n\u00e9ral generale geral of all value =");
+  };
+  return (std::ranges::any_of(words, is_total) && std::ranges::all_of(words, belongs)) ||
+         (leading && words.back() == "total") ||
+         (leading && words.size() == 1 &&
+          Among(words[0], "min max minimum maximum median count std stdev stddev rms"));
 }
 
 class ColumnReader {
@@ -45,9 +90,11 @@ class ColumnReader {
       if (!records_.Next(record)) {
         return first_fault.ok() ? Unreadable("it has no whole row of numbers") : first_fault;
       }
+      if (IsPreamble(record)) continue;
       if (!record.comment && CountSound(record) == places_.size()) break;
       if (!record.comment && LooksLikeSamples(record)) first_fault.Update(FaultIn(record));
       NoteRate(record);
+      third_above_ = std::move(above_[0]);
       above_ = {std::move(above_[1]), record};
     }
     for (const std::size_t place : places_) {
@@ -58,17 +105,27 @@ class ColumnReader {
     ABSL_RETURN_IF_ERROR(ReadHeadings(record));
     ABSL_ASSIGN_OR_RETURN(mark_, FindDecimalMark(from_first, places_));
 
+    const Record first = record;
     // What ends the samples is a fault only if more follow.
     absl::Status interruption;
     do {
-      if (record.comment) continue;
-      if (IsClosing(record)) {
+      if (record.comment) {
+        if (LooksLikeError(record)) {
+          interruption.Update(Unreadable("line ", record.line,
+                                         ", column 1: ", Quoted(absl::StrCat("#", record[0])),
+                                         " is not a finite number"));
+        }
+        continue;
+      }
+      if (places_.size() > 1 && IsRule(record)) continue;
+      if (IsClosing(record, first)) {
         interruption.Update(FaultIn(record));
         continue;
       }
       ABSL_RETURN_IF_ERROR(interruption);
       ABSL_RETURN_IF_ERROR(AddSamples(record));
     } while (records_.Next(record));
+    ABSL_RETURN_IF_ERROR(TurnIfSideways());
     return std::move(result_);
   }
 
@@ -82,6 +139,33 @@ class ColumnReader {
 
   std::size_t CountSound(const Record& record) const {
     return Count(record, CellKind::kNumber) + Count(record, CellKind::kStamp);
+  }
+
+  template <typename Test>
+  bool All(const Record& record, Test test) const {
+    return std::ranges::all_of(places_, [&](std::size_t place) { return test(record[place]); });
+  }
+
+  static bool IsRule(const Record& record) {
+    return record.cells.size() == 1 && IsHashes(record[0]);
+  }
+
+  // Above the samples: a date as a title, a row of types, or a line of '#' that is not a value.
+  bool IsPreamble(const Record& record) {
+    if (IsRule(record)) {
+      const bool closes_box = std::exchange(ruled_, true) && above_[1].comment;
+      return closes_box || places_.size() > 1;
+    }
+    return Count(record, CellKind::kStamp) == places_.size() ||
+           (NamesAll(above_[1]) && CountSound(above_[1]) == 0 && All(record, IsTypeName));
+  }
+
+  // A comment that is a row of samples but for a first cell such as #FEHLT.
+  bool LooksLikeError(const Record& record) const {
+    return record.tight && places_[0] == 0 && record.cells.size() == places_.back() + 1 &&
+           CountSound(record) + 1 == places_.size() && Kind(record[0]) == CellKind::kText &&
+           record[0].find_first_of(" #-=*:") == std::string_view::npos &&
+           std::ranges::none_of(record[0], absl::ascii_islower);
   }
 
   bool LooksLikeSamples(const Record& record) const {
@@ -108,27 +192,14 @@ class ColumnReader {
   }
 
   // A setting such as "Sample Interval,1e-6", or "Increment" with its value below it.
-  void NoteRate(Record record) {
-    // Above one column, a setting has a separator of its own.
-    if (const std::size_t at = record[0].find_first_of(",;\t:=");
-        record.cells.size() == 1 && at != std::string_view::npos) {
-      record.cells = {record[0].substr(0, at),
-                      absl::StripAsciiWhitespace(record[0].substr(at + 1))};
+  void NoteRate(const Record& record) {
+    std::optional<double> rate = RateIn(absl::StrJoin(record.cells, " "));
+    for (std::size_t i = 0; i < record.cells.size() && !rate; ++i) {
+      if (above_[1][i] == "Increment") rate = RateIn(absl::StrCat("Sample Interval ", record[i]));
     }
-    for (std::size_t i = 0; i < record.cells.size(); ++i) {
-      const std::string_view left = i > 0 ? record[i - 1] : "";
-      const bool interval = IsOneOf(left, {"Sample Interval"}) || above_[1][i] == "Increment";
-      if (!interval && !IsOneOf(left, {"Sample Rate", "Sampling Rate"})) continue;
-      const std::optional<double> point = ParseNumber(record[i], '.', false);
-      const std::optional<double> comma = ParseNumber(record[i], ',', false);
-      if (point && comma && *point != *comma) continue;
-      if (!interval && !IsOneOf(record[i + 1], {"", "Hz"})) continue;
-      if (interval && !IsOneOf(record[i + 1], {"", "s"})) continue;
-      const double value = point.value_or(comma.value_or(0));
-      if (!std::isnormal(value) || value < 0) continue;
-      result_.rate = interval ? RoundRate(1 / value, 0) : value;
-      setting_line_ = record.line;
-    }
+    if (!rate) return;
+    result_.rate = rate;
+    setting_line_ = record.line;
   }
 
   // The first column may lack a name, as an index often does.
@@ -183,10 +254,24 @@ class ColumnReader {
     if (records_.separator() == ' ' && last.cells.size() != first.cells.size()) {
       return absl::OkStatus();
     }
-    const bool units =
-        NamesAll(earlier) && std::ranges::any_of(places_, [&](std::size_t place) {
-          return IsUnit(last[place]) && (SecondsIn(last[place]) ? place == places_[0] : true);
-        });
+    const bool has_names = NamesAll(earlier) && !NamesTime(last[places_[0]]);
+    bool units = has_names && std::ranges::any_of(places_, [&](std::size_t place) {
+                   return IsUnit(last[place]) && (!SecondsIn(last[place]) || place == places_[0] ||
+                                                  NamesTime(earlier[place]));
+                 });
+    if (under_names && !last.comment && NamesAll(last) && last.line != setting_line_) {
+      const std::string_view lead = last[places_[0]];
+      const bool repeated =
+          places_.size() > 1 && All(last, [&](std::string_view cell) { return cell == lead; });
+      const bool under_units = NamesTime(third_above_[places_[0]]) && NamesAll(third_above_) &&
+                               SecondsIn(earlier[places_[0]]) && !NamesTime(lead);
+      if (All(last, IsFailure) || (repeated && !MayBeUnit(lead)) || under_units) {
+        return FaultIn(last);
+      }
+      // What stands under "Time" is its unit, known or not.
+      units |= repeated || (places_.size() > 1 && Among(earlier[places_[0]], "time t") &&
+                            !NamesTime(lead) && !SecondsIn(earlier[places_[1]]));
+    }
     if (!units && last.cells.size() == 1 && places_.size() > 1) return absl::OkStatus();
     for (Column& column : result_.columns) {
       column.name = absl::StrReplaceAll((units ? earlier : last)[column.number - 1],
@@ -196,9 +281,19 @@ class ColumnReader {
     return absl::OkStatus();
   }
 
-  bool IsClosing(const Record& record) const {
+  // A label that the `first` samples also have names no total.
+  bool IsClosing(const Record& record, const Record& first) const {
     if (result_.lines.empty()) return false;
-    if (IsOneOf(record[0], {"Total", "Totals", "Sum", "Mean", "Average"})) return true;
+    for (std::size_t i = 0; i < record.cells.size(); ++i) {
+      const bool beside_setting = i < places_[0] && places_[0] >= 3 &&
+                                  result_.lines.size() < kMaxSettingsBeside &&
+                                  Kind(first[1]) == CellKind::kNumber;
+      if (record[i].empty() || absl::ascii_isdigit(record[i][0]) || record[i][0] == '-' ||
+          record[i] == first[i] || beside_setting) {
+        continue;
+      }
+      if (NamesTotal(record[i], i == 0) && !NamesTotal(first[i], i == 0)) return true;
+    }
     return places_.size() > 1 && record.cells.size() == 1 && Kind(record[0]) == CellKind::kText;
   }
 
@@ -208,11 +303,15 @@ class ColumnReader {
       if (column.stamps) {
         const std::optional<Stamp> stamp = ParseStamp(record[place]);
         if (!stamp) return Fault(record, place, "is not a time");
-        double seconds = stamp->seconds;
-        if (!stamp->dated && !column.values.empty()) {
-          seconds += 86400 * std::round((column.values.back() - seconds) / 86400);
+        if (!column.values.empty() && column.dates.empty() == stamp->date.has_value()) {
+          return Fault(record, place,
+                       stamp->date ? "has a date, but earlier times have none"
+                                   : "has no date, but earlier times have one");
         }
-        column.values.push_back(seconds);
+        if (stamp->date) column.dates.push_back(*stamp->date);
+        column.values.push_back(stamp->clock.value_or(0));
+        column.clocks |= stamp->clock.has_value();
+        column.two_fields &= stamp->two_fields;
       } else if (const auto number = ParseNumber(record[place], mark_, records_.spaced())) {
         column.values.push_back(*number);
       } else if (Kind(record[place]) == CellKind::kNumber) {
@@ -224,7 +323,41 @@ class ColumnReader {
       }
     }
     ABSL_RETURN_IF_ERROR(CheckOtherCells(record));
+    if (places_[0] > 0 && labels_.size() < places_.size()) labels_.emplace_back(record[0]);
     result_.lines.push_back(record.line);
+    return absl::OkStatus();
+  }
+
+  // Makes a column of each line, if the lines are few and long, and no headings say otherwise.
+  absl::Status TurnIfSideways() {
+    const std::size_t height = result_.lines.size();
+    const std::size_t width = places_.size();
+    if (height < 2 ||
+        std::ranges::any_of(
+            result_.columns,
+            [](const Column& column) { return column.stamps || !column.name.empty(); })) {
+      return absl::OkStatus();
+    }
+    const bool labelled = labels_.size() > 1 && labels_[0] != labels_[1] && !labels_[1].empty();
+    const bool timed = labelled && width > 1 && NamesTime(labels_[0]) && !NamesTime(labels_[1]);
+    const bool wide =
+        (labelled && width > height) || (width >= kLeastSideways && width >= 2 * height);
+    if (!timed && !wide) return absl::OkStatus();
+    if (IsNumbering(above_[1])) {
+      return Unreadable("line ", above_[1].line, " numbers ", width - 1, " columns of only ",
+                        height, " values, so the signals may be in rows: save them as columns");
+    }
+    Columns turned;
+    turned.rate = result_.rate;
+    turned.sideways = true;
+    for (const std::size_t place : places_) turned.lines.push_back(place + 1);
+    for (std::size_t i = 0; i < height; ++i) {
+      Column& signal = turned.columns.emplace_back();
+      signal.number = result_.lines[i];
+      if (i < labels_.size()) signal.name = labels_[i];
+      for (const Column& column : result_.columns) signal.values.push_back(column.values[i]);
+    }
+    result_ = std::move(turned);
     return absl::OkStatus();
   }
 
@@ -249,6 +382,10 @@ class ColumnReader {
   char mark_ = '.';
   // The two records before the current one, until the samples start.
   std::array<Record, 2> above_;
+  Record third_above_;
+  bool ruled_ = false;
+  // The words that start the first rows of samples.
+  std::vector<std::string_view> labels_;
   std::int64_t setting_line_ = 0;
   Columns result_;
 };

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/cli/formats/text/cell.h"
 
 namespace spectrad::cli {
 
@@ -20,9 +21,14 @@ struct Column {
   // As the file has them, or empty. The unit comes from a row of units.
   std::string name;
   std::string unit;
-  // The cells are times of day or dates, and `values` are seconds.
+  // The cells are times of day or dates, and `values` are seconds since midnight.
   bool stamps = false;
   std::vector<double> values;
+  // Of stamps: one for each value, or none.
+  std::vector<Date> dates;
+  // Of stamps: whether any has a time of day, and whether all are like 12:03.
+  bool clocks = false;
+  bool two_fields = true;
 };
 
 struct Columns {
@@ -32,6 +38,8 @@ struct Columns {
   std::vector<std::int64_t> lines;
   // If the rows above the numbers state it.
   std::optional<double> rate;
+  // The file has a signal on each line, so `lines` count its columns and Column::number its lines.
+  bool sideways = false;
 };
 
 // Passes over titles, comments, blank rows, a closing remark or total, and columns of words. Any

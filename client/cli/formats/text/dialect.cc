@@ -102,6 +102,33 @@ absl::StatusOr<char> SettleCommas(std::string_view text) {
                     "decimal mark, or \"sep=,\" if it parts columns");
 }
 
+// For a table whose spaces may part columns or set off thousands: the separator, if anything tells.
+absl::StatusOr<char> SettleSpaces(std::string_view text, std::size_t width) {
+  Records records(text, '\n');
+  Record record;
+  Record first_group;
+  std::string_view heading;
+  for (int i = 0; i < kRecordsSampled && records.Next(record); ++i) {
+    const std::string_view line = record[0];
+    if (KindOf(line, true) != CellKind::kNumber) {
+      if (first_group.line == 0) heading = line;
+      continue;
+    }
+    const std::size_t space = line.find(' ');
+    if (space == std::string_view::npos || record.comment) continue;
+    // No number is written as 030.
+    if (line[space + 1] == '0') return ';';
+    if (first_group.line == 0) first_group = record;
+  }
+  Record names;
+  if (first_group.line == 0 || (Records(heading, ' ').Next(names) && names.cells.size() == width)) {
+    return ' ';
+  }
+  return Unreadable("line ", first_group.line, ": ", Quoted(first_group[0]),
+                    " may be one number or several; add the first line \"sep=;\" if the space sets "
+                    "off thousands, or a heading for each column");
+}
+
 }  // namespace
 
 absl::StatusOr<Dialect> FindDialect(std::string_view text) {
@@ -118,6 +145,11 @@ absl::StatusOr<Dialect> FindDialect(std::string_view text) {
     if (best.dialect.separator == ',' && best.dialect.columns == pair &&
         TrySeparator(text, ';').sound >= best.sound) {
       const absl::StatusOr<char> separator = SettleCommas(text);
+      if (!separator.ok()) return separator.status();
+      best = TrySeparator(text, *separator);
+    } else if (best.dialect.separator == ' ' && best.dialect.columns.size() > 1 &&
+               TrySeparator(text, ';').sound >= best.sound) {
+      const absl::StatusOr<char> separator = SettleSpaces(text, best.dialect.columns.size());
       if (!separator.ok()) return separator.status();
       best = TrySeparator(text, *separator);
     }

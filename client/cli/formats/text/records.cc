@@ -16,8 +16,15 @@ bool EndsLine(char c) { return c == '\n' || c == '\r'; }
 
 // A spreadsheet's errors, such as #N/A, also start with '#'.
 bool StartsComment(std::string_view text) {
-  return text.starts_with('#') &&
-         KindOf(text.substr(0, text.find_first_of(",;\t\r\n ")), false) != CellKind::kSpoiled;
+  if (!text.starts_with('#')) return false;
+  constexpr std::string_view kEnds = ",;|\t\r\n ";
+  const std::string_view word = text.substr(0, text.find_first_of(kEnds));
+  text.remove_prefix(word.size());
+  if (IsHashes(word) && text.starts_with(' ')) {
+    text.remove_prefix(std::min(text.size(), text.find_first_not_of(' ')));
+    return KindOf(text.substr(0, text.find_first_of(kEnds)), false) == CellKind::kText;
+  }
+  return KindOf(word, false) != CellKind::kSpoiled;
 }
 
 std::string_view TrimCell(std::string_view cell) {
@@ -79,6 +86,7 @@ bool Records::Next(Record& record) {
     SkipSpaces();
     record.comment = StartsComment(rest_);
     if (record.comment) rest_.remove_prefix(1);
+    record.tight = record.comment && !rest_.starts_with(' ');
     while (true) {
       SkipSpaces();
       if (separator_ == ' ' && !record.comment && StartsComment(rest_)) {

@@ -16,6 +16,8 @@ struct Record {
   std::vector<std::string_view> cells;
   // It starts with '#', which the first cell leaves out.
   bool comment = false;
+  // No space follows that '#'.
+  bool tight = false;
 
   std::string_view operator[](std::size_t column) const {
     return column < cells.size() ? cells[column] : std::string_view();

@@ -9,6 +9,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "client/cli/formats/printable.h"
 #include "client/cli/formats/text/columns.h"
@@ -82,6 +83,10 @@ absl::StatusOr<std::unique_ptr<Reader>> OpenText(std::string text, bool knows_ra
   ABSL_ASSIGN_OR_RETURN(Columns table, ReadColumns(absl::StripPrefix(text, "\xef\xbb\xbf")));
   Signal signal;
   ABSL_ASSIGN_OR_RETURN(signal.note, TakeTimeColumns(table, knows_rate));
+  if (table.sideways) {
+    absl::StrAppend(&signal.note, signal.note.empty() ? "" : "; ",
+                    "each line is taken as a signal");
+  }
   signal.rate = table.rate;
   std::vector<Column>& channels = table.columns;
   const bool named = std::ranges::any_of(channels, [](const Column& c) { return !c.name.empty(); });

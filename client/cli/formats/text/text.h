@@ -16,7 +16,8 @@ namespace spectrad::cli {
 bool IsText(std::string_view head);
 
 // Each column of numbers becomes a row of float64, except that a column of time gives the rate. A
-// single line of numbers is one signal. With `knows_rate`, the times need not be even.
+// single line of numbers is one signal, and so is each of a few long ones. With `knows_rate`, the
+// times need not be even.
 absl::StatusOr<std::unique_ptr<Reader>> OpenText(std::string text, bool knows_rate);
 
 }  // namespace spectrad::cli

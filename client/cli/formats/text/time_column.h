@@ -6,11 +6,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/cli/formats/text/columns.h"
 
 namespace spectrad::cli {
+
+// In lower case: "elapsedTime (mS)" has elapsed, time and ms.
+std::vector<std::string> WordsOf(std::string_view heading);
 
 // The length of a unit of time such as "ms" or "(Seconds)".
 std::optional<double> SecondsIn(std::string_view unit);
@@ -23,7 +27,8 @@ double RoundRate(double rate, double error);
 
 // Removes the columns of time and of sample numbers, and sets the rate from time. Times that are
 // uneven or in an unknown unit are an error, unless the caller `knows_rate`. Returns a note if a
-// column without a heading was taken for one of them, or else an empty string.
+// column without a heading was taken for one of them or a clock was in doubt, or else an empty
+// string.
 absl::StatusOr<std::string> TakeTimeColumns(Columns& table, bool knows_rate);
 
 }  // namespace spectrad::cli
