@@ -198,6 +198,19 @@ def test_welch_takes_integer_iq(client, part):
         np.testing.assert_allclose(power, expected[1], rtol=1e-3)
 
 
+@pytest.mark.parametrize("part", ["u1", "i1", "i2"])
+def test_fftconvolve_takes_integer_iq_with_one_tap(client, part):
+    parts = np.arange(8).astype(part)
+    signal = (parts - (127.5 if part == "u1" else 0.0)).view(complex)
+    tap = np.array([2j], np.complex64)
+    for result in [
+        client.fftconvolve(spectrad.iq(parts), tap),
+        client.fftconvolve(tap, spectrad.iq(parts)),
+    ]:
+        assert result.dtype == np.complex64
+        assert np.array_equal(result, 2j * signal)
+
+
 def test_fftconvolve_agrees_with_scipy(client):
     rng = np.random.default_rng(0)
     valid = 0

@@ -50,6 +50,14 @@ def iq(samples: ArrayLike) -> Array:
     return pairs[..., 0] if parts.ndim > 1 and parts.shape[-1] == 2 else pairs
 
 
+def without_iq(x: Array) -> Array:
+    """I/Q samples as complex64, which NumPy can compute with, and any other array as it is."""
+    if x.dtype.names is None:
+        return x
+    zero = 127.5 if for_steps(x).dtype["real"].kind == "u" else 0
+    return np.asarray(x["real"] - zero + 1j * (x["imag"] - zero), np.complex64)
+
+
 def is_complex(x: Array) -> bool:
     return x.dtype.kind == "c" or x.dtype.names is not None
 

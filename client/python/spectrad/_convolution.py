@@ -31,7 +31,7 @@ def fftconvolve(
         if mode == "same" and n == 1:
             b = b.take([(m - 1) // 2], axis)
     if not convolved:
-        product: Array = a * b
+        product: Array = _arrays.without_iq(a) * _arrays.without_iq(b)
         return product
 
     a, b = _arrays.for_transforms(a), _arrays.for_transforms(b)
