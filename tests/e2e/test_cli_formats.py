@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shutil
 import struct
 import subprocess
 import tarfile
@@ -142,6 +143,8 @@ def encode(extension, rate=8000):
     """Two seconds of noise, in the format of `extension`."""
     wavfile.write("source.wav", rate, (3000 * noise(2 * rate)).astype("i2"))
     tool = ["lame", "--quiet", "-b", "64"] if extension == "mp3" else ["sndfile-convert"]
+    if not shutil.which(tool[0]):
+        pytest.skip(f"{tool[0]} is not installed")
     subprocess.run([*tool, "source.wav", f"x.{extension}"], check=True, capture_output=True)
     return Path(f"x.{extension}").read_bytes()
 
