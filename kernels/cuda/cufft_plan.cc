@@ -3,6 +3,7 @@
 #include <cufft.h>
 #include <dlfcn.h>
 
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,13 @@ Library Load() {
   return library;
 }
 
+// Plans of one length share code and tables inside cuFFT. Were one built while another is being
+// destroyed, it could be left with what that one frees.
+std::mutex& PlanningMutex() {
+  static std::mutex& mutex = *new std::mutex;
+  return mutex;
+}
+
 const Library& Cufft() {
   static const Library& library = *new Library(Load());
   return library;
@@ -75,9 +83,12 @@ absl::StatusOr<std::unique_ptr<CufftPlan>> CufftPlan::Create(Gpu& gpu, const Pla
                                                              std::int64_t batch) {
   ABSL_RETURN_IF_ERROR(LoadCufft());
   ABSL_RETURN_IF_ERROR(gpu.Use());
+  // A plan that fails is destroyed after the lock is released.
+  std::unique_ptr<CufftPlan> plan;
+  const std::lock_guard lock(PlanningMutex());
   cufftHandle handle = 0;
   ABSL_RETURN_IF_ERROR(CheckCufft(Cufft().create(&handle), "planning"));
-  std::unique_ptr<CufftPlan> plan(new CufftPlan(gpu, key, handle));
+  plan.reset(new CufftPlan(gpu, key, handle));
   std::vector<long long> lengths;  // NOLINT(google-runtime-int): cuFFT's type.
   for (const std::int64_t length : key.lengths) {
     if (length > 1) lengths.push_back(length);
@@ -88,11 +99,14 @@ absl::StatusOr<std::unique_ptr<CufftPlan>> CufftPlan::Create(Gpu& gpu, const Pla
       Cufft().make_plan(handle, lengths.size(), lengths.data(), nullptr, 1, 0, nullptr, 1, 0,
                         key.double_precision ? CUFFT_Z2Z : CUFFT_C2C, batch, &plan->work_bytes_),
       "planning"));
+  // Our streams do not wait for the default one, on which the plan's tables may still be coming.
+  ABSL_RETURN_IF_ERROR(Check(cudaStreamSynchronize(cudaStreamLegacy), "planning"));
   ++gpu.counters().plans_built;
   return plan;
 }
 
 CufftPlan::~CufftPlan() {
+  const std::lock_guard lock(PlanningMutex());
   if (gpu_.Use().ok()) Cufft().destroy(handle_);
 }
 

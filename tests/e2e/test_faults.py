@@ -113,6 +113,19 @@ def test_amid_random_faults_each_request_gets_its_own_answer_or_an_error(start_s
     assert outcomes[False] > 200
 
 
+def test_plans_that_are_dropped_and_built_again_at_once_give_the_same_bits(faulty, service):
+    requests = [compute_request(noise([3, n], n), fft()) for n in (200, 256, 1000, 1024, 4096)]
+    expected = [service.call(request).output for request in requests]
+    # Its plan fails, which empties the cache.
+    doomed = compute_request(noise([1009]), fft())
+    for _ in range(20):
+        failing = faulty.start(doomed)
+        for _ in range(3):
+            for result, output in zip(faulty.call_all(requests), expected, strict=True):
+                assert_same_bits(result.output, output)
+        assert failing.code() == grpc.StatusCode.INTERNAL
+
+
 def test_a_lost_device_fails_health_answers_all_and_exits_with_1(start_server):
     server = start_server(program=FAULTY, exit_status=1)
     with Service(server.address) as client:
