@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 from spectrad.v1 import spectral_pb2 as pb
 
+from pressure import ANY_COST, endless
 from scrape import metrics_page, metrics_url, scrape
 from server_process import PATIENCE_SECONDS, ServerProcess
 from service import SERVICE_NAME, Service, compute_request, step_request
@@ -219,22 +220,17 @@ def test_a_new_length_is_one_miss_and_each_repeat_one_hit(measured, client):
     assert (last[HITS] - first[HITS], last[MISSES] - first[MISSES]) == (5, 0)
 
 
-def test_a_running_request_shows_as_a_busy_lane_and_as_memory(measured, client):
-    # A small request with a result of 8 MiB, sent again until a scrape falls within it.
-    request = step_request(SAMPLES, fft(lengths=[2**20]))
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    busy = None
-    while busy is None:
-        assert time.monotonic() < deadline
-        call = client.start(request)
-        while not call.done() and busy is None:
-            samples = scrape(measured)
-            if samples["spectrad_busy_lanes"] and held_by_calls(samples) >= 8 * MIB:
-                busy = samples
-        call.result()
+def test_a_running_request_shows_as_a_busy_lane_and_as_memory(start_server):
+    server = start_server(*FLAGS, ANY_COST)
+    with Service(server.address) as client:
+        call = client.start(endless())
+        busy = scrape_when(
+            server, lambda now: now["spectrad_busy_lanes"] and held_by_calls(now) >= 20 * MIB
+        )
+        call.cancel()
     assert busy["spectrad_busy_lanes"] <= busy["spectrad_lanes"]
     assert busy["spectrad_memory_used_bytes"] <= busy["spectrad_memory_budget_bytes"] == BUDGET
-    scrape_when(measured, lambda now: now["spectrad_busy_lanes"] == held_by_calls(now) == 0)
+    scrape_when(server, lambda now: now["spectrad_busy_lanes"] == held_by_calls(now) == 0)
 
 
 def test_an_open_stream_shows_as_a_connection_and_as_memory_until_it_ends(measured):
