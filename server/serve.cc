@@ -21,6 +21,7 @@
 #include "server/machine.h"
 #include "server/metrics/exporter.h"
 #include "server/rpc/server.h"
+#include "server/transport/transport.h"
 
 namespace spectrad {
 namespace {
@@ -98,7 +99,12 @@ class Trimmer {
   explicit Trimmer(std::int64_t budget_bytes) : budget_bytes_(budget_bytes) {}
 
   void Trim() const {
-    if (ResidentBytes() - idle_bytes_ > budget_bytes_) malloc_trim(0);
+    const std::int64_t grown = ResidentBytes() - idle_bytes_;
+    if (grown < budget_bytes_ / 2) mallopt(M_TRIM_THRESHOLD, kKeptHeapBytes);
+    if (grown <= budget_bytes_) return;
+    // malloc_trim() leaves the top of every arena but the first. Only free() gives that back.
+    mallopt(M_TRIM_THRESHOLD, 1 << 20);
+    malloc_trim(0);
   }
 
  private:

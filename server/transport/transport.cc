@@ -38,7 +38,7 @@ void ConfigureTransport(grpc::ServerBuilder& builder, TransportOptions options) 
 
   // Reuse the memory of large messages: fresh pages cost more than the copy that fills them.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  mallopt(M_TRIM_THRESHOLD, kKeptHeapBytes);
 }
 
 }  // namespace spectrad

@@ -8,6 +8,9 @@
 
 namespace spectrad {
 
+// The free memory that ConfigureTransport() lets each of malloc's arenas keep.
+inline constexpr int kKeptHeapBytes = 64 << 20;
+
 struct TransportOptions {
   static constexpr std::int64_t kLargestWindowBytes = std::int64_t{8} << 20;
 
