@@ -54,8 +54,8 @@ Library Load() {
   return library;
 }
 
-// Plans of one length share code and tables inside cuFFT. Were one built while another is being
-// destroyed, it could be left with what that one frees.
+// Held to build or destroy a plan. cuFFT's plans are not independent: with both going on at once,
+// on a busy GPU, kernels can fault on illegal addresses.
 std::mutex& PlanningMutex() {
   static std::mutex& mutex = *new std::mutex;
   return mutex;

@@ -5,9 +5,8 @@
 // 2. Many blocks for each run read the input once. Each collects what passes the last splitter in
 //    shared memory, and appends it to the buckets with one global atomic a bucket.
 // 3. A block for each bucket sorts it, and writes it behind the buckets before it. Counts stay
-// exact
-//    when a bucket overflows, so its block alone redoes that part from the input. So does the last
-//    block, if too few items passed.
+//    exact when a bucket overflows, so its block alone redoes that part from the input. So does the
+//    last block, if too few items passed.
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/select/block_select.cuh"
