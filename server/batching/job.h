@@ -20,6 +20,11 @@ namespace spectrad {
 
 using Clock = std::chrono::steady_clock;
 
+// A time as responses and metrics both report it.
+inline std::int64_t Micros(Clock::duration duration) {
+  return std::chrono::duration_cast<std::chrono::microseconds>(duration).count();
+}
+
 // The bytes of all rows of an input. Many threads may read at once, in whole elements.
 class Source {
  public:

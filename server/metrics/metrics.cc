@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <chrono>
 #include <limits>
 #include <utility>
 
@@ -22,11 +21,6 @@ void AddSample(MetricFamily& family, double value, std::vector<ClientMetric::Lab
   ClientMetric& metric = family.metric.emplace_back();
   metric.label = std::move(labels);
   metric.counter.value = metric.gauge.value = value;
-}
-
-// As in a response's Execution.
-std::int64_t Micros(Clock::duration duration) {
-  return std::chrono::duration_cast<std::chrono::microseconds>(duration).count();
 }
 
 }  // namespace

@@ -17,8 +17,8 @@ METRICS = "--metrics_listen=127.0.0.1:0"
 ANY_COST = f"--max_request_cost={2**62}"
 
 
-def noise(shape, seed=0):
-    return tensors.random_array(np.random.default_rng(seed), shape, "complex64")
+def noise(shape, seed=0, name="complex64"):
+    return tensors.random_array(np.random.default_rng(seed), shape, name)
 
 
 def numbered(number):
@@ -54,10 +54,13 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-def held_bytes(server):
-    """What calls hold of the memory budget."""
-    samples = scrape(server)
+def held_by_calls(samples):
+    """What calls hold of the memory budget, in one scrape."""
     return samples["spectrad_memory_used_bytes"] - samples["spectrad_plan_cache_bytes"]
+
+
+def held_bytes(server):
+    return held_by_calls(scrape(server))
 
 
 def answered(server, method, code=""):

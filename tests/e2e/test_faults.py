@@ -13,6 +13,7 @@ from spectrad.v1 import spectral_pb2 as pb
 
 import tensors
 from crowd import busy_work
+from pressure import noise
 from random_cases import random_layout
 from random_pipelines import pipeline_case
 from reference import assert_same_bits
@@ -21,10 +22,6 @@ from service import SERVICE_NAME, Result, Service, compute_request
 from steps import convolve, fft, peaks, reduce, spectrogram, top_k, welch
 
 FAULTY = "libexec/spectrad_faulty"
-
-
-def noise(shape, seed=0, name="complex64"):
-    return tensors.random_array(np.random.default_rng(seed), shape, name)
 
 
 def marked(mark):

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from spectrad.v1 import spectral_pb2 as pb
 
-from pressure import ANY_COST, endless
+from pressure import ANY_COST, endless, held_by_calls
 from scrape import metrics_page, metrics_url, scrape
 from server_process import PATIENCE_SECONDS, ServerProcess
 from service import SERVICE_NAME, Service, compute_request, step_request
@@ -48,10 +48,6 @@ def scrape_when(server, condition):
 
 def scrape_idle(server):
     return scrape_when(server, lambda samples: samples["spectrad_busy_lanes"] == 0)
-
-
-def held_by_calls(samples):
-    return samples["spectrad_memory_used_bytes"] - samples["spectrad_plan_cache_bytes"]
 
 
 def rises(before, after, prefix):

@@ -7,7 +7,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import grpc
@@ -16,6 +15,7 @@ import pytest
 from spectrad.v1 import spectral_pb2 as pb
 
 from certificates import Authority, openssl
+from pressure import wait_until
 from scrape import metrics_page
 from server_process import PATIENCE_SECONDS, ServerProcess
 from service import SERVICE_NAME, Service, compute_request, step_request
@@ -64,13 +64,6 @@ def exchange(service, path, message, metadata):
         return call, list(call)
     except grpc.RpcError:
         return call, []
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def replace(path, contents):

@@ -1,6 +1,5 @@
 #include "server/rpc/codec/response.h"
 
-#include <chrono>
 #include <cstring>
 #include <string>
 #include <utility>
@@ -63,10 +62,6 @@ std::string HeaderOf(const Result& result, Response::Form form) {
                    "", payload);
   }
   return FieldStart(FieldOf(result), content, payload);
-}
-
-std::int64_t Micros(Clock::duration duration) {
-  return std::chrono::duration_cast<std::chrono::microseconds>(duration).count();
 }
 
 }  // namespace
