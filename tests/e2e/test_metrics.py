@@ -3,19 +3,18 @@
 import itertools
 import queue
 import re
-import shutil
 import socket
 import subprocess
 import time
 import urllib.error
 import urllib.request
-from pathlib import Path
 
 import grpc
 import numpy as np
 import pytest
 from spectrad.v1 import spectral_pb2 as pb
 
+from deploy_tools import find_tool
 from pressure import ANY_COST, endless, held_by_calls
 from scrape import metrics_page, metrics_url, scrape
 from server_process import PATIENCE_SECONDS, ServerProcess
@@ -26,9 +25,6 @@ from wire import field
 MIB = 2**20
 BUDGET = 1024 * MIB
 FLAGS = ["--metrics_listen=127.0.0.1:0", f"--memory_budget_bytes={BUDGET}"]
-PROMTOOL = shutil.which("promtool") or shutil.which(
-    Path(__file__).resolve().parents[2] / ".toolchain/bin/promtool"
-)
 STREAM = f"/{SERVICE_NAME}/ComputeStream"
 SAMPLES = np.arange(12, dtype=np.complex64)
 HITS, MISSES, EVICTIONS = (
@@ -113,11 +109,10 @@ def test_a_metrics_port_in_use_stops_the_start(build_dir):
     assert f"{flag}: the port is in use" in ended.stderr
 
 
-@pytest.mark.skipif(not PROMTOOL, reason="promtool is not installed: run scripts/promtool.sh")
 def test_promtool_accepts_the_page(measured, client):
     client.assert_refuses(step_request(SAMPLES, top_k(99)), "INVALID_ARGUMENT")
     checked = subprocess.run(
-        [PROMTOOL, "check", "metrics"],
+        [find_tool("promtool"), "check", "metrics"],
         input=metrics_page(measured),
         capture_output=True,
         text=True,
