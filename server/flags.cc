@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
@@ -22,7 +26,9 @@ std::string CheckAddress(const std::string& address) {
   const std::size_t colon = address.rfind(':');
   int port = 0;
   if (colon != std::string::npos && colon > 0 && address.find(',') == std::string::npos &&
-      absl::SimpleAtoi(address.substr(colon + 1), &port) && std::in_range<std::uint16_t>(port)) {
+      !address.starts_with("unix:") && !address.starts_with("unix-abstract:") &&
+      !address.starts_with("vsock:") && absl::SimpleAtoi(address.substr(colon + 1), &port) &&
+      std::in_range<std::uint16_t>(port)) {
     return "";
   }
   return absl::StrCat("'", address, "' must be HOST:PORT, with a port up to 65535");
@@ -31,14 +37,56 @@ std::string CheckAddress(const std::string& address) {
 // An unset variable in a script must not turn security off.
 std::string CheckPath(const std::string& path) { return path.empty() ? "needs a file's name" : ""; }
 
-std::chrono::milliseconds ParseDrainTimeout(const std::string& text) {
-  absl::Duration time;
-  if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
-      time < absl::ZeroDuration() || time > absl::Hours(24)) {
-    throw CLI::ValidationError("--drain_timeout",
-                               absl::StrCat("'", text, "' must be a time up to 24h, such as 30s"));
+void AddTime(CLI::App& app, const std::string& flag, std::chrono::milliseconds& value,
+             const std::string& help) {
+  const auto parse = [flag, &value](const std::string& text) {
+    absl::Duration time;
+    if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
+        time < absl::ZeroDuration() || time > absl::Hours(24)) {
+      throw CLI::ValidationError(
+          flag, absl::StrCat("'", text, "' must be a time up to 24h, such as 30s"));
+    }
+    value = absl::ToChronoMilliseconds(time);
+  };
+  app.add_option_function<std::string>(flag, parse, help);
+}
+
+std::string VariableOf(std::string_view flag) {
+  return absl::StrCat("SPECTRAD_", absl::AsciiStrToUpper(flag.substr(2)));
+}
+
+// Takes each flag that the arguments lack from the environment. CLI11 can do that too, but passes
+// over an empty or unfit value in silence.
+void Parse(CLI::App& app, std::vector<std::string> arguments) {
+  std::vector<std::string> inherited;
+  for (const CLI::Option* option : app.get_options()) {
+    const std::string flag = option->get_name();
+    const char* value = std::getenv(VariableOf(flag).c_str());
+    const auto gives_it = [&](const std::string& argument) {
+      return argument == flag || argument.starts_with(flag + "=");
+    };
+    if (value == nullptr || option->get_expected_min() == 0 ||
+        std::ranges::any_of(arguments, gives_it)) {
+      continue;
+    }
+    if (*value == '\0') {
+      Log(absl::StrCat(VariableOf(flag), " is empty: give it a value, or unset it"));
+      std::exit(2);
+    }
+    arguments.insert(arguments.begin(), absl::StrCat(flag, "=", value));
+    inherited.push_back(flag);
   }
-  return absl::ToChronoMilliseconds(time);
+  try {
+    app.parse(std::vector(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::ParseError& error) {
+    if (app.exit(error) == 0) std::exit(0);
+    for (const std::string& flag : inherited) {
+      if (absl::StrContains(error.what(), flag)) {
+        Log(absl::StrCat(flag, " is set by ", VariableOf(flag)));
+      }
+    }
+    std::exit(2);
+  }
 }
 
 }  // namespace
@@ -88,15 +136,13 @@ Flags ParseFlags(int argc, char** argv) {
   app.add_option("--token_file", flags.token_file,
                  "A file of bearer tokens, one a line; each call but health must show one")
       ->check(CheckPath);
-  app.add_option_function<std::string>(
-      "--drain_timeout",
-      [&](const std::string& text) { flags.drain_timeout = ParseDrainTimeout(text); },
-      "How long accepted work may go on after SIGTERM (default: 25s)");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    std::exit(app.exit(error) == 0 ? 0 : 2);
-  }
+  AddTime(app, "--drain_delay", flags.drain_delay,
+          "How long new calls are still served after SIGTERM, while health fails (default: 0s)");
+  AddTime(app, "--drain_timeout", flags.drain_timeout,
+          "How long accepted work may go on after that (default: 25s)");
+  app.footer(
+      "Each flag can also be set in the environment: --listen as SPECTRAD_LISTEN, and so on.");
+  Parse(app, {argv + 1, argv + argc});
   if (max_message->empty()) {
     limits.max_message_bytes = std::min(limits.max_message_bytes, limits.memory_budget_bytes / 4);
   } else if (limits.max_message_bytes > limits.memory_budget_bytes / 2) {

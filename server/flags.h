@@ -16,10 +16,12 @@ struct Flags {
   Limits limits;
   TlsFiles tls;
   std::string token_file;
+  std::chrono::milliseconds drain_delay = {};
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(25);
 };
 
-// Ends the process after --help or --version, and with code 2 after a bad flag.
+// From the arguments, or else the environment. Ends the process after --help or --version, and with
+// code 2 after a bad flag.
 Flags ParseFlags(int argc, char** argv);
 
 }  // namespace spectrad

@@ -182,13 +182,20 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
             << std::flush;
 
   const Trimmer trimmer(flags.limits.memory_budget_bytes);
-  while (!stop.Wait(milliseconds(250))) {
-    trimmer.Trim();
-    server->Sweep();
-    const absl::Status reloaded = tokens != nullptr ? tokens->Reload() : absl::OkStatus();
-    if (!reloaded.ok()) Log(absl::StrCat("warning: ", reloaded.message()));
+  const auto serve_until = [&](Clock::time_point end) {
+    for (Clock::time_point now; (now = Clock::now()) < end;) {
+      if (stop.Wait(std::min<Clock::duration>(milliseconds(250), end - now))) return;
+      trimmer.Trim();
+      server->Sweep();
+      const absl::Status reloaded = tokens != nullptr ? tokens->Reload() : absl::OkStatus();
+      if (!reloaded.ok()) Log(absl::StrCat("warning: ", reloaded.message()));
+    }
+  };
+  serve_until(Clock::time_point::max());
+  if (!lost && flags.drain_delay > milliseconds(0)) {
+    server->FailHealth();
+    serve_until(Clock::now() + flags.drain_delay);
   }
-
   Stop(*server, flags.drain_timeout, stop, lost);
   return lost;
 }

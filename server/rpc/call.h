@@ -32,6 +32,7 @@ struct Gate {
   Metrics* metrics;
   // As in TransportOptions.
   std::int64_t window_bytes;
+  std::atomic<bool> healthy = true;
   std::atomic<bool> draining = false;
   std::atomic<int> open_calls = 0;
 };

@@ -204,10 +204,10 @@ void Connection::Sweep(Clock::time_point now) {
   }
 }
 
-void Connection::Drain() {
+void Connection::TellCalls(void (OpenCall::*news)()) {
   const Burst burst;
   const std::lock_guard lock(mutex_);
-  for (const Entry& entry : calls_) Tell(entry, &OpenCall::Drain);
+  for (const Entry& entry : calls_) Tell(entry, news);
 }
 
 Connection::Standing Connection::standing() {

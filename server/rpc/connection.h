@@ -27,6 +27,8 @@ class OpenCall {
   // Connection::Park() would now say no.
   virtual void StopParking() {}
   virtual void Cancel() = 0;
+  // The server is about to stop.
+  virtual void FailHealth() {}
   // The server is stopping: answer what has been accepted, and end.
   virtual void Drain() = 0;
 };
@@ -104,7 +106,7 @@ class Connection {
   bool Shed(Victim victim, const absl::Status& why) ABSL_LOCKS_EXCLUDED(mutex_);
   // Ends the calls whose client has stalled, and the connection if that does not help.
   void Sweep(Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
-  void Drain() ABSL_LOCKS_EXCLUDED(mutex_);
+  void TellCalls(void (OpenCall::*news)()) ABSL_LOCKS_EXCLUDED(mutex_);
 
   void Close() const {
     if (close_) close_();

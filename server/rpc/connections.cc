@@ -72,8 +72,8 @@ void Connections::Sweep(Clock::time_point now) {
   for (const std::shared_ptr<Connection>& connection : All()) connection->Sweep(now);
 }
 
-void Connections::Drain() {
-  for (const std::shared_ptr<Connection>& connection : All()) connection->Drain();
+void Connections::TellCalls(void (OpenCall::*news)()) {
+  for (const std::shared_ptr<Connection>& connection : All()) connection->TellCalls(news);
 }
 
 int Connections::count() {

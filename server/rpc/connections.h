@@ -38,7 +38,7 @@ class Connections {
   std::shared_ptr<Connection> Find(const std::string& peer);
 
   void Sweep(Clock::time_point now);
-  void Drain();
+  void TellCalls(void (OpenCall::*news)());
 
   std::int64_t arriving_bytes() const { return arriving_bytes_; }
   int count();

@@ -78,9 +78,14 @@ void Server::Sweep() {
   parts_->engine.admission.ledger().Expire(now);
 }
 
+void Server::FailHealth() {
+  parts_->gate.healthy = false;
+  parts_->connections->TellCalls(&OpenCall::FailHealth);
+}
+
 void Server::Drain() {
   parts_->gate.draining = true;
-  parts_->connections->Drain();
+  parts_->connections->TellCalls(&OpenCall::Drain);
 }
 
 bool Server::HasOpenCalls() const { return parts_->gate.open_calls > 0; }

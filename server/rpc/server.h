@@ -38,6 +38,8 @@ class Server {
   // Ends what has waited too long. Call it a few times a second.
   void Sweep();
 
+  // Has health say NOT_SERVING, while calls are served as before.
+  void FailHealth();
   // Fails health, refuses new calls, and has streams end once they have answered what they read.
   void Drain();
   bool HasOpenCalls() const;

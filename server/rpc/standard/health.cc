@@ -18,7 +18,7 @@ absl::StatusOr<Health::ServingStatus> HealthOf(const MessageBytes& message, cons
   if (!request.service().empty() && request.service() != "spectrad.v1.SpectralService") {
     return Health::SERVICE_UNKNOWN;
   }
-  return gate.draining ? Health::NOT_SERVING : Health::SERVING;
+  return gate.healthy && !gate.draining ? Health::SERVING : Health::NOT_SERVING;
 }
 
 grpc::Slice Encode(Health::ServingStatus status) {
@@ -94,6 +94,7 @@ class HealthWatch final : public HealthCall {
     Note(kFirstSent);
   }
   void OnCancel() override { Note(kOver); }
+  void FailHealth() override { Note(kOver); }
   void Drain() override { Note(kOver); }
 
  private:

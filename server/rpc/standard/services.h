@@ -8,7 +8,7 @@
 
 namespace spectrad {
 
-// NOT_SERVING once the gate is draining.
+// NOT_SERVING once the gate is unhealthy or draining.
 Reactor* BeginHealthCheck(const Call::Setting& setting);
 Reactor* BeginHealthWatch(const Call::Setting& setting);
 
