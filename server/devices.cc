@@ -1,10 +1,15 @@
 #include "server/devices.h"
 
+#include <algorithm>
+#include <functional>
+#include <string>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/threads/worker_pool.h"
@@ -13,55 +18,90 @@
 namespace spectrad {
 namespace {
 
-using StartLanes = absl::FunctionRef<absl::StatusOr<OpenDevice>(std::unique_ptr<Backend>)>;
+using Backends = std::vector<std::unique_ptr<Backend>>;
+using StartLanes = absl::FunctionRef<absl::StatusOr<OpenDevices>(Backends)>;
 
-absl::StatusOr<OpenDevice> OpenCpu([[maybe_unused]] StartLanes start) {
+constexpr int kMostGpus = 64;
+
+absl::StatusOr<OpenDevices> OpenCpu([[maybe_unused]] StartLanes start) {
 #ifdef SPECTRAD_HAS_CPU
-  return start(NewCpuBackend(AvailableCores()));
+  Backends cpu;
+  cpu.push_back(NewCpuBackend(AvailableCores()));
+  return start(std::move(cpu));
 #else
   return absl::UnimplementedError("this build has no CPU back end");
 #endif
 }
 
 #ifdef SPECTRAD_HAS_CUDA
-absl::StatusOr<OpenDevice> OpenGpu(int number, StartLanes start) {
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, NewCudaBackend(number));
-  return start(std::move(backend));
+absl::StatusOr<OpenDevices> OpenGpus(const std::vector<int>& numbers, StartLanes start) {
+  Backends gpus;
+  for (const int number : numbers) {
+    ABSL_ASSIGN_OR_RETURN(gpus.emplace_back(), NewCudaBackend(number));
+  }
+  const auto model = [](const auto& gpu) { return gpu->device().model; };
+  if (std::ranges::adjacent_find(gpus, std::not_equal_to(), model) != gpus.end()) {
+    Log("warning: the GPUs are of different models, so a result's last bits can depend on which "
+        "of them is free");
+  }
+  return start(std::move(gpus));
 }
 
-absl::StatusOr<OpenDevice> OpenAnyGpu(StartLanes start) {
+absl::StatusOr<OpenDevices> OpenAnyGpu(StartLanes start) {
   ABSL_ASSIGN_OR_RETURN(const int gpus, CountGpus());
   absl::Status first_error;
   for (int number = 0; number < gpus; ++number) {
-    absl::StatusOr<OpenDevice> gpu = OpenGpu(number, start);
+    absl::StatusOr<OpenDevices> gpu = OpenGpus({number}, start);
     if (gpu.ok()) return gpu;
     first_error.Update(gpu.status());
   }
   return first_error;
 }
 #else
-absl::StatusOr<OpenDevice> OpenAnyGpu(StartLanes /*start*/) {
+absl::StatusOr<OpenDevices> OpenAnyGpu(StartLanes /*start*/) {
   return absl::UnimplementedError("this build has no CUDA back end");
 }
 
-absl::StatusOr<OpenDevice> OpenGpu(int /*number*/, StartLanes start) { return OpenAnyGpu(start); }
+absl::StatusOr<OpenDevices> OpenGpus(const std::vector<int>& /*numbers*/, StartLanes start) {
+  return OpenAnyGpu(start);
+}
 #endif
 
 }  // namespace
 
-absl::StatusOr<OpenDevice> Open(std::string_view device, const Batcher::Options& options,
-                                const BackendWrapper& wrap) {
-  const auto start = [&](std::unique_ptr<Backend> backend) -> absl::StatusOr<OpenDevice> {
-    if (wrap) backend = wrap(std::move(backend));
-    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Batcher> batcher, Batcher::Create(*backend, options));
-    return OpenDevice{std::move(backend), std::move(batcher)};
+absl::StatusOr<std::vector<int>> NamedGpus(std::string_view device) {
+  std::vector<int> numbers;
+  if (device == "auto" || device == "cpu" || device == "cuda") return numbers;
+  const absl::Status unfit = absl::InvalidArgumentError(
+      absl::StrCat("'", device, "' must be auto, cpu, cuda, or up to ", kMostGpus,
+                   " GPUs by number, as in cuda:0 or cuda:0,1"));
+  if (!absl::ConsumePrefix(&device, "cuda:")) return unfit;
+  for (const std::string_view text : absl::StrSplit(device, ',')) {
+    int& number = numbers.emplace_back();
+    if (!absl::SimpleAtoi(text, &number) || number < 0 || numbers.size() > kMostGpus) return unfit;
+  }
+  return numbers;
+}
+
+absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options& options,
+                                 const BackendWrapper& wrap) {
+  const auto start = [&](Backends backends) -> absl::StatusOr<OpenDevices> {
+    std::vector<Backend*> lent;
+    for (std::unique_ptr<Backend>& backend : backends) {
+      if (wrap) backend = wrap(std::move(backend));
+      lent.push_back(backend.get());
+    }
+    Batcher::Options shared = options;
+    shared.plans.max_bytes /= std::ssize(backends);
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Batcher> batcher, Batcher::Create(lent, shared));
+    return OpenDevices{std::move(backends), std::move(batcher)};
   };
   if (device == "cpu") return OpenCpu(start);
   if (device == "auto") {
-    absl::StatusOr<OpenDevice> gpu = OpenAnyGpu(start);
+    absl::StatusOr<OpenDevices> gpu = OpenAnyGpu(start);
     if (gpu.ok()) {
-      Log(absl::StrCat("using ", gpu->backend->device().id,
-                       ", the first GPU that works: ", gpu->backend->device().model));
+      const Backend::Device& found = gpu->backends[0]->device();
+      Log(absl::StrCat("using ", found.id, ", the first GPU that works: ", found.model));
       return gpu;
     }
 #ifndef SPECTRAD_HAS_CPU
@@ -71,17 +111,15 @@ absl::StatusOr<OpenDevice> Open(std::string_view device, const Batcher::Options&
     Log(absl::StrCat("using the CPU, because no GPU works: ", gpu.status().message()));
     return OpenCpu(start);
   }
-  int number = -1;
-  if (device != "cuda" && !(device.starts_with("cuda:") &&
-                            absl::SimpleAtoi(device.substr(5), &number) && number >= 0)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("--device is '", device, "', but must be auto, cpu, cuda or cuda:N"));
-  }
-  absl::StatusOr<OpenDevice> gpu = number < 0 ? OpenAnyGpu(start) : OpenGpu(number, start);
-  if (gpu.ok()) return gpu;
-  return absl::UnavailableError(absl::StrCat("--device=", device, " needs a working GPU, but ",
-                                             gpu.status().message(),
-                                             "; --device=cpu runs without one"));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<int> numbers, NamedGpus(device));
+  absl::StatusOr<OpenDevices> gpus = numbers.empty() ? OpenAnyGpu(start) : OpenGpus(numbers, start);
+  if (gpus.ok()) return gpus;
+  std::string message =
+      absl::StrCat("--device=", device, " needs a working GPU, but ", gpus.status().message());
+#ifdef SPECTRAD_HAS_CPU
+  message += "; --device=cpu runs without one";
+#endif
+  return absl::UnavailableError(message);
 }
 
 }  // namespace spectrad

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/program/backend.h"
@@ -11,15 +12,19 @@
 
 namespace spectrad {
 
-// A back end with its lanes running.
-struct OpenDevice {
-  std::unique_ptr<Backend> backend;
+// Back ends of one kind, with their lanes running.
+struct OpenDevices {
+  std::vector<std::unique_ptr<Backend>> backends;
   std::unique_ptr<Batcher> batcher;
 };
 
+// The numbers in a value of --device, such as "cuda:0,1"; none for "auto", "cpu" or "cuda".
+absl::StatusOr<std::vector<int>> NamedGpus(std::string_view device);
+
 // Opens what --device names. "auto" takes the first GPU that works, else the CPU, and logs why.
-absl::StatusOr<OpenDevice> Open(std::string_view device, const Batcher::Options& options = {},
-                                const BackendWrapper& wrap = {});
+// The devices share the bytes of `options.plans`.
+absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options& options = {},
+                                 const BackendWrapper& wrap = {});
 
 }  // namespace spectrad
 

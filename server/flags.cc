@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "kernels/tensor/sizes.h"
+#include "server/devices.h"
 #include "server/log.h"
 #include "server/machine.h"
 
@@ -106,7 +107,11 @@ Flags ParseFlags(int argc, char** argv) {
   app.add_option("--listen", flags.listen, "HOST:PORT; port 0 picks a free one")
       ->check(CheckAddress)
       ->capture_default_str();
-  app.add_option("--device", flags.device, "auto, cpu, cuda or cuda:N")->capture_default_str();
+  app.add_option("--device", flags.device, "auto, cpu, cuda, or GPUs by number, as in cuda:0,1")
+      ->check([](const std::string& device) {
+        return std::string(NamedGpus(device).status().message());
+      })
+      ->capture_default_str();
   const CLI::Option* max_message =
       app.add_option("--max_message_bytes", limits.max_message_bytes,
                      "The most bytes of tensors in a request or a response (default: 1 GiB, or a "

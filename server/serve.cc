@@ -15,6 +15,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "server/devices.h"
 #include "server/flags.h"
 #include "server/log.h"
@@ -59,7 +60,7 @@ std::vector<PlanKey> CommonPlans() {
 
 std::vector<Metrics::Reading> Readings(const Server& server, Admission& admission,
                                        Batcher& batcher) {
-  const PlanCache::Counts plans = batcher.plans().counts();
+  const PlanCache::Counts plans = batcher.plan_counts();
   const Ledger& ledger = admission.ledger();
   const auto reading = [](const char* name, const char* help, std::int64_t value) {
     return Metrics::Reading{name, help, static_cast<double>(value)};
@@ -69,7 +70,7 @@ std::vector<Metrics::Reading> Readings(const Server& server, Admission& admissio
       reading("spectrad_plan_cache_misses_total", "Plans that had to be built.", plans.misses),
       reading("spectrad_plan_cache_evictions_total", "Plans dropped for room.", plans.evictions),
       reading("spectrad_plan_cache_bytes", "What cached plans hold of the budget.", plans.bytes),
-      reading("spectrad_lanes", "Lanes of the device.", batcher.lanes()),
+      reading("spectrad_lanes", "Lanes of all devices.", batcher.lanes()),
       reading("spectrad_busy_lanes", "Lanes that are running a batch.", batcher.busy_lanes()),
       reading("spectrad_connections", "Open gRPC connections.", server.connections()),
       reading("spectrad_memory_budget_bytes", "The value of --memory_budget_bytes.",
@@ -157,25 +158,32 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
         lost = true;
         kill(getpid(), SIGTERM);
       }};
-  ABSL_ASSIGN_OR_RETURN(const OpenDevice device, Open(flags.device, batching, wrap));
-  device.backend->ReserveResults(flags.limits.pinned_bytes());
-  device.batcher->Warm(CommonPlans());
-  Admission admission(*device.backend, flags.limits);
+  ABSL_ASSIGN_OR_RETURN(const OpenDevices open, Open(flags.device, batching, wrap));
+  Batcher& batcher = *open.batcher;
+  for (const auto& backend : open.backends) backend->ReserveResults(flags.limits.pinned_bytes());
+  batcher.Warm(CommonPlans());
+  // Any row may go to any device, so it must fit the smallest.
+  const auto memory = [](const auto& backend) { return backend->device().memory_bytes; };
+  Admission admission(**std::ranges::min_element(open.backends, {}, memory), flags.limits);
   Metrics metrics;
   const bool exported = !flags.metrics_listen.empty();
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server,
                         Server::Start({flags.listen, SPECTRAD_VERSION, flags.tls, tokens.get(),
                                        exported ? &metrics : nullptr},
-                                      device.backend->device(), admission, *device.batcher));
+                                      admission, batcher));
   std::unique_ptr<Exporter> exporter;
   if (exported) {
     ABSL_ASSIGN_OR_RETURN(exporter, Exporter::Start(flags.metrics_listen, metrics, [&] {
-                            return Readings(*server, admission, *device.batcher);
+                            return Readings(*server, admission, batcher);
                           }));
   }
   WarnIfExposed(flags);
   std::cout << absl::StrCat("spectrad listening on ", server->address(), " (",
-                            device.backend->device().id, ")\n",
+                            absl::StrJoin(open.backends, ", ",
+                                          [](std::string* ids, const auto& backend) {
+                                            *ids += backend->device().id;
+                                          }),
+                            ")\n",
                             exported ? absl::StrCat("spectrad metrics on http://",
                                                     exporter->address(), "/metrics\n")
                                      : "")

@@ -47,13 +47,17 @@ absl::StatusOr<Stream> Gpu::NewStream() const {
 absl::StatusOr<PinnedBytes> Gpu::AllocatePinned(std::int64_t bytes) {
   ++counters_.allocations;
   void* memory = nullptr;
-  ABSL_RETURN_IF_ERROR(Check(cudaMallocHost(&memory, bytes), "pinning memory"));
+  ABSL_RETURN_IF_ERROR(
+      Check(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable), "pinning memory"));
   return PinnedBytes(static_cast<std::byte*>(memory));
 }
 
 void Gpu::PinResults(std::int64_t bytes) {
+  static auto& shared = *new std::weak_ptr<ResultPool>;
+  results_ = shared.lock();
+  if (results_ != nullptr || !Use().ok()) return;
   absl::StatusOr<PinnedBytes> pinned = AllocatePinned(bytes);
-  if (pinned.ok()) results_ = std::make_shared<ResultPool>(*std::move(pinned), bytes);
+  if (pinned.ok()) shared = results_ = std::make_shared<ResultPool>(*std::move(pinned), bytes);
 }
 
 absl::StatusOr<DeviceBytes> Gpu::Allocate(std::int64_t bytes, cudaStream_t stream) {

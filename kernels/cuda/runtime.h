@@ -59,7 +59,8 @@ class Gpu {
   // Aligned to 256 bytes.
   absl::StatusOr<DeviceBytes> Allocate(std::int64_t bytes, cudaStream_t stream);
 
-  // Call it before any batch runs. If that much cannot be pinned, results() stays null.
+  // Call it on one thread, before any batch runs. If that much cannot be pinned, results() stays
+  // null. GPUs share one pool, since a result is allocated before its GPU is chosen.
   void PinResults(std::int64_t bytes);
   ResultPool* results() const { return results_.get(); }
 

@@ -34,25 +34,27 @@ absl::Status DeviceLost() {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Batcher>> Batcher::Create(Backend& backend, Options options) {
-  std::vector<std::unique_ptr<Lane>> lanes(backend.appetite().lanes);
-  for (std::unique_ptr<Lane>& lane : lanes) {
-    ABSL_ASSIGN_OR_RETURN(lane, backend.NewLane());
+absl::StatusOr<std::unique_ptr<Batcher>> Batcher::Create(absl::Span<Backend* const> backends,
+                                                         Options options) {
+  std::vector<std::unique_ptr<Device>> devices;
+  for (Backend* backend : backends) {
+    Device& device = *devices.emplace_back(std::make_unique<Device>(*backend, options.plans));
+    device.free_lanes.resize(backends[0]->appetite().lanes);
+    for (std::unique_ptr<Lane>& lane : device.free_lanes) {
+      ABSL_ASSIGN_OR_RETURN(lane, backend->NewLane());
+    }
   }
-  return std::unique_ptr<Batcher>(new Batcher(backend, std::move(options), std::move(lanes)));
+  return std::unique_ptr<Batcher>(new Batcher(std::move(devices), std::move(options)));
 }
 
-Batcher::Batcher(Backend& backend, Options options, std::vector<std::unique_ptr<Lane>> lanes)
-    : backend_(backend),
+Batcher::Batcher(std::vector<std::unique_ptr<Device>> devices, Options options)
+    : devices_(std::move(devices)),
       options_(std::move(options)),
-      appetite_(backend.appetite()),
-      plans_(backend, options_.plans),
-      lanes_(std::move(lanes)),
-      scheduler_(appetite_),
+      appetite_(backend(0).appetite()),
+      scheduler_(appetite_, devices_.size()),
       couriers_(std::max(1, AvailableCores() / 2)),
       planners_(kPlanners) {
-  for (const std::unique_ptr<Lane>& lane : lanes_) free_lanes_.push_back(lane.get());
-  while (drivers_.size() < lanes_.size()) drivers_.emplace_back([this] { Drive(); });
+  while (drivers_.size() < lanes()) drivers_.emplace_back([this] { Drive(); });
 }
 
 Batcher::~Batcher() {
@@ -91,26 +93,39 @@ void Batcher::Submit(Job job) {
 void Batcher::Warm(std::vector<PlanKey> keys) {
   planners_.Post([this, keys = std::move(keys)] {
     for (const PlanKey& key : keys) {
-      if (const std::lock_guard lock(mutex_); stopping_) return;
-      // A request that needs the plan will meet the error again, and report it.
-      plans_.Build(key).IgnoreError();
+      for (const std::unique_ptr<Device>& device : devices_) {
+        if (const std::lock_guard lock(mutex_); stopping_) return;
+        // A request that needs the plan will meet the error again, and report it.
+        device->plans.Build(key).IgnoreError();
+      }
     }
   });
 }
 
 int Batcher::busy_lanes() {
   const std::lock_guard lock(mutex_);
-  return lanes_.size() - free_lanes_.size();
+  return scheduler_.busy_lanes();
+}
+
+PlanCache::Counts Batcher::plan_counts() const {
+  PlanCache::Counts sum;
+  for (const std::unique_ptr<Device>& device : devices_) {
+    const PlanCache::Counts counts = device->plans.counts();
+    sum = {sum.hits + counts.hits, sum.misses + counts.misses, sum.evictions + counts.evictions,
+           sum.bytes + counts.bytes};
+  }
+  return sum;
 }
 
 void Batcher::Add(std::unique_ptr<Scheduler::Ticket> ticket) {
   Scheduler::Queue* queue = scheduler_.Add(std::move(ticket));
   if (queue == nullptr) return;
-  if (std::optional<Plans> plans = plans_.Find(*queue->program)) {
-    scheduler_.SetPlans(*queue, *std::move(plans));
-  } else {
-    planners_.Post([this, queue] { Plan(*queue); });
+  for (int device = 0; device < devices(); ++device) {
+    if (std::optional<Plans> plans = devices_[device]->plans.Find(*queue->program)) {
+      scheduler_.SetPlans(*queue, *std::move(plans), device);
+    }
   }
+  if (!queue->planned) Plan(*queue, scheduler_.StartPlanning(*queue), /*first=*/true);
 }
 
 void Batcher::Drive() {
@@ -128,7 +143,7 @@ void Batcher::Drive() {
 void Batcher::Serve(Lock& lock, std::int64_t max_cost) {
   Scheduler::Tickets ended;
   const Clock::time_point end = Clock::now() + kServingTime;
-  while (!free_lanes_.empty()) {
+  while (true) {
     const Clock::time_point now = Clock::now();
     if (now >= end && (!ended.empty() || Burst::IsOpen())) break;
     std::optional<Scheduler::Dispatch> dispatch = scheduler_.Next(now, max_cost);
@@ -142,29 +157,34 @@ void Batcher::Serve(Lock& lock, std::int64_t max_cost) {
 }
 
 void Batcher::Run(Scheduler::Dispatch& dispatch, Lock& lock, Scheduler::Tickets& ended) {
-  Lane* lane = free_lanes_.back();
-  free_lanes_.pop_back();
-  WorkerPool* couriers =
-      lanes_.size() - free_lanes_.size() <= kMostLanesWithCouriers ? &couriers_ : nullptr;
+  auto& free_lanes = devices_[dispatch.device]->free_lanes;
+  std::unique_ptr<Lane> lane = std::move(free_lanes.back());
+  free_lanes.pop_back();
+  WorkerPool* couriers = scheduler_.busy_lanes() <= kMostLanesWithCouriers ? &couriers_ : nullptr;
   const bool brief = dispatch.queue->Fits(dispatch.rows, appetite_.brief_cost);
   // After a brief batch, this thread is back for more brief work sooner than a driver would wake.
   Parking::Wakeup driver =
       brief && scheduler_.HasWork(appetite_.brief_cost) ? nullptr : WakeDriver();
   lock.unlock();
   driver.reset();
+  if (dispatch.spread_to) Plan(*dispatch.queue, *dispatch.spread_to, /*first=*/false);
   if (!brief) Answer(std::exchange(ended, {}), /*idle=*/false);
 
   const absl::Status status = RunPieces(*lane, dispatch, couriers);
   for (Scheduler::Piece& piece : dispatch.pieces) {
     piece.status = status;
     if (status.ok() || dispatch.pieces.size() == 1) continue;
-    piece.status = RunPieces(
-        *lane, {dispatch.queue, {{piece.ticket, piece.job_row, 0, piece.rows}}, piece.rows},
-        couriers);
+    piece.status = RunPieces(*lane,
+                             {dispatch.queue,
+                              {{piece.ticket, piece.job_row, 0, piece.rows}},
+                              piece.rows,
+                              {},
+                              dispatch.device},
+                             couriers);
   }
   const Clock::time_point now = Clock::now();
   lock.lock();
-  free_lanes_.push_back(lane);
+  free_lanes.push_back(std::move(lane));
   scheduler_.Finish(dispatch, now);
 }
 
@@ -173,29 +193,33 @@ absl::Status Batcher::RunPieces(Lane& lane, const Scheduler::Dispatch& dispatch,
   if (lost_) return DeviceLost();
   const Trace trace("run");
   RunningBatch batch(couriers, dispatch);
-  const absl::Status status = lane.Run(*dispatch.queue->program, dispatch.queue->plans, batch);
-  if (!status.ok() && !absl::IsCancelled(status)) CheckDevice();
+  const absl::Status status =
+      lane.Run(*dispatch.queue->program, dispatch.queue->sites[dispatch.device].plans, batch);
+  if (!status.ok() && !absl::IsCancelled(status)) CheckDevice(dispatch.device);
   return status;
 }
 
-void Batcher::Plan(Scheduler::Queue& queue) {
-  const Trace trace("plan");
-  bool wanted = true;
-  absl::StatusOr<Plans> plans = plans_.Build(*queue.program, [&] {
+void Batcher::Plan(Scheduler::Queue& queue, int device, bool first) {
+  planners_.Post([this, &queue, device, first] {
+    const Trace trace("plan");
+    bool wanted = true;
+    absl::StatusOr<Plans> plans = devices_[device]->plans.Build(*queue.program, [&] {
+      if (!first) return true;
+      Lock lock(mutex_);
+      wanted = scheduler_.StillWanted(queue, Clock::now());
+      Release(lock);
+      return wanted;
+    });
+    if (!wanted) return;
+    if (!plans.ok() && CheckDevice(device)) plans = DeviceLost();
     Lock lock(mutex_);
-    wanted = scheduler_.StillWanted(queue, Clock::now());
+    scheduler_.SetPlans(queue, std::move(plans), device);
     Release(lock);
-    return wanted;
   });
-  if (!wanted) return;
-  if (!plans.ok() && CheckDevice()) plans = DeviceLost();
-  Lock lock(mutex_);
-  scheduler_.SetPlans(queue, std::move(plans));
-  Release(lock);
 }
 
-bool Batcher::CheckDevice() {
-  const absl::Status health = backend_.Health();
+bool Batcher::CheckDevice(int device) {
+  const absl::Status health = backend(device).Health();
   if (!health.ok() && !lost_.exchange(true) && options_.on_device_lost) {
     options_.on_device_lost(health);
   }
@@ -203,7 +227,7 @@ bool Batcher::CheckDevice() {
 }
 
 bool Batcher::NeedsDriver() const {
-  return (!free_lanes_.empty() && scheduler_.HasWork()) || (stopping_ && scheduler_.empty());
+  return scheduler_.HasWork() || (stopping_ && scheduler_.empty());
 }
 
 Parking::Wakeup Batcher::WakeDriver() {

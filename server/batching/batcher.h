@@ -21,7 +21,7 @@
 
 namespace spectrad {
 
-// Gathers concurrent jobs with the same program into batches, and runs them on a back end's lanes.
+// Gathers concurrent jobs with the same program into batches, and runs them on its devices' lanes.
 //
 // There is no timer: a job waits only for its plans, or behind work that is running. The batcher
 // has a thread, a *driver*, for each lane. But waking one takes longer than a brief batch does, so
@@ -29,15 +29,17 @@ namespace spectrad {
 class Batcher {
  public:
   struct Options {
+    // For each device.
     PlanCache::Options plans = {};
-    // Called once, on any thread, if the device fails for good. Later jobs get UNAVAILABLE.
+    // Called once, on any thread, if a device fails for good. Later jobs get UNAVAILABLE.
     std::function<void(const absl::Status&)> on_device_lost = {};
   };
 
-  // `backend` must outlive the batcher.
-  static absl::StatusOr<std::unique_ptr<Batcher>> Create(Backend& backend, Options options);
+  // The back ends must be of one kind, and outlive the batcher.
+  static absl::StatusOr<std::unique_ptr<Batcher>> Create(absl::Span<Backend* const> backends,
+                                                         Options options);
   static absl::StatusOr<std::unique_ptr<Batcher>> Create(Backend& backend) {
-    return Create(backend, {});
+    return Create({&backend}, {});
   }
 
   // Waits until every job is done.
@@ -47,18 +49,30 @@ class Batcher {
   // batch that fails is run again job by job, so one job's failure is never another's.
   void Submit(Job job) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Builds these plans in the background, one after another.
+  // Builds these plans on each device in the background, one after another.
   void Warm(std::vector<PlanKey> keys);
 
-  Backend& backend() const { return backend_; }
-  int lanes() const { return lanes_.size(); }
+  int devices() const { return devices_.size(); }
+  Backend& backend(int device) const { return devices_[device]->backend; }
+  // These are over all devices.
+  int lanes() const { return devices() * appetite_.lanes; }
   int busy_lanes() ABSL_LOCKS_EXCLUDED(mutex_);
-  const PlanCache& plans() const { return plans_; }
+  PlanCache::Counts plan_counts() const;
 
  private:
   using Lock = std::unique_lock<Mutex>;
 
-  Batcher(Backend& backend, Options options, std::vector<std::unique_ptr<Lane>> lanes);
+  struct Device {
+    Device(Backend& backend, PlanCache::Options options)
+        : backend(backend), plans(backend, options) {}
+
+    Backend& backend;
+    PlanCache plans;
+    // Guarded by the batcher's mutex. The one that was used last is at the back.
+    std::vector<std::unique_ptr<Lane>> free_lanes;
+  };
+
+  Batcher(std::vector<std::unique_ptr<Device>> devices, Options options);
 
   void Add(std::unique_ptr<Scheduler::Ticket> ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Drive() ABSL_LOCKS_EXCLUDED(mutex_);
@@ -68,9 +82,10 @@ class Batcher {
   // `ended` waiting for a long batch.
   void Run(Scheduler::Dispatch& dispatch, Lock& lock, Scheduler::Tickets& ended);
   absl::Status RunPieces(Lane& lane, const Scheduler::Dispatch& dispatch, WorkerPool* couriers);
-  void Plan(Scheduler::Queue& queue) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Has a planner build the plans. It gives up on a queue's `first` once nobody waits for them.
+  void Plan(Scheduler::Queue& queue, int device, bool first);
   // After a failure: whether the device is lost.
-  bool CheckDevice();
+  bool CheckDevice(int device);
 
   bool NeedsDriver() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Null if none is needed, or one is on its way.
@@ -80,19 +95,15 @@ class Batcher {
   // Has the couriers answer the jobs, but for a last few if this thread is `idle`.
   void Answer(Scheduler::Tickets tickets, bool idle);
 
-  Backend& backend_;
+  const std::vector<std::unique_ptr<Device>> devices_;
   const Options options_;
   const Backend::Appetite appetite_;
-  PlanCache plans_;
-  const std::vector<std::unique_ptr<Lane>> lanes_;
   std::atomic<bool> lost_ = false;
 
   Mutex mutex_;
   Parking idle_drivers_ ABSL_GUARDED_BY(mutex_);
   bool waking_ ABSL_GUARDED_BY(mutex_) = false;
   Scheduler scheduler_ ABSL_GUARDED_BY(mutex_);
-  // The one that was used last is at the back.
-  std::vector<Lane*> free_lanes_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   // The threads that have deferred brief batches to their Burst, or are running them.
   std::atomic<int> borrowers_ = 0;

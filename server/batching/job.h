@@ -57,6 +57,8 @@ struct Outcome {
   // Until its first rows were dispatched, and from then until its last were written.
   Clock::duration queued = {};
   Clock::duration computed = {};
+  // Which of the batcher's devices ran its first rows.
+  int device = 0;
 };
 
 struct Job {

@@ -47,6 +47,7 @@ Scheduler::Queue* Scheduler::Add(std::unique_ptr<Ticket> ticket) {
   if (is_new) {
     queue.key = key;
     queue.program = ticket->job.program;
+    queue.sites.resize(loads_.size());
     queue.max_rows = std::max<std::int64_t>(1, rows);
     queue.long_rows = rows == 0;
   }
@@ -56,6 +57,19 @@ Scheduler::Queue* Scheduler::Add(std::unique_ptr<Ticket> ticket) {
   return is_new ? &queue : nullptr;
 }
 
+int Scheduler::StartPlanning(Queue& queue) {
+  // Devices that are equally busy take turns, so that their caches fill evenly.
+  const int first = planner_ + 1;
+  planner_ = first % loads_.size();
+  for (int i = 1; i < loads_.size(); ++i) {
+    const int device = (first + i) % loads_.size();
+    if (loads_[device].lanes < loads_[planner_].lanes) planner_ = device;
+  }
+  queue.sites[planner_].state = Site::kPlanning;
+  ++queue.planning;
+  return planner_;
+}
+
 bool Scheduler::StillWanted(Queue& queue, Clock::time_point now) {
   while (!queue.waiting.empty()) {
     Ticket* ticket = queue.waiting.begin()->second;
@@ -63,15 +77,19 @@ bool Scheduler::StillWanted(Queue& queue, Clock::time_point now) {
     if (ticket->outcome.status.ok()) return true;
     Advance(queue, PopFirst(queue));
   }
+  queue.planning = 0;
   Refresh(queue);
   return false;
 }
 
-void Scheduler::SetPlans(Queue& queue, absl::StatusOr<Plans> plans) {
+void Scheduler::SetPlans(Queue& queue, absl::StatusOr<Plans> plans, int device) {
+  Site& site = queue.sites[device];
+  queue.planning -= site.state == Site::kPlanning;
+  site.state = plans.ok() ? Site::kWarm : Site::kFailed;
   if (plans.ok()) {
-    queue.plans = *std::move(plans);
+    site.plans = *std::move(plans);
     queue.planned = true;
-  } else {
+  } else if (!queue.planned) {
     while (!queue.waiting.empty()) {
       Ticket* ticket = PopFirst(queue);
       ticket->outcome.status = plans.status();
@@ -90,7 +108,7 @@ std::optional<Scheduler::Dispatch> Scheduler::Next(Clock::time_point now, std::i
       // time would always be first.
       served_ += CeilDiv(MultiplySizes(queue->program->cost, dispatch.rows), accounts_.size() + 1);
       ++queue->running;
-      long_running_ += queue->long_rows;
+      Place(dispatch);
     }
     Refresh(*queue);
     if (dispatch.rows > 0) return dispatch;
@@ -113,16 +131,59 @@ void Scheduler::Finish(const Dispatch& dispatch, Clock::time_point now) {
   }
   queue.last_batch_time = now - dispatch.started;
   --queue.running;
-  long_running_ -= queue.long_rows;
+  --busy_lanes_;
+  --loads_[dispatch.device].lanes;
+  loads_[dispatch.device].long_lanes -= queue.long_rows;
   Refresh(queue);
 }
 
 Scheduler::Queue* Scheduler::First(std::int64_t max_cost) const {
-  const bool take_long = !ready_long_.empty() && long_running_ < appetite_.long_lanes &&
-                         (ready_.empty() || ready_long_.begin()->first < ready_.begin()->first);
-  if (!take_long && ready_.empty()) return nullptr;
-  Queue* queue = (take_long ? ready_long_ : ready_).begin()->second;
-  return queue->Fits(queue->waiting_rows, max_cost) ? queue : nullptr;
+  const auto any_device = [&](int Load::* used, int lanes) {
+    return std::ranges::any_of(loads_, [&](const Load& load) { return load.*used < lanes; });
+  };
+  if (!any_device(&Load::lanes, appetite_.lanes)) return nullptr;
+  Queue* first = nullptr;
+  for (const auto* ready : {&ready_, &ready_long_}) {
+    if (ready == &ready_long_ && !any_device(&Load::long_lanes, appetite_.long_lanes)) break;
+    const auto found = std::ranges::find_if(*ready, [&](const auto& entry) {
+      return DeviceFor(*entry.second, Site::kWarm).has_value();
+    });
+    if (found != ready->end() && (first == nullptr || found->first < first->listed)) {
+      first = found->second;
+    }
+  }
+  return first != nullptr && first->Fits(first->waiting_rows, max_cost) ? first : nullptr;
+}
+
+std::optional<int> Scheduler::DeviceFor(const Queue& queue, Site::State state) const {
+  std::optional<int> best;
+  for (int device = 0; device < loads_.size(); ++device) {
+    const Load& load = loads_[device];
+    if (queue.sites[device].state == state && load.lanes < appetite_.lanes &&
+        (!queue.long_rows || load.long_lanes < appetite_.long_lanes) &&
+        (!best || load.lanes < loads_[*best].lanes)) {
+      best = device;
+    }
+  }
+  return best;
+}
+
+void Scheduler::Place(Dispatch& dispatch) {
+  Queue& queue = *dispatch.queue;
+  dispatch.device = DeviceFor(queue, Site::kWarm).value_or(0);
+  Load& load = loads_[dispatch.device];
+  if (const std::optional<int> cold = DeviceFor(queue, Site::kCold);
+      cold && (loads_[*cold].lanes < load.lanes || !queue.waiting.empty())) {
+    dispatch.spread_to = cold;
+    queue.sites[*cold].state = Site::kPlanning;
+    ++queue.planning;
+  }
+  ++busy_lanes_;
+  ++load.lanes;
+  load.long_lanes += queue.long_rows;
+  for (const Piece& piece : dispatch.pieces) {
+    if (piece.job_row == 0) piece.ticket->outcome.device = dispatch.device;
+  }
 }
 
 Scheduler::Dispatch Scheduler::Take(Queue& queue, Clock::time_point now) {
@@ -187,7 +248,9 @@ void Scheduler::Refresh(Queue& queue) {
     if (turn) ready.emplace(*turn, &queue);
     queue.listed = turn;
   }
-  if (queue.waiting.empty() && queue.running == 0) queues_.erase(queues_.find(queue.key));
+  if (queue.waiting.empty() && queue.running == 0 && queue.planning == 0) {
+    queues_.erase(queues_.find(queue.key));
+  }
 }
 
 }  // namespace spectrad

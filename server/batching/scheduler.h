@@ -9,6 +9,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
@@ -27,6 +28,9 @@ std::int64_t RowsPerBatch(const Program& program, const Backend::Appetite& appet
 // job never waits for a piece of theirs. Callers take turns by cost served: a job's turn comes
 // after the work that its caller already has in line, and a job that is cut takes a new turn for
 // each piece. The job whose turn is first takes along all that waits in its queue, up to the caps.
+//
+// A batch goes to the least busy device that has its plans and a free lane. If a device without
+// them is less busy still, or more rows wait, it is asked to build them for the batches to come.
 class Scheduler {
  public:
   struct Queue;
@@ -61,6 +65,9 @@ class Scheduler {
     std::vector<Piece> pieces = {};
     std::int64_t rows = 0;
     Clock::time_point started = {};
+    int device = 0;
+    // A device that should now build the queue's plans.
+    std::optional<int> spread_to = {};
   };
 
   using Turn = std::pair<absl::uint128, std::uint64_t>;
@@ -80,11 +87,20 @@ class Scheduler {
     }
   };
 
+  // A queue's plans on one device.
+  struct Site {
+    enum State { kCold, kPlanning, kWarm, kFailed };
+    State state = kCold;
+    Plans plans = {};
+  };
+
   struct Queue {
     Key key;
     std::shared_ptr<const Program> program;
+    absl::InlinedVector<Site, 1> sites;
+    // Whether any site is warm, and how many are planning.
     bool planned = false;
-    Plans plans;
+    int planning = 0;
     std::int64_t max_rows = 1;
     bool long_rows = false;
     absl::btree_map<Turn, Ticket*> waiting;
@@ -102,20 +118,25 @@ class Scheduler {
 
   using Tickets = std::vector<std::unique_ptr<Ticket>>;
 
-  explicit Scheduler(const Backend::Appetite& appetite) : appetite_(appetite) {}
+  // Each device has `appetite`.
+  explicit Scheduler(const Backend::Appetite& appetite, int devices = 1)
+      : appetite_(appetite), loads_(devices) {}
 
-  // Returns the job's queue if that is new. It then waits, and stays valid, until SetPlans().
+  // Returns the job's queue if that is new. Then call SetPlans() or StartPlanning().
   Queue* Add(std::unique_ptr<Ticket> ticket);
-  // Drops the cancelled and expired jobs at the front of a queue that waits for plans. Returns
+  // Picks the device to build a new queue's plans. A queue stays valid until their SetPlans().
+  int StartPlanning(Queue& queue);
+  // For a queue that is not yet planned: drops the cancelled and expired jobs at its front. Returns
   // false, and destroys the queue, if that leaves none.
   bool StillWanted(Queue& queue, Clock::time_point now);
-  // An error fails the jobs in the queue.
-  void SetPlans(Queue& queue, absl::StatusOr<Plans> plans);
+  // An error fails the jobs in the queue, unless another device has their plans.
+  void SetPlans(Queue& queue, absl::StatusOr<Plans> plans, int device = 0);
 
-  // Whether a free lane should call Next().
+  // Whether Next() is worth calling.
   bool HasWork(std::int64_t max_cost = kTooLarge) const { return First(max_cost) != nullptr; }
   // Whether every job has ended.
   bool empty() const { return queues_.empty(); }
+  int busy_lanes() const { return busy_lanes_; }
 
   // The next batch, if there is one and it Fits() `max_cost`. Drops the cancelled and
   // expired jobs that it meets, and those that a backlog has left too little time.
@@ -132,7 +153,16 @@ class Scheduler {
     int jobs = 0;
   };
 
+  // The lanes of one device that are running a batch, and of those, a long row.
+  struct Load {
+    int lanes = 0;
+    int long_lanes = 0;
+  };
+
   Queue* First(std::int64_t max_cost) const;
+  // The least busy device with room for the queue's batch, of those whose site is in `state`.
+  std::optional<int> DeviceFor(const Queue& queue, Site::State state) const;
+  void Place(Dispatch& dispatch);
   Dispatch Take(Queue& queue, Clock::time_point now);
   // Puts a job that is not waiting back in line, or ends it, or leaves it to its running pieces.
   void Advance(Queue& queue, Ticket* ticket);
@@ -144,7 +174,10 @@ class Scheduler {
   absl::node_hash_map<Key, Queue> queues_;
   absl::btree_map<Turn, Queue*> ready_;
   absl::btree_map<Turn, Queue*> ready_long_;
-  int long_running_ = 0;
+  std::vector<Load> loads_;
+  int busy_lanes_ = 0;
+  // The device that last began to plan a new queue.
+  int planner_ = 0;
   absl::flat_hash_map<std::uint64_t, Account> accounts_;
   // The turn of a newcomer: at least the latest that has led a batch.
   absl::uint128 served_ = 0;

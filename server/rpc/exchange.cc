@@ -60,7 +60,7 @@ void Exchange::Run(Ledger::Reservation reservation, int max_lanes) {
   Hold(0);
   if (reservation == nullptr) return Finish({.status = ServerIsFull()});
   reservation_ = std::move(reservation);
-  ResultBytes memory = engine_.batcher.backend().AllocateResult(order_->layout.bytes);
+  ResultBytes memory = engine_.batcher.backend(0).AllocateResult(order_->layout.bytes);
   if (absl::Status status = response_.Open(order_->layout, std::move(memory)); !status.ok()) {
     return Finish({.status = std::move(status)});
   }
@@ -95,7 +95,7 @@ void Exchange::Finish(const Outcome& outcome) {
     return done(outcome.status);
   }
   if (engine_.metrics != nullptr) engine_.metrics->Observe(outcome);
-  done(response_.Finish(engine_.device.id, outcome));
+  done(response_.Finish(engine_.batcher.backend(outcome.device).device().id, outcome));
 }
 
 void Exchange::Hold(std::int64_t bytes) {

@@ -18,7 +18,6 @@ namespace spectrad {
 
 // What serves the requests. It must outlive them.
 struct Engine {
-  const Backend::Device& device;
   Admission& admission;
   Batcher& batcher;
   Connections& connections;

@@ -24,9 +24,8 @@ struct Server::Parts {
   std::unique_ptr<grpc::Server> server = nullptr;
 };
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
-                                                      const Backend::Device& device,
-                                                      Admission& admission, Batcher& batcher) {
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, Admission& admission,
+                                                      Batcher& batcher) {
   const Limits& limits = admission.limits();
   // A stream reserves its window, so a small budget gets small windows.
   const std::int64_t window_bytes = std::clamp<std::int64_t>(
@@ -36,7 +35,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
   server->parts_.reset(
       new Parts{connections,
                 {*connections, admission.ledger(), options.tokens, options.metrics, window_bytes},
-                {device, admission, batcher, *connections, options.metrics}});
+                {admission, batcher, *connections, options.metrics}});
   Parts& parts = *server->parts_;
   parts.service = NewService(parts.gate, parts.engine, options.version);
 

@@ -28,9 +28,8 @@ class Server {
     Metrics* metrics = nullptr;
   };
 
-  static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options,
-                                                       const Backend::Device& device,
-                                                       Admission& admission, Batcher& batcher);
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options, Admission& admission,
+                                                       Batcher& batcher);
 
   // Closes with no time to spare, unless it is closed.
   ~Server();

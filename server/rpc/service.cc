@@ -32,10 +32,13 @@ grpc::Slice Describe(const Engine& engine, std::string_view version) {
   v1::DescribeResponse description;
   description.set_version(version);
   description.set_max_message_bytes(engine.admission.limits().max_message_bytes);
-  v1::DescribeResponse::Device& device = *description.add_devices();
-  device.set_id(engine.device.id);
-  device.set_model(engine.device.model);
-  device.set_memory_bytes(engine.device.memory_bytes);
+  for (int i = 0; i < engine.batcher.devices(); ++i) {
+    const Backend::Device& own = engine.batcher.backend(i).device();
+    v1::DescribeResponse::Device& device = *description.add_devices();
+    device.set_id(own.id);
+    device.set_model(own.model);
+    device.set_memory_bytes(own.memory_bytes);
+  }
   return grpc::Slice(description.SerializeAsString());
 }
 

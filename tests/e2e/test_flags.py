@@ -24,7 +24,7 @@ NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 def run_to_end(build_dir):
     def run(*flags, listen="127.0.0.1:0", env=None):
         return subprocess.run(
-            [build_dir / "bin/spectrad", f"--listen={listen}", *flags],
+            [build_dir / "bin/spectrad", *[f"--listen={listen}"] * bool(listen), *flags],
             env=os.environ | (env or {}),
             capture_output=True,
             text=True,
@@ -86,34 +86,61 @@ def test_a_port_that_another_server_holds_stops_the_start(run_to_end, server, se
     service.assert_serving()
 
 
-@pytest.mark.parametrize("listen", ["127.0.0.1", "127.0.0.1:port", "127.0.0.1:65536"])
+@pytest.mark.parametrize("listen", ["127.0.0.1", "127.0.0.1:port", "127.0.0.1:65536", "unix:123"])
 def test_an_address_without_a_valid_port_stops_the_start(run_to_end, listen):
     assert_did_not_start(run_to_end("--device=cpu", listen=listen), "--listen")
 
 
-@pytest.mark.parametrize(
-    "flag",
-    [
-        "--no_such_flag",
-        "stray_argument",
-        "--device=tpu",
-        "--device=cuda:",
-        "--device=cuda:first",
-        "--device=cuda:-1",
-        "--max_message_bytes=plenty",
-        "--max_message_bytes=-1",
-        "--memory_budget_bytes=plenty",
-        "--memory_budget_bytes=-1",
-        "--max_request_cost=plenty",
-        "--max_request_cost=-1",
-        "--drain_timeout=soon",
-        "--drain_timeout=-1s",
-        "--drain_timeout=25h",
-        "--drain_timeout=inf",
-    ],
-)
+BAD_VALUES = [
+    "--device=tpu",
+    "--device=cuda:",
+    "--device=cuda:first",
+    "--device=cuda:-1",
+    "--device=cuda:0,",
+    "--device=cuda:0,cpu",
+    "--max_message_bytes=plenty",
+    "--max_message_bytes=-1",
+    "--memory_budget_bytes=plenty",
+    "--memory_budget_bytes=-1",
+    "--max_request_cost=plenty",
+    "--max_request_cost=-1",
+    "--drain_delay=soon",
+    "--drain_timeout=soon",
+    "--drain_timeout=-1s",
+    "--drain_timeout=25h",
+    "--drain_timeout=inf",
+]
+
+
+@pytest.mark.parametrize("flag", ["--no_such_flag", "stray_argument", *BAD_VALUES])
 def test_a_bad_flag_stops_the_start_and_is_named(run_to_end, flag):
     assert_did_not_start(run_to_end(flag), flag.removeprefix("--").partition("=")[0])
+
+
+@pytest.mark.parametrize("flag", BAD_VALUES)
+def test_a_bad_variable_stops_the_start_and_is_named(run_to_end, flag):
+    name, _, value = flag.removeprefix("--").partition("=")
+    variable = f"SPECTRAD_{name.upper()}"
+    ended = run_to_end(env={variable: value})
+    assert_did_not_start(ended, variable)
+    assert ended.returncode == 2
+
+
+def test_every_flag_has_a_variable_that_may_not_be_empty(run_to_end):
+    flags = set(re.findall(r"--(\w+)", run_to_end("--help").stdout)) - {"help", "version"}
+    assert {"listen", "token_file", "tls_client_ca"} < flags
+    for flag in flags:
+        variable = f"SPECTRAD_{flag.upper()}"
+        listen = None if flag == "listen" else "127.0.0.1:0"
+        assert_did_not_start(run_to_end(listen=listen, env={variable: ""}), f"{variable} is empty")
+
+
+def test_a_variable_sets_its_flag_unless_the_flag_is_given(start_service):
+    env = {"SPECTRAD_MAX_MESSAGE_BYTES": str(MIB), "SPECTRAD_LISTEN": "unfit"}
+    env |= {"SPECTRAD_VERSION": "1.0", "SPECTRAD_HELP": "1"}  # These are no settings.
+    assert start_service(env=env).describe().max_message_bytes == MIB
+    for flags in [f"--max_message_bytes={2 * MIB}"], ["--max_message_bytes", str(2 * MIB)]:
+        assert start_service(*flags, env=env).describe().max_message_bytes == 2 * MIB
 
 
 @pytest.mark.parametrize("timeout", ["0", "30", "1.5", "250ms", "1m30s", "24h"])

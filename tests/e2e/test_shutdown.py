@@ -32,6 +32,7 @@ from pressure import (
 from relay import Relay
 from server_process import PATIENCE_SECONDS
 from service import Result, Service
+from steps import fft
 from wire import field
 
 HEALTH = "/grpc.health.v1.Health"
@@ -98,6 +99,25 @@ def test_a_watcher_of_health_is_told_and_does_not_hold_the_server(stopping, peer
     assert next(watch) == NOT_SERVING
     assert watch.code().name == "UNAVAILABLE"
     assert_ends_quietly(stopping)
+
+
+def test_during_the_drain_delay_health_fails_but_calls_are_served(start_server):
+    server = start_server("--drain_delay=1h")
+    with Peer(server.address) as peer:
+        watch = peer.channel.unary_stream(f"{HEALTH}/Watch")(b"", timeout=PATIENCE_SECONDS)
+        assert next(watch) == SERVING
+        begin_drain(server)
+        assert next(watch) == NOT_SERVING
+    with Service(server.address) as newcomer:
+        assert newcomer.run(np.ones(4), fft()).output.tolist() == [4, 0, 0, 0]
+    os.kill(server.pid, signal.SIGTERM)
+    assert_ends_quietly(server)
+
+
+def test_the_server_stops_by_itself_after_the_drain_delay(start_server):
+    server = start_server("--drain_delay=300ms")
+    os.kill(server.pid, signal.SIGTERM)
+    assert_ends_quietly(server)
 
 
 def test_accepted_work_is_finished(stopping, peer):

@@ -113,7 +113,7 @@ struct SmallServer {
   Admission admission{*backend, {1 << 20, 64 << 20, 5'000'000}};
   Connections connections{1 << 20};
   Ledger::Account account;
-  Engine engine{backend->device(), admission, *batcher, connections, nullptr};
+  Engine engine{admission, *batcher, connections, nullptr};
 };
 
 // The response, less its Execution.

@@ -1,4 +1,5 @@
 spectrad_test(batching_test
-  SOURCES batching/admission_test.cc batching/batcher_test.cc batching/scheduler_test.cc
+  SOURCES batching/admission_test.cc batching/batcher_test.cc batching/devices_test.cc
+    batching/scheduler_test.cc
   DEPS spectrad_batching)
 spectrad_test(codec_test SOURCES rpc/codec_test.cc DEPS spectrad_codec)

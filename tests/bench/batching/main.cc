@@ -192,9 +192,9 @@ absl::StatusOr<Counts> RunTrial(const Rig& rig, const std::string& trial, double
 }
 
 absl::Status RunTrials() {
-  ABSL_ASSIGN_OR_RETURN(OpenDevice device, Open(absl::GetFlag(FLAGS_device)));
+  ABSL_ASSIGN_OR_RETURN(OpenDevices device, Open(absl::GetFlag(FLAGS_device)));
   device.batcher.reset();
-  Backend& backend = *device.backend;
+  Backend& backend = *device.backends[0];
   std::vector<std::unique_ptr<Lane>> lanes(backend.appetite().lanes);
   for (std::unique_ptr<Lane>& lane : lanes) {
     ABSL_ASSIGN_OR_RETURN(lane, backend.NewLane());

@@ -178,7 +178,8 @@ TEST(Batcher, ALostDeviceIsReportedOnceAndRunsNothingMore) {
   std::atomic<int> reports = 0;
   Copy first, second;
   const std::unique_ptr<Batcher> batcher =
-      Batcher::Create(backend, {.on_device_lost = [&](const absl::Status&) { ++reports; }}).value();
+      Batcher::Create({&backend}, {.on_device_lost = [&](const absl::Status&) { ++reports; }})
+          .value();
   EXPECT_TRUE(absl::IsInternal(first.Submit(*batcher, 1, 16, 1).get().status));
   EXPECT_TRUE(absl::IsUnavailable(second.Submit(*batcher, 1, 16, 2).get().status));
   EXPECT_EQ(reports, 1);
