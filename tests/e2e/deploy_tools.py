@@ -1,17 +1,20 @@
-"""Finds and runs the programs that scripts/deploy_tools.sh installs."""
+"""Runs the programs that scripts/deploy_tools.sh installs, and what they make of deploy/."""
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from server_process import PATIENCE_SECONDS
+from server_process import PATIENCE_SECONDS, ServerProcess
 
 ROOT = Path(__file__).resolve().parents[2]
 DEPLOY = ROOT / "deploy"
+# How long the server may take to exit after its drain.
+CLOSING_SECONDS = 7
 
 
 def find_tool(name):
@@ -36,7 +39,43 @@ def run_tool(name, *arguments, **options):
     return ended.stdout
 
 
+def compose_config(*flags, **variables):
+    """What Compose makes of deploy/compose.yaml, in a shell that has only `variables`."""
+    flags = ["--env-file=/dev/null", "--file=compose.yaml", *flags]
+    text = run_tool("docker-compose", *flags, "config", "--format=json", cwd=DEPLOY, env=variables)
+    return json.loads(text)
+
+
 def parse_yaml(text):
     """The list of the documents in `text`."""
     lines = run_tool("yq", "--output-format=json", "--indent=0", input=text).splitlines()
     return [json.loads(line) for line in lines]
+
+
+def read_yaml(path):
+    [document] = parse_yaml(path.read_text())
+    return document
+
+
+def seconds(duration):
+    """Of a duration such as "1m30s"."""
+    minutes, rest = re.fullmatch(r"(?:(\d+)m)?(\d+)s", duration).groups(0)
+    return 60 * int(minutes) + int(rest)
+
+
+def seconds_to_stop(environment):
+    """The most that a server with this environment takes from SIGTERM to its exit."""
+    delay = environment.get("SPECTRAD_DRAIN_DELAY") or "0s"
+    timeout = environment.get("SPECTRAD_DRAIN_TIMEOUT") or "25s"
+    return seconds(delay) + seconds(timeout) + CLOSING_SECONDS
+
+
+def server_with(build_dir, environment):
+    """A ServerProcess with a container's environment, but with free ports on loopback."""
+    moved = {
+        name: re.sub(r"^0\.0\.0\.0:\d+$", "127.0.0.1:0", value)
+        for name, value in environment.items()
+        if value is not None
+    }
+    assert moved["SPECTRAD_LISTEN"] == moved["SPECTRAD_METRICS_LISTEN"] == "127.0.0.1:0"
+    return ServerProcess(build_dir, [], env=moved)
