@@ -1,35 +1,95 @@
 #include "client/cpp/channel.h"
 
+#include <arpa/inet.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
 #include <fstream>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "absl/time/clock.h"
 #include "grpcpp/create_channel.h"
-#include "grpcpp/security/credentials.h"
 
 namespace spectrad::client_internal {
 namespace {
 
-absl::Status CheckAddress(std::string_view address) {
-  if (address.starts_with("unix:")) return absl::OkStatus();
-  const std::size_t colon = address.rfind(':');
+constexpr absl::Duration kRenewalPeriod = absl::Seconds(10);
+
+struct AddressParts {
+  std::string_view name_server;
+  // Empty for a Unix socket.
+  std::string_view host;
+};
+
+absl::StatusOr<AddressParts> ParseAddress(std::string_view address) {
+  AddressParts parts;
+  if (address.starts_with("unix:")) return parts;
+  std::string_view rest = address;
+  if (absl::ConsumePrefix(&rest, "dns://")) {
+    parts.name_server = rest.substr(0, rest.find('/'));
+    rest.remove_prefix(parts.name_server.size());
+    absl::ConsumePrefix(&rest, "/");
+  }
+  const std::size_t colon = rest.rfind(':');
   int port = 0;
-  if (colon == 0 || colon == std::string_view::npos ||
-      address.find('/') != std::string_view::npos ||
-      !absl::SimpleAtoi(address.substr(colon + 1), &port) || port < 1 || port > 65535) {
+  if (colon == 0 || colon == std::string_view::npos || absl::StrContains(rest, '/') ||
+      !absl::SimpleAtoi(rest.substr(colon + 1), &port) || port < 1 || port > 65535) {
     return absl::InvalidArgumentError(absl::StrCat(
         "the server's address is '", address, "', but must be HOST:PORT, as in 127.0.0.1:50051"));
   }
-  return absl::OkStatus();
+  parts.host = rest.substr(0, colon);
+  return parts;
+}
+
+bool IsOneMachine(std::string_view host) {
+  in_addr ipv4 = {};
+  return host.empty() || host == "localhost" || host.starts_with('[') ||
+         inet_pton(AF_INET, std::string(host).c_str(), &ipv4) == 1;
+}
+
+grpc::ChannelArguments ArgumentsFor(const AddressParts& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  // Channels with equal arguments share connections, but the server shares itself out by
+  // connection, so each client needs its own.
+  static std::atomic<int> clients = 0;
+  arguments.SetInt("spectrad.client", ++clients);
+  // Calls fail between attempts to reconnect, and by default those grow two minutes apart.
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  // Despite its name, this is how long a silent host is waited for: by default 20 seconds.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 5000);
+  // Responses are always read at once, so they need no flow control. With it, a stream deadlocks
+  // in HAProxy, where the window's updates wait behind requests that the server has no room for.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 30);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
+  // gRPC follows http_proxy even to this machine, which a proxy would take to mean its own. Nor
+  // would a proxy ask the given name server.
+  if (address.host.starts_with("127.") || address.host == "localhost" || address.host == "[::1]" ||
+      !address.name_server.empty()) {
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  }
+  if (IsOneMachine(address.host)) return arguments;
+  arguments.SetServiceConfigJSON(R"({"loadBalancingConfig": [{"round_robin": {}}],
+                                     "healthCheckConfig": {"serviceName": ""}})");
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
+  // A machine that vanishes closes no connection, and would go on getting its share of the calls.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  arguments.SetInt("grpc.http2.ping_timeout_ms", 20'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  return arguments;
 }
 
 absl::Status Unfit(std::string_view what, std::string_view path, std::string_view why) {
@@ -93,25 +153,46 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> CredentialsFor(
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const std::string& address,
+absl::StatusOr<std::unique_ptr<Channels>> Channels::Create(const std::string& address,
                                                            const std::optional<Client::Tls>& tls) {
-  ABSL_RETURN_IF_ERROR(CheckAddress(address));
-  ABSL_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(tls));
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  // By default, channels with equal arguments share one TCP connection.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // Calls fail between attempts to reconnect, and by default those grow two minutes apart.
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  // Despite its name, this is how long a silent host is waited for: by default 20 seconds.
-  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 5000);
-  // gRPC follows http_proxy even to this machine, which a proxy would take to mean its own.
-  if (address.starts_with("127.") || address.starts_with("localhost:") ||
-      address.starts_with("[::1]:")) {
-    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  ABSL_ASSIGN_OR_RETURN(const AddressParts parts, ParseAddress(address));
+  ABSL_ASSIGN_OR_RETURN(auto credentials, CredentialsFor(tls));
+  return std::unique_ptr<Channels>(new Channels(address, std::move(credentials),
+                                                ArgumentsFor(parts), !IsOneMachine(parts.host)));
+}
+
+Channels::Channels(std::string target, std::shared_ptr<grpc::ChannelCredentials> credentials,
+                   const grpc::ChannelArguments& arguments, bool balances)
+    : target_(std::move(target)),
+      credentials_(std::move(credentials)),
+      arguments_(arguments),
+      current_(Open(/*checks_health=*/balances)),
+      renewal_(balances ? absl::Now() + kRenewalPeriod : absl::InfiniteFuture()) {}
+
+std::shared_ptr<grpc::Channel> Channels::Get() {
+  const absl::Time now = absl::Now();
+  const std::lock_guard lock(mutex_);
+  if (successor_ != nullptr &&
+      successor_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY) {
+    current_ = std::exchange(successor_, nullptr);
   }
-  return grpc::CreateCustomChannel(address, credentials, arguments);
+  if (now >= renewal_) {
+    renewal_ = now + kRenewalPeriod;
+    successor_ = Open(/*checks_health=*/true);
+    successor_->GetState(/*try_to_connect=*/true);
+  }
+  return current_;
+}
+
+void Channels::IgnoreHealth(const grpc::Channel& failed) {
+  const std::lock_guard lock(mutex_);
+  if (current_.get() == &failed) current_ = Open(/*checks_health=*/false);
+}
+
+std::shared_ptr<grpc::Channel> Channels::Open(bool checks_health) const {
+  grpc::ChannelArguments arguments = arguments_;
+  arguments.SetInt(GRPC_ARG_INHIBIT_HEALTH_CHECKING, checks_health ? 0 : 1);
+  return grpc::CreateCustomChannel(target_, credentials_, arguments);
 }
 
 std::string ConnectionFailure(std::string_view address, const std::optional<Client::Tls>& tls,

@@ -56,11 +56,11 @@ absl::StatusOr<Client> Client::Create(std::string_view address, const Options& o
   if (!std::ranges::all_of(options.token, absl::ascii_isgraph)) {
     return absl::InvalidArgumentError("the token must be printable ASCII, without spaces");
   }
-  ABSL_ASSIGN_OR_RETURN(auto channel,
-                        client_internal::OpenChannel(std::string(address), options.tls));
+  ABSL_ASSIGN_OR_RETURN(auto channels,
+                        client_internal::Channels::Create(std::string(address), options.tls));
   Client client;
   client.connection_ = std::make_shared<client_internal::Connection>(std::string(address), options,
-                                                                     std::move(channel));
+                                                                     std::move(channels));
   client.threads_ = std::make_shared<client_internal::CallThreads>();
   client.timeout_ = options.timeout;
   return client;
@@ -126,7 +126,7 @@ Client::Stream Client::OpenStream(absl::Span<const v1::Step> steps,
 }
 
 absl::StatusOr<v1::DescribeResponse> Client::Describe() const {
-  return client_internal::DescribeServer(*connection_, Deadline::After(timeout_));
+  return connection_->Describe(Deadline::After(timeout_));
 }
 
 absl::Status Client::Health() const {

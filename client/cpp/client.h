@@ -26,12 +26,15 @@ class StreamWindow;
 // A connection to a spectrad server. Options mean what spectral.proto says. Any number of threads
 // may make calls at once, and copies of a Client share its connection.
 //
+// If the host is a name with several addresses, calls take turns among the healthy servers there,
+// which may come and go. A stream stays with one server for as long as that serves it.
+//
 // A request or a response over the server's --max_message_bytes is cut along axes that no step
 // works along, and the pieces' results are joined. A call that gets UNAVAILABLE is tried again; see
 // Options::retry_for. A status from the server is returned as it came; besides those, a call can
 // end with
 //
-//   UNAVAILABLE         no server answers at the address, TLS failed, or the connection broke;
+//   UNAVAILABLE         no server answers at the address, TLS failed, or the call was cut off;
 //   DEADLINE_EXCEEDED   Options::timeout passed;
 //   RESOURCE_EXHAUSTED  the request is too large and cannot be cut, or its result exceeds memory;
 //   INTERNAL            the response contradicts itself.
@@ -103,9 +106,10 @@ class Client {
     std::unique_ptr<client_internal::StreamWindow> window_;
   };
 
-  // `address` is HOST:PORT or unix:PATH; anything else is INVALID_ARGUMENT. The first call
-  // connects, so the server need not be up yet. Each Create() opens its own connection. A file
-  // of `options.tls` that is unreadable or unfit is FAILED_PRECONDITION.
+  // `address` is HOST:PORT, dns://NAME_SERVER/HOST:PORT or unix:PATH; anything else is
+  // INVALID_ARGUMENT. The first call connects, so the server need not be up yet. Each Create() has
+  // its own connection to each server. A file of `options.tls` that is unreadable or unfit is
+  // FAILED_PRECONDITION.
   static absl::StatusOr<Client> Create(std::string_view address);
   static absl::StatusOr<Client> Create(std::string_view address, const Options& options);
 

@@ -5,10 +5,11 @@
 #include <random>
 #include <utility>
 
+#include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "client/cpp/channel.h"
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/impl/proto_utils.h"
 
@@ -16,6 +17,10 @@ namespace spectrad::client_internal {
 namespace {
 
 using ::google::protobuf::MessageLite;
+
+constexpr char kDescribe[] = "/spectrad.v1.SpectralService/Describe";
+// What a server allows a request beyond its tensors.
+constexpr std::int64_t kHeaderBytes = 64 << 10;
 
 constexpr absl::Duration kFirstBackOff = absl::Milliseconds(50);
 constexpr absl::Duration kLongestBackOff = absl::Seconds(1);
@@ -27,19 +32,31 @@ absl::Duration BackOff(int failures) {
          std::uniform_real_distribution(0.5, 1.0)(random);
 }
 
+// gRPC makes these statuses up for a stream that is reset, or that ends with no status. This client
+// cancels no call whose status it still needs.
+bool WasCutOff(grpc::StatusCode code, std::string_view message) {
+  return code == grpc::CANCELLED || ((code == grpc::INTERNAL || code == grpc::UNKNOWN) &&
+                                     (absl::StrContains(message, "RST_STREAM") ||
+                                      absl::StrContains(message, "Stream removed")));
+}
+
 }  // namespace
 
 Deadline Deadline::After(absl::Duration timeout) { return {absl::Now() + timeout, timeout}; }
 
 Connection::Connection(std::string address, Client::Options options,
-                       std::shared_ptr<grpc::Channel> channel)
-    : address_(std::move(address)), options_(std::move(options)), channel_(std::move(channel)) {}
+                       std::unique_ptr<Channels> channels)
+    : address_(std::move(address)), options_(std::move(options)), channels_(std::move(channels)) {}
 
 absl::Status Connection::Call(const std::string& method, const MessageLite& request,
                               MessageLite& response, const Deadline& deadline) {
   Attempt attempt = CallOnce(method, request, response, deadline);
   const absl::Time since = absl::Now();
+  bool may_hide_refusal = method != kDescribe;
   for (int failures = 1; Pause(attempt, failures, since, deadline); ++failures) {
+    if (attempt.cut_off && std::exchange(may_hide_refusal, false)) {
+      ABSL_RETURN_IF_ERROR(HiddenRefusal(request.ByteSizeLong(), deadline));
+    }
     attempt = CallOnce(method, request, response, deadline);
   }
   return attempt.status;
@@ -55,9 +72,10 @@ Connection::Attempt Connection::CallOnce(const std::string& method, const Messag
   grpc::ClientContext context;
   context.set_deadline(absl::ToChronoTime(deadline.time));
   Authorize(context);
+  const std::shared_ptr<grpc::Channel> channel = PickChannel();
   grpc::CompletionQueue queue;
   grpc::Status status;
-  const auto call = grpc::TemplatedGenericStub<MessageLite, MessageLite>(channel_).PrepareUnaryCall(
+  const auto call = grpc::TemplatedGenericStub<MessageLite, MessageLite>(channel).PrepareUnaryCall(
       &context, method, request, &queue);
   call->StartCall();
   call->Finish(&response, &status, &status);
@@ -71,7 +89,26 @@ Connection::Attempt Connection::CallOnce(const std::string& method, const Messag
     return {absl::UnimplementedError(
         absl::StrCat("the server at ", address_, " does not offer ", method))};
   }
-  return Judge(status, context);
+  return Judge(status, context, *channel);
+}
+
+absl::StatusOr<v1::DescribeResponse> Connection::Describe(const Deadline& deadline) {
+  v1::DescribeResponse server;
+  ABSL_RETURN_IF_ERROR(Call(kDescribe, v1::DescribeRequest(), server, deadline));
+  last_limit_ = server.max_message_bytes();
+  return server;
+}
+
+absl::Status Connection::HiddenRefusal(std::int64_t request_bytes, const Deadline& deadline) {
+  v1::DescribeResponse server;
+  absl::Status status = CallOnce(kDescribe, v1::DescribeRequest(), server, deadline).status;
+  if (absl::IsUnauthenticated(status)) return status;
+  if (!status.ok() || request_bytes - kHeaderBytes <= server.max_message_bytes()) {
+    return absl::OkStatus();
+  }
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the request has ", request_bytes,
+                   " bytes, but the server's --max_message_bytes is ", server.max_message_bytes()));
 }
 
 void Connection::Authorize(grpc::ClientContext& context) const {
@@ -79,17 +116,28 @@ void Connection::Authorize(grpc::ClientContext& context) const {
 }
 
 Connection::Attempt Connection::Judge(const grpc::Status& status,
-                                      const grpc::ClientContext& context) {
+                                      const grpc::ClientContext& context, grpc::Channel& channel) {
   const std::string message = status.error_message();
+  if (WasCutOff(status.error_code(), message)) {
+    return {.status = absl::UnavailableError(
+                absl::StrCat("the call to ", address_, " was cut off (", message, ")")),
+            .may_retry = true,
+            .cut_off = true};
+  }
   const bool unavailable = status.error_code() == grpc::UNAVAILABLE;
+  if (unavailable && (absl::StrContains(message, "backend unhealthy") ||
+                      absl::StrContains(message, "health check call"))) {
+    channels_->IgnoreHealth(channel);
+    return {absl::UnavailableError(absl::StrCat("the server at ", address_, " is not serving")),
+            /*may_retry=*/true};
+  }
   // A server that is full says UNAVAILABLE too, but over a connection that works.
-  if (unavailable &&
-      channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
+  if (unavailable && channel.GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
     return {absl::UnavailableError(absl::StrCat(ConnectionFailure(address_, options_.tls, message),
                                                 " (", message, ")")),
             has_reached_server_};
   }
-  if (status.error_code() != grpc::CANCELLED) NoteAnswer();
+  NoteAnswer();
   Attempt attempt = {{static_cast<absl::StatusCode>(status.error_code()), message}, unavailable};
   if (!unavailable) return attempt;
   const auto& trailers = context.GetServerTrailingMetadata();

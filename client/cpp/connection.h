@@ -10,7 +10,9 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/cpp/channel.h"
 #include "client/cpp/client.h"
 #include "google/protobuf/message_lite.h"
 #include "grpcpp/channel.h"
@@ -39,12 +41,15 @@ class Connection {
     bool may_retry = false;
     // The pause that the server asked for.
     std::optional<absl::Duration> pushback = {};
+    // Whether it ended without an answer from a server, as when one dies behind a proxy.
+    bool cut_off = false;
   };
 
-  Connection(std::string address, Client::Options options, std::shared_ptr<grpc::Channel> channel);
+  Connection(std::string address, Client::Options options, std::unique_ptr<Channels> channels);
 
   const std::string& address() const { return address_; }
-  const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
+  // The `max_message_bytes` of the server that described itself last, or 0 if none has.
+  std::int64_t last_limit() const { return last_limit_; }
 
   // Tries until the call ends with anything but UNAVAILABLE, or Pause() says to stop.
   absl::Status Call(const std::string& method, const google::protobuf::MessageLite& request,
@@ -52,11 +57,15 @@ class Connection {
   Attempt CallOnce(const std::string& method, const google::protobuf::MessageLite& request,
                    google::protobuf::MessageLite& response, const Deadline& deadline);
 
+  absl::StatusOr<v1::DescribeResponse> Describe(const Deadline& deadline);
+
   // The parts of a call, for a stream to use too.
 
+  std::shared_ptr<grpc::Channel> PickChannel() { return channels_->Get(); }
   void Authorize(grpc::ClientContext& context) const;
   void NoteAnswer() { has_reached_server_ = true; }
-  Attempt Judge(const grpc::Status& status, const grpc::ClientContext& context);
+  Attempt Judge(const grpc::Status& status, const grpc::ClientContext& context,
+                grpc::Channel& channel);
   absl::Status TimedOut(const Deadline& deadline) const;
 
   // Sleeps until the next attempt is due, after `failures` in a row, of which the first was at
@@ -64,9 +73,14 @@ class Connection {
   bool Pause(const Attempt& last, int failures, absl::Time since, const Deadline& deadline) const;
 
  private:
+  // HAProxy 2.6 cuts a call off if the server refuses it in mid-upload, for its token or its size.
+  // Returns that refusal, if a server would give it.
+  absl::Status HiddenRefusal(std::int64_t request_bytes, const Deadline& deadline);
+
   const std::string address_;
   const Client::Options options_;
-  const std::shared_ptr<grpc::Channel> channel_;
+  const std::unique_ptr<Channels> channels_;
+  std::atomic<std::int64_t> last_limit_ = 0;
   // Until then, a failure to connect more likely means a wrong address than a restart.
   std::atomic<bool> has_reached_server_ = false;
 };

@@ -155,7 +155,9 @@ class Cutter {
 
   absl::StatusOr<Results> Run(const TensorView& input) {
     const std::int64_t bytes = input.bytes.size() + OperandBytes(request_);
-    if (bytes > kAskFirstBytes) {
+    // A limit from an earlier call only saves the question: the server may be another by now.
+    const std::int64_t last_limit = std::min(connection_.last_limit(), kMaxRequestBytes);
+    if (bytes > (last_limit > 0 ? last_limit : kAskFirstBytes)) {
       ABSL_RETURN_IF_ERROR(LearnLimit());
     }
     if (limit_ > 0 && bytes > limit_) {
@@ -171,8 +173,7 @@ class Cutter {
  private:
   absl::Status LearnLimit() {
     if (limit_ > 0) return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(const v1::DescribeResponse server,
-                          DescribeServer(connection_, deadline_));
+    ABSL_ASSIGN_OR_RETURN(const v1::DescribeResponse server, connection_.Describe(deadline_));
     if (server.max_message_bytes() <= 0) return Malformed("max_message_bytes", "not above 0");
     limit_ = std::min(server.max_message_bytes(), kMaxRequestBytes);
     return absl::OkStatus();
@@ -201,8 +202,10 @@ class Cutter {
       ABSL_ASSIGN_OR_RETURN(const Results results, RunRows(input, axis->in_input, first, count));
       if (first == 0) {
         ABSL_RETURN_IF_ERROR(CheckMemory(MultiplySizes(ResultBytes(results), rows)));
-        rows_per_piece =
-            RowsPerPiece(shared_bytes, (all_bytes - shared_bytes) / rows, ResultBytes(results));
+        // At most half, so that pieces shrink fast if the limit is not that of their server.
+        rows_per_piece = std::min(
+            RowsPerPiece(shared_bytes, (all_bytes - shared_bytes) / rows, ResultBytes(results)),
+            rows / 2);
         for (int i = 0; i < results.size(); ++i) {
           joiners.emplace_back(results[i], axis->in_results[i], rows);
         }
@@ -260,7 +263,7 @@ class Cutter {
   const Rpc rpc_;
   v1::ComputeRequest request_;
   const Deadline deadline_;
-  // The most bytes of tensors in a message, or 0 until the server has been asked.
+  // The most bytes of tensors in a message, or 0 until this call has asked a server.
   std::int64_t limit_ = 0;
 };
 

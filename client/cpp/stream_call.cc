@@ -8,10 +8,10 @@
 
 namespace spectrad::client_internal {
 
-StreamCall::StreamCall(Connection& connection) : connection_(connection) {
+StreamCall::StreamCall(Connection& connection)
+    : connection_(connection), channel_(connection.PickChannel()) {
   connection.Authorize(context_);
-  grpc::TemplatedGenericStub<v1::ComputeStreamRequest, v1::ComputeStreamResponse>(
-      connection.channel())
+  grpc::TemplatedGenericStub<v1::ComputeStreamRequest, v1::ComputeStreamResponse>(channel_)
       .PrepareBidiStreamingCall(&context_, "/spectrad.v1.SpectralService/ComputeStream", {}, this);
   // Send() starts writes from outside gRPC's callbacks, which is allowed only under a hold.
   AddHold();
@@ -90,7 +90,7 @@ void StreamCall::OnReadDone(bool ok) {
 
 void StreamCall::OnDone(const grpc::Status& status) {
   const std::lock_guard lock(mutex_);
-  end_ = connection_.Judge(status, context_);
+  end_ = connection_.Judge(status, context_, *channel_);
   changed_.notify_all();
 }
 

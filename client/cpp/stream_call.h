@@ -41,6 +41,7 @@ class StreamCall final
   void WriteNext();
 
   Connection& connection_;
+  const std::shared_ptr<grpc::Channel> channel_;
   grpc::ClientContext context_;
   v1::ComputeStreamResponse arriving_;
 

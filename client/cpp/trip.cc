@@ -120,14 +120,6 @@ absl::StatusOr<Results> TakeResults(const v1::ComputeRequest& request,
   return results;
 }
 
-absl::StatusOr<v1::DescribeResponse> DescribeServer(Connection& connection,
-                                                    const Deadline& deadline) {
-  v1::DescribeResponse response;
-  ABSL_RETURN_IF_ERROR(connection.Call("/spectrad.v1.SpectralService/Describe",
-                                       v1::DescribeRequest(), response, deadline));
-  return response;
-}
-
 TensorView ViewOf(const v1::Tensor& message) {
   return {.dtype = static_cast<Dtype>(message.dtype()),
           .shape = {message.shape().begin(), message.shape().end()},

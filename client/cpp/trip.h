@@ -26,9 +26,6 @@ absl::StatusOr<Results> MakeTrip(Connection& connection, Rpc rpc, const TensorVi
 absl::StatusOr<Results> TakeResults(const v1::ComputeRequest& request,
                                     v1::ComputeResponse& response);
 
-absl::StatusOr<v1::DescribeResponse> DescribeServer(Connection& connection,
-                                                    const Deadline& deadline);
-
 // Of a tensor whose elements are in `data`. Nothing is checked.
 TensorView ViewOf(const v1::Tensor& message);
 

@@ -6,3 +6,5 @@ spectrad_executable(spectrad_client_checks
   SOURCES ../e2e/cpp_client_checks.cc
   DEPS spectrad::client GTest::gmock_main)
 target_compile_options(spectrad_client_checks PRIVATE -O1)
+
+spectrad_executable(spectrad_steady_load SOURCES steady_load.cc DEPS spectrad::client)

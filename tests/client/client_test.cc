@@ -187,6 +187,7 @@ class EchoService : public v1::SpectralService::Service {
 
   grpc::Status Describe(grpc::ServerContext*, const v1::DescribeRequest*,
                         v1::DescribeResponse* response) override {
+    ++descriptions;
     response->set_max_message_bytes(max_message_bytes);
     return max_message_bytes > 0 ? grpc::Status::OK : grpc::Status(grpc::UNIMPLEMENTED, "");
   }
@@ -194,6 +195,7 @@ class EchoService : public v1::SpectralService::Service {
   std::atomic<std::int64_t> max_message_bytes = 1 << 30;
   std::atomic<int> requests = 0;
   std::atomic<int> streams = 0;
+  std::atomic<int> descriptions = 0;
 
  private:
   std::mutex mutex_;
@@ -392,6 +394,14 @@ TEST_F(ClientTest, EachClientHasOneConnectionOfItsOwn) {
   EXPECT_EQ(service_.peers().size(), 2);
 }
 
+TEST_F(ClientTest, LocalhostNeedsAServerAtOnlyOneOfItsAddresses) {
+  const std::string port = address_.substr(address_.find(':'));
+  for (const char* host : {"localhost", "dns:///localhost"}) {
+    const Client client = Client::Create(host + port, {.retry_for = absl::ZeroDuration()}).value();
+    for (int i = 0; i < 4; ++i) EXPECT_EQ(client.Fft(input_).status(), absl::OkStatus());
+  }
+}
+
 TEST_F(ClientTest, TheServersStatusIsReturnedAsItCame) {
   for (const Code code : {Code::kInvalidArgument, Code::kResourceExhausted, Code::kUnavailable}) {
     service_.SetEdit([code](grpc::ServerContext&, v1::ComputeResponse&) {
@@ -450,6 +460,21 @@ TEST_F(ClientTest, OnlyUnavailableIsRetried) {
     EXPECT_FALSE(Connect().Fft(input_).ok());
   }
   EXPECT_EQ(service_.requests, 3);
+}
+
+TEST_F(ClientTest, ACallThatIsCutOffIsRetriedForOnlySoLong) {
+  // As gRPC reports the ways in which HAProxy ends a call whose server has died.
+  for (const grpc::Status& cut :
+       {grpc::Status::CANCELLED,
+        {grpc::INTERNAL, "Received RST_STREAM with error code 0"},
+        {grpc::UNKNOWN, "Stream removed (Data frame with END_STREAM flag received)"}}) {
+    Refuse(2, cut);
+    EXPECT_EQ(Connect().Fft(input_).status(), absl::OkStatus());
+    Refuse(1000, cut);
+    EXPECT_THAT(
+        Client::Create(address_, {.retry_for = absl::Milliseconds(100)})->Fft(input_).status(),
+        Fails(Code::kUnavailable, "was cut off"));
+  }
 }
 
 TEST_F(ClientTest, PushbackReplacesTheBackOff) {
@@ -512,6 +537,37 @@ TEST_F(ClientTest, AnInputOverTheLimitIsCutWithoutBeingSentWhole) {
   EXPECT_THAT(Connect().Fft(TensorView::Of(large, {128, 1 << 14})).status(),
               Fails(Code::kInvalidArgument, "do not make a tensor of float64 [128, 16384]"));
   EXPECT_EQ(service_.requests, 0);
+}
+
+TEST_F(ClientTest, TheLimitIsAskedForAgainOnlyWhenItSeemsToHaveChanged) {
+  service_.SetEdit([this](grpc::ServerContext&, v1::ComputeResponse& response) {
+    if (response.output().data().size() <= service_.max_message_bytes) return grpc::Status::OK;
+    return grpc::Status(grpc::RESOURCE_EXHAUSTED, "larger than max");
+  });
+  const Client client = Connect();
+  const std::vector<std::int64_t> large(5 << 17, 7);
+  const auto descriptions_for_a_call = [&](std::int64_t limit, std::vector<std::int64_t> shape) {
+    service_.max_message_bytes = limit;
+    const Client::Result result = client.Fft(TensorView::Of(large, std::move(shape))).value();
+    EXPECT_TRUE(ElementsOf<std::int64_t>(result.output) == large);
+    return service_.descriptions.exchange(0);
+  };
+  EXPECT_EQ(descriptions_for_a_call(8 << 20, {5, 1 << 17}), 1);
+  EXPECT_EQ(descriptions_for_a_call(8 << 20, {5, 1 << 17}), 0);
+  EXPECT_EQ(descriptions_for_a_call(2 << 20, {5, 1 << 17}), 1);
+  EXPECT_EQ(descriptions_for_a_call(8 << 20, {5 << 17}), 1);
+  EXPECT_EQ(descriptions_for_a_call(8 << 20, {5 << 17}), 0);
+}
+
+TEST_F(ClientTest, PiecesShrinkFastIfTheLimitIsAnotherServers) {
+  service_.SetEdit([](grpc::ServerContext&, v1::ComputeResponse& response) {
+    if (response.output().shape(0) <= 300) return grpc::Status::OK;
+    return grpc::Status(grpc::RESOURCE_EXHAUSTED, "larger than max");
+  });
+  std::vector<float> rows(1000);
+  std::iota(rows.begin(), rows.end(), 0);
+  EXPECT_EQ(ElementsOf<float>(Connect().Fft(TensorView::Of(rows, {1000, 1})).value().output), rows);
+  EXPECT_LT(service_.requests, 20);
 }
 
 TEST_F(ClientTest, PiecesThatDoNotFitTogetherAreAnError) {
@@ -661,8 +717,8 @@ TEST(ClientWithoutServerTest, SaysThatNoServerIsThere) {
 }
 
 TEST(ClientWithoutServerTest, CreateRefusesAnAddressWithoutAPort) {
-  for (const char* address :
-       {"", "localhost", ":80", "[::1]", "localhost:0", "http://localhost:1"}) {
+  for (const char* address : {"", "localhost", ":80", "[::1]", "localhost:0", "http://localhost:1",
+                              "dns://127.0.0.1:53", "dns://127.0.0.1:53/name"}) {
     EXPECT_THAT(Client::Create(address).status(), Fails(Code::kInvalidArgument, "HOST:PORT"));
   }
 }

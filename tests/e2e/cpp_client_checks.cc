@@ -215,5 +215,17 @@ TEST_F(PiecesTest, AStreamKeepsItsOrderThroughInputsThatAreCutOrRefused) {
   }
 }
 
+// test_balancing.py also runs this through HAProxy.
+TEST_F(PiecesTest, AStreamMayOutrunItsServer) {
+  const Tensor input = Noise({1024, 1024});
+  const Steps steps = Parse({"fft {}"});
+  const Client client = whole_.WithTimeout(absl::Minutes(1));
+  const Client::Result expected = client.Compute(input.view(), steps).value();
+  Client::Stream stream =
+      client.OpenStream(steps, [&](const auto& result) { ExpectSame(result, expected); });
+  for (int i = 0; i < 24; ++i) ASSERT_EQ(stream.Write(input.view()), absl::OkStatus());
+  EXPECT_EQ(stream.Finish(), absl::OkStatus());
+}
+
 }  // namespace
 }  // namespace spectrad

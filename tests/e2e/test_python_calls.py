@@ -90,17 +90,20 @@ class Puppet(spectral_pb2_grpc.SpectralServiceServicer):
             wrapped = isinstance(answer, pb.ComputeStreamResponse)
             yield answer if wrapped else pb.ComputeStreamResponse(response=answer)
 
+    def Describe(self, request, context):
+        return pb.DescribeResponse(max_message_bytes=2**30)
+
     def hang(self, context):
         self.reached.set()
         if context.add_callback(self.left.set):
             self.left.wait(PATIENCE_SECONDS)
 
 
-def refuse(code=UNAVAILABLE, pushback=None):
+def refuse(code=UNAVAILABLE, pushback=None, details="not now"):
     def act(context):
         if pushback is not None:
             context.set_trailing_metadata([("grpc-retry-pushback-ms", pushback)])
-        context.abort(code, "not now")
+        context.abort(code, details)
 
     return act
 
@@ -181,6 +184,39 @@ def test_retries_end(dial, puppet, pauses, act, options, attempts):
     with pytest.raises(spectrad.Error, match="not now"):
         dial(puppet.address, **options).fft(PAIR)
     assert puppet.requests == attempts
+
+
+@pytest.mark.parametrize(
+    ("code", "details"),
+    # As gRPC reports the ways in which HAProxy ends a call whose server has died.
+    [
+        ("CANCELLED", "Received RST_STREAM with error code 8"),
+        ("INTERNAL", "Received RST_STREAM with error code 0"),
+        ("UNKNOWN", "Stream removed (Data frame with END_STREAM flag received)"),
+    ],
+)
+def test_a_call_that_is_cut_off_is_retried_for_only_so_long(dial, puppet, pauses, code, details):
+    cut = refuse(grpc.StatusCode[code], details=details)
+    client = dial(puppet.address)
+    puppet.acts = [cut] * 2
+    assert client.fft(PAIR).tolist() == [3, 1]
+    puppet.acts = [cut] * 2
+    assert len(list(client.stream([PAIR] * 3, Steps()))) == 3
+    puppet.acts = [cut] * 99
+    with pytest.raises(ConnectionError, match="cut off") as error:
+        client.fft(PAIR)
+    assert error.value.code == "UNAVAILABLE"
+
+
+def test_closing_a_client_ends_its_call_for_good(dial, puppet):
+    puppet.acts = [puppet.hang]
+    client = dial(puppet.address)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        call = pool.submit(client.fft, PAIR)
+        assert puppet.reached.wait(PATIENCE_SECONDS)
+        client.close()
+        assert call.exception().code == "CANCELLED"
+    assert puppet.requests == 1
 
 
 def test_an_absent_server_is_named(dial, vacant_address, pauses):
@@ -336,6 +372,7 @@ def test_tls_and_a_token(dial, start_server, tmp_path):
         ({"address": "localhost"}, "HOST:PORT"),
         ({"address": "http://localhost:1"}, "HOST:PORT"),
         ({"address": "localhost:65536"}, "HOST:PORT"),
+        ({"address": "dns://127.0.0.1:53"}, "HOST:PORT"),
         ({"timeout": 0}, "timeout"),
         ({"retry_for": -1}, "retry_for"),
         ({"token": "open sesame"}, "^the token must be one word of printable ASCII$"),

@@ -1,5 +1,6 @@
-"""A gRPC channel to one server that moves raw bytes, and plain words for its failures."""
+"""Moves raw bytes to the servers at an address, and has plain words for its failures."""
 
+import contextlib
 import dataclasses
 import math
 import os
@@ -9,19 +10,8 @@ from typing import Any
 
 import grpc  # type: ignore[import-untyped]
 
-from spectrad._errors import Error, UnavailableError, error_for
-
-_SERVICE = "/spectrad.v1.SpectralService"
-_CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", -1),
-    # gRPC's own retries skip large messages.
-    ("grpc.enable_retries", 0),
-    # By default, gRPC lets up to two minutes pass before it notices that a server is back.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-    # The server shares itself out by connection.
-    ("grpc.use_local_subchannel_pool", 1),
-]
+from spectrad._channels import Channels
+from spectrad._errors import CutOffError, Error, UnavailableError, error_for
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,55 +46,43 @@ def _credentials(tls: Tls) -> Any:
     )
 
 
+def _was_cut_off(code: str, details: str) -> bool:
+    """Whether the call ended without an answer from a server, as when one dies behind a proxy."""
+    # gRPC makes these statuses up for a stream that is reset, or that ends with no status.
+    return code == "CANCELLED" or (
+        code in ("INTERNAL", "UNKNOWN") and bool(re.search("RST_STREAM|Stream removed", details))
+    )
+
+
 class Connection:
     """Connects at the first call, and again whenever it must. Thread-safe."""
 
     def __init__(self, address: str, tls: Tls | None, token: str | None) -> None:
-        parts = re.fullmatch(r"(?:\[[^\]\s]+\]|[^\s:/]+):([0-9]+)", address)
-        if not parts or not 0 < int(parts[1]) < 2**16:
-            raise ValueError(f"the address is {address!r}, but must be HOST:PORT")
         if token is not None and not re.fullmatch(r"[!-~]+", token.strip()):
             raise ValueError("the token must be one word of printable ASCII")
         self.address = address
         self.metadata = () if token is None else (("authorization", f"Bearer {token.strip()}"),)
         self._tls = tls
         self._pid = os.getpid()
-        self._closed = False
-        # The scheme keeps a host called "unix" or "dns" from being taken for one.
-        target = f"dns:///{address}"
-        # gRPC follows http_proxy even to this machine, which a proxy would take to mean its own.
-        local = address.startswith(("127.", "localhost:", "[::1]:"))
-        options = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not local))]
-        if tls is None:
-            self._channel = grpc.insecure_channel(target, options)
-        else:
-            self._channel = grpc.secure_channel(target, _credentials(tls), options)
-        self._methods = {
-            "Compute": self._channel.unary_unary(f"{_SERVICE}/Compute"),
-            "Describe": self._channel.unary_unary(f"{_SERVICE}/Describe"),
-            "ComputeStream": self._channel.stream_stream(f"{_SERVICE}/ComputeStream"),
-        }
+        self._channels = Channels(address, None if tls is None else _credentials(tls))
 
     @property
     def inherited(self) -> bool:
         """Whether this process is a fork of the one that made the connection."""
         return os.getpid() != self._pid
 
-    def method(self, name: str) -> Any:
-        """gRPC's callable for an RPC."""
-        if self._closed:
-            raise ValueError("the client is closed")
+    def method(self, name: str) -> contextlib.AbstractContextManager[Any]:
+        """gRPC's callable for an RPC. The call must end within the block."""
         if self.inherited:
             raise RuntimeError(
                 "a client does not survive a fork: start processes with the 'spawn' or "
                 "'forkserver' method, and make a client in each"
             )
-        return self._methods[name]
+        return self._channels.method(name)
 
     def close(self) -> None:
-        self._closed = True
         if not self.inherited:
-            self._channel.close()
+            self._channels.close()
 
     def timed_out(self) -> Error:
         return error_for("DEADLINE_EXCEEDED", f"no answer from {self.address} within the timeout")
@@ -114,8 +92,13 @@ class Connection:
         code, details = failure.code().name, failure.details() or ""
         if code == "DEADLINE_EXCEEDED":
             return self.timed_out()
-        if self._closed:
+        if self._channels.closed:
             return error_for("CANCELLED", "the client was closed during the call")
+        if _was_cut_off(code, details):
+            return CutOffError(f"the call to {self.address} was cut off ({code}: {details})")
+        if code == "UNAVAILABLE" and re.search("backend unhealthy|health check call", details):
+            self._channels.ignore_health()
+            return error_for(code, f"the server at {self.address} is not serving")
         if code == "UNAVAILABLE":
             details = self._why_unavailable(details)
         elif code == "UNIMPLEMENTED":
@@ -133,7 +116,7 @@ class Connection:
         # Only gRPC's words tell a failure to connect from a server that says it is full.
         if re.search("resol(ving|ution)", details):
             why = f"the host of {self.address} is unknown"
-        elif "failed to connect" not in details:
+        elif not re.search("failed to connect|all backends failing", details):
             return f"{self.address} is unavailable: {details}"
         elif re.search("refused|unreachable|no route|timeout|timed out", details, re.IGNORECASE):
             why = f"no spectrad server answers at {self.address}"

@@ -1,12 +1,13 @@
 """Gets one request computed: within a deadline, with retries, and in pieces if it must."""
 
+import contextlib
 import dataclasses
 import math
 import random
 import time
 
 from spectrad import _rows, _wire
-from spectrad._errors import ResourceExhaustedError, UnavailableError, error_for
+from spectrad._errors import CutOffError, ResourceExhaustedError, UnavailableError, error_for
 from spectrad._plans import Call, Pause, Plan
 from spectrad._results import Description, Result
 from spectrad._wire import Message
@@ -47,9 +48,7 @@ class Errand:
         return left if left < 1e9 else None
 
     def describe(self) -> Plan[Description]:
-        description = _wire.decode_description((yield from self._call("Describe", b"")))
-        self._limit.size = min(description.max_message_bytes, _LARGEST_MESSAGE_BYTES)
-        return description
+        return self._learn((yield from self._call("Describe", b"")))
 
     def compute(
         self, request: Message, failed: UnavailableError | None = None
@@ -78,7 +77,8 @@ class Errand:
         return (yield from self._compute_in_pieces(request, axis))
 
     def _compute_whole(self, request: Message) -> Plan[list[Result]]:
-        response = yield from self._call("Compute", _wire.encode("ComputeRequest", request))
+        message = _wire.encode("ComputeRequest", request)
+        response = yield from self._call("Compute", message, _rows.bytes_of(request))
         return _wire.decode_results(response, result_count(request))
 
     def _compute_in_pieces(self, request: Message, axis: _rows.RowAxis) -> Plan[list[Result]]:
@@ -112,17 +112,38 @@ class Errand:
             start += count
         return results
 
-    def _call(self, method: str, request: bytes) -> Plan[bytes]:
+    def _call(self, method: str, request: bytes, array_bytes: int = 0) -> Plan[bytes]:
         backoff = _FIRST_PAUSE_SECONDS
         first_failure = None
+        may_hide_refusal = array_bytes > 0
         while True:
             try:
                 return (yield Call(method, request, self.seconds_left()))
             except UnavailableError as error:
                 first_failure = first_failure or time.monotonic()
                 pause = self._pause_after(error, backoff, first_failure)
+                cut_off = isinstance(error, CutOffError)
+            if cut_off and may_hide_refusal:
+                may_hide_refusal = False
+                yield from self._raise_hidden_refusal(array_bytes)
             yield pause
             backoff = min(2 * backoff, _LONGEST_PAUSE_SECONDS)
+
+    def _raise_hidden_refusal(self, array_bytes: int) -> Plan[None]:
+        """HAProxy 2.6 cuts a call off if the server refuses it in mid-upload, for token or size."""
+        with contextlib.suppress(UnavailableError):
+            self._learn((yield Call("Describe", b"", self.seconds_left())))
+            if array_bytes > self._limit.size:
+                raise error_for(
+                    "RESOURCE_EXHAUSTED",
+                    f"the request has {array_bytes} bytes, but the server's --max_message_bytes "
+                    f"is {self._limit.size}",
+                )
+
+    def _learn(self, response: bytes) -> Description:
+        description = _wire.decode_description(response)
+        self._limit.size = min(description.max_message_bytes, _LARGEST_MESSAGE_BYTES)
+        return description
 
     def _pause_after(self, error: UnavailableError, backoff: float, first_failure: float) -> Pause:
         """Raises `error` if the next attempt would come too late."""

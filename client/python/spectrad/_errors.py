@@ -19,6 +19,10 @@ class UnavailableError(Error, ConnectionError):
     pushback: float | None = None
 
 
+class CutOffError(UnavailableError):
+    code = "UNAVAILABLE"
+
+
 class DeadlineExceededError(Error, TimeoutError):
     pass
 

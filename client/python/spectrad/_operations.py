@@ -38,6 +38,7 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
     ) -> None:
         """Makes a client for the server at HOST:PORT. It connects at the first call.
 
+        If HOST is a name with several addresses, calls take turns among the healthy servers there.
         `timeout` is the most seconds for a call, with all its retries and pieces. While the server
         is absent or full, a call tries again for `retry_for` seconds. `token` is a bearer token,
         which travels unencrypted without `tls`.

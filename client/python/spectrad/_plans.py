@@ -73,7 +73,8 @@ async def run_async(plan: Plan[T], connection: Connection) -> T:
 
 def _call(call: Call, connection: Connection) -> Any:
     try:
-        return connection.method(call.method)(call.request, call.timeout, connection.metadata)
+        with connection.method(call.method) as method:
+            return method(call.request, call.timeout, connection.metadata)
     except grpc.RpcError as failure:
         return connection.explain(failure)
 
@@ -83,12 +84,13 @@ async def _call_async(call: Call, connection: Connection) -> Any:
     ended: concurrent.futures.Future[None] = concurrent.futures.Future()
     ended.set_running_or_notify_cancel()
     try:
-        rpc = connection.method(call.method).future(call.request, call.timeout, connection.metadata)
-        rpc.add_done_callback(lambda _: ended.set_result(None))
-        try:
-            await asyncio.wrap_future(ended)
-        finally:
-            rpc.cancel()
+        with connection.method(call.method) as method:
+            rpc = method.future(call.request, call.timeout, connection.metadata)
+            rpc.add_done_callback(lambda _: ended.set_result(None))
+            try:
+                await asyncio.wrap_future(ended)
+            finally:
+                rpc.cancel()
         return rpc.result()
     except grpc.RpcError as failure:
         return connection.explain(failure)

@@ -47,9 +47,10 @@ class _Pipe:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._call = connection.method("ComputeStream")(
-            iter(self._outbox.get, None), metadata=connection.metadata
-        )
+        with contextlib.ExitStack() as stack:
+            method = stack.enter_context(connection.method("ComputeStream"))
+            self._call = method(iter(self._outbox.get, None), metadata=connection.metadata)
+            self._hold = stack.pop_all()
         # Guards the two below.
         self._lock = threading.Lock()
         self._awaited: collections.deque[_Answer] = collections.deque()
@@ -77,6 +78,7 @@ class _Pipe:
         except grpc.RpcError as failure:
             end = self._connection.explain(failure)
         finally:
+            self._hold.close()
             with self._lock:
                 self.end = end
             self._outbox.put(None)
