@@ -157,6 +157,25 @@ def test_messages_may_exceed_4_mb(dial, server):
     assert np.array_equal(dial(server.address).compute(x, Steps()).output, x)
 
 
+@pytest.mark.parametrize("threads", ["quick", "busy", "gone"])
+def test_a_copy_that_is_shared_among_threads_is_whole(client, monkeypatch, threads):
+    x = np.random.default_rng(0).standard_normal([7, 1429], np.float32)
+    free = threading.Event()
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr("spectrad._copies._SHARE_BYTES", 1000)
+        monkeypatch.setattr("spectrad._copies._MOST_SHARES", 3)
+        monkeypatch.setattr("spectrad._copies._threads", lambda pid: pool)
+        if threads == "busy":
+            pool.submit(free.wait, PATIENCE_SECONDS)
+        elif threads == "gone":
+            pool.shutdown()
+        output = client.compute(x, Steps().multiply(x)).output
+        assert output.flags.owndata and np.array_equal(output, x * x)
+        output[:] = 0
+        free.set()
+    assert not output.any()
+
+
 def test_pauses_grow_until_the_server_answers(dial, puppet, pauses):
     puppet.acts = [refuse()] * 7
     assert dial(puppet.address).fft(PAIR).tolist() == [3, 1]

@@ -77,8 +77,9 @@ class Errand:
         return (yield from self._compute_in_pieces(request, axis))
 
     def _compute_whole(self, request: Message) -> Plan[list[Result]]:
-        message = _wire.encode("ComputeRequest", request)
-        response = yield from self._call("Compute", message, _rows.bytes_of(request))
+        response = yield from self._call(
+            "Compute", _wire.encode("ComputeRequest", request), _rows.bytes_of(request)
+        )
         return _wire.decode_results(response, result_count(request))
 
     def _compute_in_pieces(self, request: Message, axis: _rows.RowAxis) -> Plan[list[Result]]:

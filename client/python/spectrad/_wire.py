@@ -13,6 +13,7 @@ import grpc  # type: ignore[import-untyped]
 import numpy as np
 from google.protobuf import descriptor_pb2, message, message_factory  # type: ignore[import-untyped]
 
+from spectrad import _copies
 from spectrad._arrays import WIRE_DTYPES, WIRE_NAMES, Array
 from spectrad._errors import Error, error_for
 from spectrad._results import Description, Result
@@ -47,7 +48,7 @@ def encode(type_name: str, fields: Message) -> bytes:
     pieces = _pieces(_CLASSES[f"spectrad.v1.{type_name}"], fields)
     if sum(map(len, pieces)) >= 1 << 20:
         _let_malloc_reuse_large_blocks()
-    return b"".join(pieces)
+    return _copies.join(pieces)
 
 
 @functools.cache
@@ -164,7 +165,7 @@ def _array(tensor: memoryview) -> Array:
     dtype = _DTYPES[header.dtype]
     # The view is read-only and may be unaligned.
     view = np.frombuffer(payload, dtype).reshape(tuple(header.shape))
-    return view.astype(dtype.newbyteorder("="))
+    return _copies.owned(view)
 
 
 def _fields(body: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
