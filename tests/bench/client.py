@@ -78,12 +78,17 @@ def check(name: str, result: Any, expected: Any) -> None:
 
 
 def measure(callers: dict[str, Callable[[], Any]], x: Any, runs: int) -> dict[str, list[float]]:
-    """Each caller's seconds. They take turns, in changing order, so that drift hits all alike."""
+    """Each caller's seconds. They take turns, in changing order, so that drift hits all alike.
+
+    A turn's first call is not timed. The stubs make malloc give memory back to the system, and the
+    next caller would be charged for the page faults.
+    """
     expected = np.fft.fft(x).astype(x.dtype)
     seconds: dict[str, list[float]] = {name: [] for name in callers}
     rng = np.random.default_rng(0)
     for _ in range(WARM_UP_RUNS + runs):
         for name in rng.permutation(list(callers)):
+            check(name, callers[name](), expected)
             start = time.perf_counter()
             result = callers[name]()
             seconds[name].append(time.perf_counter() - start)
