@@ -4,8 +4,8 @@
 
 #include "kernels/cuda/chirp_kernels.h"
 
+#include "kernels/cuda/complex.cuh"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/tensor/element.h"
 
 namespace spectrad::cuda {
 namespace {
@@ -18,21 +18,7 @@ struct Chirp {
   // Of the exponent.
   Real sign;
 
-  __device__ static Number Times(Number a, Number b) {
-    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-  }
   __device__ static Number Conj(Number a) { return {a.re, -a.im}; }
-
-  // exp(i pi x)
-  __device__ static Number Turn(Real x) {
-    Number w;
-    if constexpr (sizeof(Real) == 4) {
-      sincospif(x, &w.im, &w.re);
-    } else {
-      sincospi(x, &w.im, &w.re);
-    }
-    return w;
-  }
 
   // The angle is reduced in integers, to within half a turn of 0. `j` is below 2^32.
   __device__ Number At(std::uint64_t j) const {
@@ -67,12 +53,12 @@ __device__ void TransformInBlock(Complex<Real>* row, int length) {
     Complex<Real> w;
     for (int i = threadIdx.x; i < length / 2; i += blockDim.x) {
       const int k = i & (half - 1), at = 2 * i - k;
-      if (i == threadIdx.x || half > blockDim.x) w = Chirp<Real>::Turn(k * step);
+      if (i == threadIdx.x || half > blockDim.x) w = Turn(k * step);
       const Complex<Real> a = row[at];
-      const Complex<Real> b = kInTime ? Chirp<Real>::Times(row[at + half], w) : row[at + half];
+      const Complex<Real> b = kInTime ? Times(row[at + half], w) : row[at + half];
       const Complex<Real> difference = {a.re - b.re, a.im - b.im};
       row[at] = {a.re + b.re, a.im + b.im};
-      row[at + half] = kInTime ? difference : Chirp<Real>::Times(difference, w);
+      row[at + half] = kInTime ? difference : Times(difference, w);
     }
   }
   __syncthreads();

@@ -69,7 +69,10 @@ class ChirpPlan final : public ComplexPlan {
 }  // namespace
 
 bool ChirpPlanner::Takes(const PlanKey& key) {
-  return !key.smooth() && key.points() == key.lengths[2] && key.points() <= std::int64_t{1} << 31;
+  const std::uint64_t n = key.points();
+  if (key.points() != key.lengths[2] || std::has_single_bit(n)) return false;
+  // Smooth lengths grow rare, and a long one takes far less time and memory with a plan of its own.
+  return n <= (key.smooth() ? 1U << 16 : 1U << 31);
 }
 
 std::int64_t ChirpPlanner::WorkBytes(const PlanKey& key) {

@@ -13,7 +13,7 @@
 
 namespace spectrad::cuda {
 
-// Makes plans that ask nothing new of cuFFT, for one axis whose length has a prime factor above 7.
+// Makes plans that ask nothing new of cuFFT, for one axis whose length is not a power of two.
 //
 // While cuFFT plans a length, no lane can launch anything, so a client with ever new lengths would
 // hold up all the others. These plans run Bluestein's algorithm with our own kernels, and share one

@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "kernels/cuda/block_transform.h"
 #include "kernels/cuda/checked_plan.h"
 #include "kernels/cuda/chirp_plan.h"
 #include "kernels/cuda/enqueue.h"
@@ -49,7 +50,8 @@ class GpuBackend final : public CudaBackend {
             .max_batch_cost = 1'000'000'000,
             .launch_cost = 100'000,
             .brief_cost = 3'000'000,
-            .long_row_bytes = device_.memory_bytes / 2};
+            .long_row_bytes = device_.memory_bytes / 2,
+            .batches_together = 32};
   }
 
   // An error that spoils the context comes back from every call; any other is reported only once.
@@ -62,6 +64,7 @@ class GpuBackend final : public CudaBackend {
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
     std::int64_t work_area = 0;
     for (const PlanKey& any_key : program.plan_keys()) {
+      if (RunsInBlock(any_key)) continue;
       // cuFFT pads a length with a large prime factor up to four times, and needs two such buffers.
       const PlanKey key = ComplexKeyFor(any_key);
       work_area = std::max(work_area, ChirpPlanner::Takes(key)
@@ -72,12 +75,14 @@ class GpuBackend final : public CudaBackend {
   }
 
   std::int64_t PlanBytes(const PlanKey& key) const override {
-    return ChirpPlanner::Takes(ComplexKeyFor(key)) ? 0 : ComplexKeyFor(key).table_bytes();
+    const PlanKey complex = ComplexKeyFor(key);
+    return RunsInBlock(key) || ChirpPlanner::Takes(complex) ? 0 : complex.table_bytes();
   }
 
   absl::StatusOr<std::unique_ptr<Lane>> NewLane() override { return cuda::NewLane(*gpu_); }
 
   absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) override {
+    if (RunsInBlock(key)) return std::make_shared<Plan>();
     const PlanKey complex = ComplexKeyFor(key);
     if (ChirpPlanner::Takes(complex)) return chirps_.NewPlan(complex);
     return CheckedPlan::Create(*gpu_, planners_, complex);

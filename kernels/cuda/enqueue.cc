@@ -45,7 +45,7 @@ struct Enqueuer {
   }
 
   absl::Status operator()(const Segments& segments) const {
-    return EnqueueSegments(segments, static_cast<ComplexPlan&>(*plan), Call(), place);
+    return EnqueueSegments(segments, *plan, Call(), place);
   }
 
   absl::Status operator()(const Gather& gather) const {
@@ -54,8 +54,8 @@ struct Enqueuer {
   }
 
   absl::Status operator()(const Transform& transform) const {
-    return EnqueueTransform(transform, static_cast<ComplexPlan&>(*plan), rows, At(transform.source),
-                            At(transform.target), memory.scratch, place);
+    return EnqueueTransform(transform, *plan, rows, At(transform.source), At(transform.target),
+                            memory.scratch, place);
   }
 
   absl::Status operator()(const Select& select) const {

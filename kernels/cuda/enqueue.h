@@ -26,7 +26,7 @@ std::int64_t BufferBytes(std::int64_t row_bytes, std::int64_t rows);
 std::int64_t MemoryBytes(const Gpu& gpu, const Program& program, std::int64_t rows);
 Memory PlaceMemory(const Program& program, std::int64_t rows, std::byte* block);
 
-// Does not wait for the device. `plan` is the primitive's ComplexPlan, or null.
+// Does not wait for the device. `plan` is the primitive's, or null.
 absl::Status Enqueue(const Gpu& gpu, const Primitive& primitive, Plan* plan, std::int64_t rows,
                      const Memory& memory, const Workplace& place);
 

@@ -1,9 +1,11 @@
 #include "kernels/cuda/lane.h"
 
 #include <algorithm>
+#include <bit>
+#include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/status/status_macros.h"
+#include "kernels/cuda/block_transform.h"
 #include "kernels/cuda/complex_plan.h"
 #include "kernels/cuda/enqueue.h"
 #include "kernels/tensor/shape.h"
@@ -19,17 +21,21 @@ constexpr std::int64_t kStagingBytes = kMaxBatchBytes;
 // An input crosses PCIe in chunks, each while the next is copied into the staging.
 constexpr std::int64_t kChunkBytes = std::int64_t{2} << 20;
 
+// Null unless that is all of the program.
+const Transform* OnlyTransformOf(const Program& program) {
+  return program.primitives.size() == 1 ? std::get_if<Transform>(&program.primitives[0]) : nullptr;
+}
+
 // Whether the batch is quicker if its kernels read and write the staging across PCIe than with a
 // copy each way. It is if it is tiny, or if it is small and one kernel touches each byte once.
 bool RunsInStaging(const Program& program, std::int64_t rows) {
-  const auto* transform =
-      program.primitives.size() == 1 ? std::get_if<Transform>(&program.primitives[0]) : nullptr;
-  if (transform != nullptr && transform->plan.smooth() &&
-      transform->plan.points() == transform->plan.lengths[2] && transform->plan.points() <= 4096) {
-    return MultiplySizes(program.bytes(), rows) <= 1 << 20;
-  }
-  return MultiplySizes(program.bytes(), rows) <= 128 << 10 &&
-         MultiplySizes(program.cost, rows) <= 4'000'000;
+  const std::int64_t bytes = MultiplySizes(program.bytes(), rows);
+  if (bytes <= 128 << 10 && MultiplySizes(program.cost, rows) <= 4'000'000) return true;
+  const Transform* transform = OnlyTransformOf(program);
+  if (transform == nullptr || bytes > 1 << 20) return false;
+  const std::uint64_t points = transform->plan.points();
+  return (std::has_single_bit(points) && points == transform->plan.lengths[2] && points <= 4096) ||
+         RunsInBlock(transform->plan);
 }
 
 class CudaLane final : public Lane {
@@ -45,49 +51,107 @@ class CudaLane final : public Lane {
   }
 
   absl::Status Run(const Program& program, const Plans& plans, Batch& batch) override {
+    return RunTogether({{program, plans, batch}});
+  }
+
+  absl::Status RunTogether(absl::Span<const Work> works) override {
     ABSL_RETURN_IF_ERROR(gpu_.Use());
-    const absl::Status status = RunOnStream(program, plans, batch);
-    // The next batch must not fill the staging while this one's copies are under way.
-    if (!status.ok()) Wait().IgnoreError();
+    absl::Status status;
+    for (const Work& work : works) {
+      status = RunsInStaging(work.program, work.batch.rows()) ? Stage(work) : RunOnDevice(work);
+      if (!status.ok()) break;
+    }
+    if (status.ok()) status = FinishStaged();
+    if (!status.ok()) {
+      // The next batch must not fill the staging while this one's copies are under way.
+      Wait().IgnoreError();
+      ClearStaged();
+    }
     return status;
   }
 
  private:
   // A part of an output that is on its way to the staging.
   struct Arrival {
+    Batch* batch;
     int output;
     std::int64_t offset;
     absl::Span<const std::byte> staged;
   };
 
-  absl::Status RunOnStream(const Program& program, const Plans& plans, Batch& batch) {
+  // Starts a batch whose ports lie in the staging, after those of others. They can all use the same
+  // device memory, since the stream runs one after another.
+  absl::Status Stage(const Work& work) {
+    const auto& [program, plans, batch] = work;
     const std::int64_t rows = batch.rows();
+    const std::int64_t bytes = MemoryBytes(gpu_, program, rows);
+    if (bytes > kDeviceBytes) return RunOnDevice(work);
+    if (staged_bytes_ + bytes > kStagingBytes) {
+      ABSL_RETURN_IF_ERROR(FinishStaged());
+    }
+    Memory memory = PlaceMemory(program, rows, block_.get());
+    PlacePortsInStaging(program, rows, memory);
+    for (int i = 0; i < program.inputs.size(); ++i) {
+      batch.Read(i, 0, BytesOf(program.inputs[i], memory, rows));
+    }
+    for (int i = 0; i < program.outputs.size(); ++i) {
+      arrivals_.push_back({&batch, i, 0, BytesOf(program.outputs[i], memory, rows)});
+    }
+    const Transform* only = OnlyTransformOf(program);
+    if (only == nullptr || !RunsInBlock(only->plan) || !IsPort(program, only->source) ||
+        !IsPort(program, only->target)) {
+      return EnqueueAll(work, memory, /*in_passes=*/false);
+    }
+    block_transforms_.push_back({only->plan, only->count * rows, only->scale,
+                                 memory.buffers[only->source], memory.buffers[only->target]});
+    return absl::OkStatus();
+  }
+
+  absl::Status FinishStaged() {
+    if (staged_bytes_ == 0) return absl::OkStatus();
+    ABSL_RETURN_IF_ERROR(
+        Check(EnqueueBlockTransforms(block_transforms_, stream_.get()), "transforming"));
+    ABSL_RETURN_IF_ERROR(Wait());
+    Deliver();
+    return absl::OkStatus();
+  }
+
+  void Deliver() {
+    for (const auto& [batch, output, offset, staged] : arrivals_) {
+      batch->Write(output, offset, staged);
+    }
+    ClearStaged();
+  }
+
+  void ClearStaged() {
+    arrivals_.clear();
+    block_transforms_.clear();
+    staged_bytes_ = 0;
+  }
+
+  absl::Status RunOnDevice(const Work& work) {
+    ABSL_RETURN_IF_ERROR(FinishStaged());
+    const auto& [program, plans, batch] = work;
     DeviceBytes larger_block;
-    if (const std::int64_t bytes = MemoryBytes(gpu_, program, rows); bytes > kDeviceBytes) {
+    if (const std::int64_t bytes = MemoryBytes(gpu_, program, batch.rows()); bytes > kDeviceBytes) {
       ABSL_ASSIGN_OR_RETURN(larger_block, gpu_.Allocate(bytes, stream_.get()));
     }
-    Memory memory = PlaceMemory(program, rows, (larger_block ? larger_block : block_).get());
-    const bool in_staging = RunsInStaging(program, rows);
-    if (in_staging) {
-      PlacePortsInStaging(program, rows, memory);
-      for (int i = 0; i < program.inputs.size(); ++i) {
-        batch.Read(i, 0, BytesOf(program.inputs[i], memory, rows));
-      }
-    } else {
-      ABSL_RETURN_IF_ERROR(CopyIn(program, memory, batch));
-    }
+    const Memory memory =
+        PlaceMemory(program, batch.rows(), (larger_block ? larger_block : block_).get());
+    ABSL_RETURN_IF_ERROR(CopyIn(program, memory, batch));
+    ABSL_RETURN_IF_ERROR(EnqueueAll(work, memory, /*in_passes=*/larger_block != nullptr));
+    return CopyOut(program, memory, batch);
+  }
+
+  // `in_passes` waits before each primitive, and stops if the batch is abandoned.
+  absl::Status EnqueueAll(const Work& work, const Memory& memory, bool in_passes) {
     const Workplace place = {stream_.get(), work_area_.get(), kWorkAreaBytes};
-    for (int i = 0; i < program.primitives.size(); ++i) {
-      if (larger_block) {
-        ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(batch));
+    for (int i = 0; i < work.program.primitives.size(); ++i) {
+      if (in_passes) {
+        ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(work.batch));
       }
-      ABSL_RETURN_IF_ERROR(
-          Enqueue(gpu_, program.primitives[i], plans[i].get(), rows, memory, place));
-    }
-    if (!in_staging) return CopyOut(program, memory, batch);
-    ABSL_RETURN_IF_ERROR(Wait());
-    for (int i = 0; i < program.outputs.size(); ++i) {
-      batch.Write(i, 0, BytesOf(program.outputs[i], memory, rows));
+      ABSL_RETURN_IF_ERROR(Enqueue(gpu_, work.program.primitives[i], work.plans[i].get(),
+                                   work.batch.rows(), memory, place));
     }
     return absl::OkStatus();
   }
@@ -97,15 +161,17 @@ class CudaLane final : public Lane {
     return absl::MakeSpan(memory.buffers[port.buffer], port.bytes * rows);
   }
 
-  void PlacePortsInStaging(const Program& program, std::int64_t rows, Memory& memory) const {
-    std::byte* next = staging_.get();
+  static bool IsPort(const Program& program, int buffer) {
+    const auto is_it = [buffer](const Program::Port& port) { return port.buffer == buffer; };
+    return std::ranges::any_of(program.inputs, is_it) ||
+           std::ranges::any_of(program.outputs, is_it);
+  }
+
+  void PlacePortsInStaging(const Program& program, std::int64_t rows, Memory& memory) {
     for (int i = 0; i < memory.buffers.size(); ++i) {
-      const auto is_port = [i](const Program::Port& port) { return port.buffer == i; };
-      if (std::ranges::any_of(program.inputs, is_port) ||
-          std::ranges::any_of(program.outputs, is_port)) {
-        memory.buffers[i] = next;
-        next += BufferBytes(program.buffer_bytes[i], rows);
-      }
+      if (!IsPort(program, i)) continue;
+      memory.buffers[i] = staging_.get() + staged_bytes_;
+      staged_bytes_ += BufferBytes(program.buffer_bytes[i], rows);
     }
   }
 
@@ -120,7 +186,7 @@ class CudaLane final : public Lane {
           used = 0;
         }
         std::byte* staged = staging_.get() + used;
-        batch.Read(i, offset, absl::MakeSpan(staged, size));
+        batch.ReadPastCache(i, offset, absl::MakeSpan(staged, size));
         ABSL_RETURN_IF_ERROR(
             Check(cudaMemcpyAsync(memory.buffers[program.inputs[i].buffer] + offset, staged, size,
                                   cudaMemcpyHostToDevice, stream_.get()),
@@ -133,34 +199,27 @@ class CudaLane final : public Lane {
 
   // The stream orders these copies after those that read the staging.
   absl::Status CopyOut(const Program& program, const Memory& memory, Batch& batch) {
-    absl::InlinedVector<Arrival, 4> arrivals;
-    std::int64_t used = 0;
-    const auto deliver = [&] {
-      for (const auto& [output, offset, staged] : arrivals) batch.Write(output, offset, staged);
-      arrivals.clear();
-      used = 0;
-    };
     for (int i = 0; i < program.outputs.size(); ++i) {
       const std::int64_t bytes = program.outputs[i].bytes * batch.rows();
       const std::byte* output = memory.buffers[program.outputs[i].buffer];
       ABSL_ASSIGN_OR_RETURN(std::int64_t offset, CopyToPinned(i, output, bytes, batch));
       while (offset < bytes) {
-        if (used == kStagingBytes) {
+        if (staged_bytes_ == kStagingBytes) {
           ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(batch));
-          deliver();
+          Deliver();
         }
-        const std::int64_t size = std::min(kStagingBytes - used, bytes - offset);
-        std::byte* staged = staging_.get() + used;
+        const std::int64_t size = std::min(kStagingBytes - staged_bytes_, bytes - offset);
+        std::byte* staged = staging_.get() + staged_bytes_;
         ABSL_RETURN_IF_ERROR(Check(
             cudaMemcpyAsync(staged, output + offset, size, cudaMemcpyDeviceToHost, stream_.get()),
             "copying out"));
-        arrivals.push_back({i, offset, absl::MakeSpan(staged, size)});
-        used += RoundUpSize(size, 256);
+        arrivals_.push_back({&batch, i, offset, absl::MakeSpan(staged, size)});
+        staged_bytes_ += RoundUpSize(size, 256);
         offset += size;
       }
     }
     ABSL_RETURN_IF_ERROR(Wait());
-    deliver();
+    Deliver();
     return absl::OkStatus();
   }
 
@@ -194,6 +253,10 @@ class CudaLane final : public Lane {
   PinnedBytes staging_;
   DeviceBytes block_;
   DeviceBytes work_area_;
+  // What is in the staging until the next wait, and what has yet to be launched on it.
+  std::int64_t staged_bytes_ = 0;
+  std::vector<Arrival> arrivals_;
+  std::vector<BlockTransform> block_transforms_;
 };
 
 }  // namespace

@@ -35,7 +35,7 @@ cudaError_t EnqueueSpectrumToBins(const RealPass& pass);
 cudaError_t EnqueueBinsToSpectrum(const RealPass& pass);
 cudaError_t EnqueueRealParts(const RealPass& pass);
 
-// For a complex transform: scales the target in place.
+// For a complex transform: scales it. The source may be the target.
 cudaError_t EnqueueScale(const RealPass& pass);
 
 }  // namespace spectrad::cuda

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "absl/status/status_macros.h"
+#include "kernels/cuda/block_transform.h"
 #include "kernels/cuda/real_kernels.h"
 #include "kernels/tensor/shape.h"
 
@@ -62,22 +63,27 @@ std::int64_t WithSpareRows(std::int64_t bytes) {
 }
 
 std::int64_t TransformScratchBytes(const Transform& transform, std::int64_t rows) {
-  if (transform.plan.domain == Domain::kComplex) return 0;
+  if (transform.plan.domain == Domain::kComplex || RunsInBlock(transform.plan)) return 0;
   return MultiplySizes(TileBytes(transform.plan, MultiplySizes(transform.count, rows)),
                        IsOdd(transform.plan) ? 2 : 1);
 }
 
-absl::Status EnqueueTransform(const Transform& transform, ComplexPlan& plan, std::int64_t rows,
+absl::Status EnqueueTransform(const Transform& transform, Plan& plan, std::int64_t rows,
                               const std::byte* source, std::byte* target, std::byte* scratch,
                               const Workplace& place) {
   const PlanKey& key = transform.plan;
   const std::int64_t count = transform.count * rows;
+  if (RunsInBlock(key)) {
+    return Check(
+        EnqueueBlockTransforms({{key, count, transform.scale, source, target}}, place.stream),
+        "transforming");
+  }
   const std::int64_t tile = ComplexPlan::TileCount(ComplexKeyFor(key));
   for (std::int64_t done = 0; done < count; done += tile) {
     ABSL_RETURN_IF_ERROR(EnqueueTile(
         {key, std::min(tile, count - done), transform.scale, source + done * key.input_bytes(),
          target + done * key.output_bytes(), place.stream},
-        plan, scratch, scratch + TileBytes(key, count), place));
+        static_cast<ComplexPlan&>(plan), scratch, scratch + TileBytes(key, count), place));
   }
   return absl::OkStatus();
 }

@@ -1,4 +1,5 @@
-// The Transform primitive, as tiles of complex transforms with our own passes around them.
+// The Transform primitive, in one kernel of ours if it is small, or else as tiles of complex
+// transforms with our own passes around them.
 
 #ifndef SPECTRAD_KERNELS_CUDA_TRANSFORM_H_
 #define SPECTRAD_KERNELS_CUDA_TRANSFORM_H_
@@ -19,7 +20,8 @@ std::int64_t WithSpareRows(std::int64_t bytes);
 
 std::int64_t TransformScratchBytes(const Transform& transform, std::int64_t rows);
 
-absl::Status EnqueueTransform(const Transform& transform, ComplexPlan& plan, std::int64_t rows,
+// `plan` is a ComplexPlan, unless the key RunsInBlock().
+absl::Status EnqueueTransform(const Transform& transform, Plan& plan, std::int64_t rows,
                               const std::byte* source, std::byte* target, std::byte* scratch,
                               const Workplace& place);
 

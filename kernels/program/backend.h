@@ -35,6 +35,10 @@ class Batch {
 
   virtual std::int64_t rows() const = 0;
   virtual void Read(int input, std::int64_t offset, absl::Span<std::byte> to) = 0;
+  // For bytes that only a device will read.
+  virtual void ReadPastCache(int input, std::int64_t offset, absl::Span<std::byte> to) {
+    Read(input, offset, to);
+  }
   virtual void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) = 0;
   // Where Write() would copy the bytes from `offset` on, as far as they stay together. Empty if it
   // does more than copy.
@@ -51,6 +55,21 @@ class Lane {
 
   // Returns when the outputs are written. A row's outputs have the same bits in any batch.
   virtual absl::Status Run(const Program& program, const Plans& plans, Batch& batch) = 0;
+
+  struct Work {
+    const Program& program;
+    const Plans& plans;
+    Batch& batch;
+  };
+
+  // As Run() for each, but a device may start them all before it waits. After an error, any of
+  // them may be undone.
+  virtual absl::Status RunTogether(absl::Span<const Work> works) {
+    for (const auto& [program, plans, batch] : works) {
+      if (absl::Status status = Run(program, plans, batch); !status.ok()) return status;
+    }
+    return absl::OkStatus();
+  }
 };
 
 // One device. Thread-safe; must outlive its lanes and plans.
@@ -76,6 +95,8 @@ class Backend {
     std::int64_t brief_cost = 0;
     // The most memory for the rows above the caps together.
     std::int64_t long_row_bytes = kTooLarge;
+    // How many batches, within `brief_cost` in all, are best given to Lane::RunTogether().
+    int batches_together = 1;
   };
 
   virtual ~Backend() = default;

@@ -52,7 +52,7 @@ Batcher::Batcher(std::vector<std::unique_ptr<Device>> devices, Options options)
       options_(std::move(options)),
       appetite_(backend(0).appetite()),
       scheduler_(appetite_, devices_.size()),
-      couriers_(std::max(1, AvailableCores() / 2)),
+      couriers_(options_.couriers),
       planners_(kPlanners) {
   while (drivers_.size() < lanes()) drivers_.emplace_back([this] { Drive(); });
 }
@@ -68,8 +68,7 @@ Batcher::~Batcher() {
 
 void Batcher::Submit(Job job) {
   const bool borrow = Burst::IsOpen() && Burst::Rounds() < kMostBorrowings &&
-                      (lender == nullptr || lender == this) &&
-                      MultiplySizes(job.program->cost, job.rows) <= appetite_.brief_cost;
+                      (lender == nullptr || lender == this) && IsBrief(*job.program, job.rows);
   auto ticket = std::make_unique<Scheduler::Ticket>(
       Scheduler::Ticket{.job = std::move(job), .submitted = Clock::now()});
   if (!borrow) {
@@ -149,53 +148,74 @@ void Batcher::Serve(Lock& lock, std::int64_t max_cost) {
     std::optional<Scheduler::Dispatch> dispatch = scheduler_.Next(now, max_cost);
     std::ranges::move(scheduler_.TakeEnded(), std::back_inserter(ended));
     if (!dispatch) break;
-    Run(*dispatch, lock, ended);
+    Dispatches dispatches;
+    dispatches.push_back(*std::move(dispatch));
+    Gather(dispatches, now);
+    Run(dispatches, lock, ended);
     std::ranges::move(scheduler_.TakeEnded(), std::back_inserter(ended));
   }
   Release(lock);
   Answer(std::move(ended), /*idle=*/true);
 }
 
-void Batcher::Run(Scheduler::Dispatch& dispatch, Lock& lock, Scheduler::Tickets& ended) {
-  auto& free_lanes = devices_[dispatch.device]->free_lanes;
+void Batcher::Gather(Dispatches& dispatches, Clock::time_point now) {
+  for (std::int64_t room = appetite_.brief_cost; dispatches.size() < appetite_.batches_together;) {
+    const Scheduler::Dispatch& last = dispatches.back();
+    if (!last.queue->Fits(last.rows, room)) return;
+    room -= last.rows * last.queue->program->cost;
+    std::optional<Scheduler::Dispatch> next = scheduler_.NextBeside(last.device, now, room);
+    if (!next) return;
+    dispatches.push_back(*std::move(next));
+  }
+}
+
+void Batcher::Run(Dispatches& dispatches, Lock& lock, Scheduler::Tickets& ended) {
+  const Scheduler::Dispatch& first = dispatches.front();
+  auto& free_lanes = devices_[first.device]->free_lanes;
   std::unique_ptr<Lane> lane = std::move(free_lanes.back());
   free_lanes.pop_back();
   WorkerPool* couriers = scheduler_.busy_lanes() <= kMostLanesWithCouriers ? &couriers_ : nullptr;
-  const bool brief = dispatch.queue->Fits(dispatch.rows, appetite_.brief_cost);
+  const bool brief = first.queue->Fits(first.rows, appetite_.brief_cost);
   // After a brief batch, this thread is back for more brief work sooner than a driver would wake.
   Parking::Wakeup driver =
       brief && scheduler_.HasWork(appetite_.brief_cost) ? nullptr : WakeDriver();
   lock.unlock();
   driver.reset();
-  if (dispatch.spread_to) Plan(*dispatch.queue, *dispatch.spread_to, /*first=*/false);
+  if (first.spread_to) Plan(*first.queue, *first.spread_to, /*first=*/false);
   if (!brief) Answer(std::exchange(ended, {}), /*idle=*/false);
 
-  const absl::Status status = RunPieces(*lane, dispatch, couriers);
-  for (Scheduler::Piece& piece : dispatch.pieces) {
-    piece.status = status;
-    if (status.ok() || dispatch.pieces.size() == 1) continue;
-    piece.status = RunPieces(*lane,
-                             {dispatch.queue,
-                              {{piece.ticket, piece.job_row, 0, piece.rows}},
-                              piece.rows,
-                              {},
-                              dispatch.device},
-                             couriers);
+  if (const absl::Status status = RunOnLane(*lane, dispatches, couriers); !status.ok()) {
+    const bool shared = dispatches.size() > 1 || first.pieces.size() > 1;
+    for (Scheduler::Dispatch& dispatch : dispatches) {
+      for (Scheduler::Piece& piece : dispatch.pieces) {
+        const Scheduler::Dispatch alone = {.queue = dispatch.queue,
+                                           .pieces = {{piece.ticket, piece.job_row, 0, piece.rows}},
+                                           .rows = piece.rows,
+                                           .device = dispatch.device};
+        piece.status = shared ? RunOnLane(*lane, {&alone, 1}, couriers) : status;
+      }
+    }
   }
   const Clock::time_point now = Clock::now();
   lock.lock();
   free_lanes.push_back(std::move(lane));
-  scheduler_.Finish(dispatch, now);
+  for (const Scheduler::Dispatch& dispatch : dispatches) scheduler_.Finish(dispatch, now);
 }
 
-absl::Status Batcher::RunPieces(Lane& lane, const Scheduler::Dispatch& dispatch,
+absl::Status Batcher::RunOnLane(Lane& lane, absl::Span<const Scheduler::Dispatch> dispatches,
                                 WorkerPool* couriers) {
   if (lost_) return DeviceLost();
   const Trace trace("run");
-  RunningBatch batch(couriers, dispatch);
-  const absl::Status status =
-      lane.Run(*dispatch.queue->program, dispatch.queue->sites[dispatch.device].plans, batch);
-  if (!status.ok() && !absl::IsCancelled(status)) CheckDevice(dispatch.device);
+  const int device = dispatches[0].device;
+  absl::InlinedVector<RunningBatch, 8> batches;
+  absl::InlinedVector<Lane::Work, 8> works;
+  batches.reserve(dispatches.size());
+  for (const Scheduler::Dispatch& dispatch : dispatches) {
+    works.push_back({*dispatch.queue->program, dispatch.queue->sites[device].plans,
+                     batches.emplace_back(couriers, dispatch)});
+  }
+  const absl::Status status = lane.RunTogether(works);
+  if (!status.ok() && !absl::IsCancelled(status)) CheckDevice(device);
   return status;
 }
 

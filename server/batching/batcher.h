@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "kernels/program/backend.h"
 #include "kernels/program/plan_cache.h"
@@ -31,6 +32,8 @@ class Batcher {
   struct Options {
     // For each device.
     PlanCache::Options plans = {};
+    // The threads that share large copies with the lanes, and answer jobs.
+    int couriers = 2;
     // Called once, on any thread, if a device fails for good. Later jobs get UNAVAILABLE.
     std::function<void(const absl::Status&)> on_device_lost = {};
   };
@@ -52,6 +55,11 @@ class Batcher {
   // Builds these plans on each device in the background, one after another.
   void Warm(std::vector<PlanKey> keys);
 
+  // Whether a job would run on the thread that submits it.
+  bool IsBrief(const Program& program, std::int64_t rows) const {
+    return MultiplySizes(program.cost, rows) <= appetite_.brief_cost;
+  }
+
   int devices() const { return devices_.size(); }
   Backend& backend(int device) const { return devices_[device]->backend; }
   // These are over all devices.
@@ -61,6 +69,8 @@ class Batcher {
 
  private:
   using Lock = std::unique_lock<Mutex>;
+  // The batches that one lane runs together.
+  using Dispatches = absl::InlinedVector<Scheduler::Dispatch, 8>;
 
   struct Device {
     Device(Backend& backend, PlanCache::Options options)
@@ -78,10 +88,13 @@ class Batcher {
   void Drive() ABSL_LOCKS_EXCLUDED(mutex_);
   // Runs batches of up to `max_cost` for a while, unlocks, and answers the jobs that have ended.
   void Serve(Lock& lock, std::int64_t max_cost);
-  // Takes a free lane, unlocks, runs the batch, and locks again. Does not keep the jobs that have
+  // Adds the brief batches that can share a lane with the one that is there.
+  void Gather(Dispatches& dispatches, Clock::time_point now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Takes a free lane, unlocks, runs the batches, and locks again. Does not keep the jobs that have
   // `ended` waiting for a long batch.
-  void Run(Scheduler::Dispatch& dispatch, Lock& lock, Scheduler::Tickets& ended);
-  absl::Status RunPieces(Lane& lane, const Scheduler::Dispatch& dispatch, WorkerPool* couriers);
+  void Run(Dispatches& dispatches, Lock& lock, Scheduler::Tickets& ended);
+  absl::Status RunOnLane(Lane& lane, absl::Span<const Scheduler::Dispatch> dispatches,
+                         WorkerPool* couriers);
   // Has a planner build the plans. It gives up on a queue's `first` once nobody waits for them.
   void Plan(Scheduler::Queue& queue, int device, bool first);
   // After a failure: whether the device is lost.
@@ -108,7 +121,6 @@ class Batcher {
   // The threads that have deferred brief batches to their Burst, or are running them.
   std::atomic<int> borrowers_ = 0;
 
-  // They share large copies with the lanes, and call `done`.
   WorkerPool couriers_;
   WorkerPool planners_;
   std::vector<std::thread> drivers_;

@@ -30,6 +30,10 @@ class Source {
  public:
   virtual ~Source() = default;
   virtual void Read(std::int64_t offset, absl::Span<std::byte> to) const = 0;
+  // For bytes that only a device will read.
+  virtual void ReadPastCache(std::int64_t offset, absl::Span<std::byte> to) const {
+    Read(offset, to);
+  }
 };
 
 // The place of all rows of an output. Many threads may write separate parts, in whole elements.

@@ -39,6 +39,13 @@ void RunningBatch::Read(int input, std::int64_t offset, absl::Span<std::byte> to
        [&](const Job& job, std::int64_t at, auto part) { job.inputs[input]->Read(at, part); });
 }
 
+void RunningBatch::ReadPastCache(int input, std::int64_t offset, absl::Span<std::byte> to) {
+  const Trace trace("copy in");
+  Copy(program_.inputs[input].bytes, offset, to, [&](const Job& job, std::int64_t at, auto part) {
+    job.inputs[input]->ReadPastCache(at, part);
+  });
+}
+
 void RunningBatch::Write(int output, std::int64_t offset, absl::Span<const std::byte> from) {
   const Trace trace("copy out");
   Copy(program_.outputs[output].bytes, offset, from,

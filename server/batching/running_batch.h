@@ -19,6 +19,7 @@ class RunningBatch final : public Batch {
 
   std::int64_t rows() const override { return dispatch_.rows; }
   void Read(int input, std::int64_t offset, absl::Span<std::byte> to) override;
+  void ReadPastCache(int input, std::int64_t offset, absl::Span<std::byte> to) override;
   void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) override;
   absl::Span<std::byte> PlaceOf(int output, std::int64_t offset) override;
   bool Abandoned() override;

@@ -101,19 +101,44 @@ void Scheduler::SetPlans(Queue& queue, absl::StatusOr<Plans> plans, int device) 
 
 std::optional<Scheduler::Dispatch> Scheduler::Next(Clock::time_point now, std::int64_t max_cost) {
   while (Queue* queue = First(max_cost)) {
-    served_ = std::max(served_, queue->waiting.begin()->first.first);
-    Dispatch dispatch = Take(*queue, now);
-    if (dispatch.rows > 0) {
-      // A share of the work, as if a newcomer had one too. Without it, callers with one job at a
-      // time would always be first.
-      served_ += CeilDiv(MultiplySizes(queue->program->cost, dispatch.rows), accounts_.size() + 1);
-      ++queue->running;
-      Place(dispatch);
+    const int device = DeviceFor(*queue, Site::kWarm).value_or(0);
+    if (std::optional<Dispatch> dispatch = Start(*queue, device, now)) {
+      Place(*dispatch);
+      return dispatch;
     }
-    Refresh(*queue);
-    if (dispatch.rows > 0) return dispatch;
   }
   return std::nullopt;
+}
+
+std::optional<Scheduler::Dispatch> Scheduler::NextBeside(int device, Clock::time_point now,
+                                                         std::int64_t max_cost) {
+  if (ready_.empty()) return std::nullopt;
+  Queue& queue = *ready_.begin()->second;
+  if (queue.sites[device].state != Site::kWarm || !queue.Fits(queue.waiting_rows, max_cost)) {
+    return std::nullopt;
+  }
+  std::optional<Dispatch> dispatch = Start(queue, device, now);
+  if (dispatch) dispatch->has_lane = false;
+  return dispatch;
+}
+
+std::optional<Scheduler::Dispatch> Scheduler::Start(Queue& queue, int device,
+                                                    Clock::time_point now) {
+  served_ = std::max(served_, queue.waiting.begin()->first.first);
+  Dispatch dispatch = Take(queue, now);
+  dispatch.device = device;
+  for (const Piece& piece : dispatch.pieces) {
+    if (piece.job_row == 0) piece.ticket->outcome.device = device;
+  }
+  if (dispatch.rows > 0) {
+    // A share of the work, as if a newcomer had one too. Without it, callers with one job at a
+    // time would always be first.
+    served_ += CeilDiv(MultiplySizes(queue.program->cost, dispatch.rows), accounts_.size() + 1);
+    ++queue.running;
+  }
+  Refresh(queue);
+  if (dispatch.rows == 0) return std::nullopt;
+  return dispatch;
 }
 
 void Scheduler::Finish(const Dispatch& dispatch, Clock::time_point now) {
@@ -131,8 +156,8 @@ void Scheduler::Finish(const Dispatch& dispatch, Clock::time_point now) {
   }
   queue.last_batch_time = now - dispatch.started;
   --queue.running;
-  --busy_lanes_;
-  --loads_[dispatch.device].lanes;
+  busy_lanes_ -= dispatch.has_lane;
+  loads_[dispatch.device].lanes -= dispatch.has_lane;
   loads_[dispatch.device].long_lanes -= queue.long_rows;
   Refresh(queue);
 }
@@ -170,7 +195,6 @@ std::optional<int> Scheduler::DeviceFor(const Queue& queue, Site::State state) c
 
 void Scheduler::Place(Dispatch& dispatch) {
   Queue& queue = *dispatch.queue;
-  dispatch.device = DeviceFor(queue, Site::kWarm).value_or(0);
   Load& load = loads_[dispatch.device];
   if (const std::optional<int> cold = DeviceFor(queue, Site::kCold);
       cold && (loads_[*cold].lanes < load.lanes || !queue.waiting.empty())) {
@@ -181,9 +205,6 @@ void Scheduler::Place(Dispatch& dispatch) {
   ++busy_lanes_;
   ++load.lanes;
   load.long_lanes += queue.long_rows;
-  for (const Piece& piece : dispatch.pieces) {
-    if (piece.job_row == 0) piece.ticket->outcome.device = dispatch.device;
-  }
 }
 
 Scheduler::Dispatch Scheduler::Take(Queue& queue, Clock::time_point now) {

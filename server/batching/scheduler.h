@@ -62,12 +62,14 @@ class Scheduler {
   // One batch. Its pointers hold until Finish().
   struct Dispatch {
     Queue* queue = nullptr;
-    std::vector<Piece> pieces = {};
+    absl::InlinedVector<Piece, 2> pieces = {};
     std::int64_t rows = 0;
     Clock::time_point started = {};
     int device = 0;
     // A device that should now build the queue's plans.
     std::optional<int> spread_to = {};
+    // False if it came from NextBeside().
+    bool has_lane = true;
   };
 
   using Turn = std::pair<absl::uint128, std::uint64_t>;
@@ -141,6 +143,8 @@ class Scheduler {
   // The next batch, if there is one and it Fits() `max_cost`. Drops the cancelled and
   // expired jobs that it meets, and those that a backlog has left too little time.
   std::optional<Dispatch> Next(Clock::time_point now, std::int64_t max_cost = kTooLarge);
+  // The same, for a lane of `device` that is about to run another batch too.
+  std::optional<Dispatch> NextBeside(int device, Clock::time_point now, std::int64_t max_cost);
   void Finish(const Dispatch& dispatch, Clock::time_point now);
 
   // The jobs that have ended since the last call, each exactly once.
@@ -162,7 +166,10 @@ class Scheduler {
   Queue* First(std::int64_t max_cost) const;
   // The least busy device with room for the queue's batch, of those whose site is in `state`.
   std::optional<int> DeviceFor(const Queue& queue, Site::State state) const;
+  // Gives the batch a lane, and perhaps a device to spread to.
   void Place(Dispatch& dispatch);
+  // May destroy the queue, if it has no job left that is worth running.
+  std::optional<Dispatch> Start(Queue& queue, int device, Clock::time_point now);
   Dispatch Take(Queue& queue, Clock::time_point now);
   // Puts a job that is not waiting back in line, or ends it, or leaves it to its running pieces.
   void Advance(Queue& queue, Ticket* ticket);

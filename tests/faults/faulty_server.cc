@@ -1,6 +1,7 @@
 // spectrad with poisoned memory, and with faults that a test can set off:
 //
 //   a transform of 1009 points                 its plan fails
+//   a transform of 1013 points                 its plan takes three seconds
 //   a row that starts with "fail this batch."  its batch fails
 //   a row that starts with "lose the device."  the device fails for good; a GPU really does
 //   an allocation of 777 KiB or 77-80 MiB      fails, be it a response or a lane's memory
@@ -11,9 +12,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <memory>
 #include <string_view>
+#include <thread>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -83,6 +86,7 @@ class FaultyBackend final : public Backend {
 
   absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) override {
     if (key.points() == 1009 || IsDue(plans_)) return absl::InternalError("injected: no plan");
+    if (key.points() == 1013) std::this_thread::sleep_for(std::chrono::seconds(3));
     return real_->NewPlan(key);
   }
 
@@ -102,12 +106,22 @@ class FaultyBackend final : public Backend {
         : backend_(backend), real_(std::move(real)) {}
 
     absl::Status Run(const Program& program, const Plans& plans, Batch& batch) override {
-      if (HasRowStartingWith("lose the device.", program, batch)) backend_.LoseDevice();
+      return RunTogether({{program, plans, batch}});
+    }
+
+    absl::Status RunTogether(absl::Span<const Work> works) override {
+      std::int64_t bytes = 0;
+      for (const auto& [program, plans, batch] : works) {
+        if (HasRowStartingWith("lose the device.", program, batch)) backend_.LoseDevice();
+        bytes += backend_.WorkingBytes(program, batch.rows());
+      }
       if (backend_.lost_) return Lost();
-      ABSL_RETURN_IF_ERROR(Poison(backend_.WorkingBytes(program, batch.rows())));
-      ABSL_RETURN_IF_ERROR(real_->Run(program, plans, batch));
-      if (HasRowStartingWith("fail this batch.", program, batch) || IsDue(backend_.batches_)) {
-        return absl::InternalError("injected: the batch failed");
+      ABSL_RETURN_IF_ERROR(Poison(bytes));
+      ABSL_RETURN_IF_ERROR(real_->RunTogether(works));
+      for (const auto& [program, plans, batch] : works) {
+        if (HasRowStartingWith("fail this batch.", program, batch) || IsDue(backend_.batches_)) {
+          return absl::InternalError("injected: the batch failed");
+        }
       }
       return absl::OkStatus();
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <deque>
 #include <thread>
 #include <utility>
 
@@ -88,17 +89,27 @@ void BackendTest::SetUp() {
 }
 
 std::vector<Array> BackendTest::Run(const Array& input, std::vector<Step> steps) {
-  const Compiled compiled = Compile({{input.type}, std::move(steps)}).value();
-  std::vector<Array> outputs;
-  outputs.reserve(compiled.results.size());
-  for (const Result& result : compiled.results) {
-    outputs.push_back({result.type, std::vector(result.type.bytes(), std::byte{0xff})});
+  return std::move(RunTogether({{input, std::move(steps)}})[0]);
+}
+
+std::vector<std::vector<Array>> BackendTest::RunTogether(
+    const std::vector<std::pair<Array, std::vector<Step>>>& requests) {
+  std::vector<std::vector<Array>> outputs(requests.size());
+  std::deque<Compiled> programs;
+  std::deque<Plans> plans;
+  std::deque<ArrayBatch> batches;
+  std::vector<Lane::Work> works;
+  for (int i = 0; i < requests.size(); ++i) {
+    const auto& [input, steps] = requests[i];
+    const Compiled& compiled = programs.emplace_back(Compile({{input.type}, steps}).value());
+    for (const Result& result : compiled.results) {
+      outputs[i].push_back({result.type, std::vector(result.type.bytes(), std::byte{0xff})});
+    }
+    if (compiled.rows == 0) continue;
+    works.push_back({compiled.program, plans.emplace_back(plans_->Build(compiled.program).value()),
+                     batches.emplace_back(compiled.rows, input, outputs[i])});
   }
-  if (compiled.rows > 0) {
-    ArrayBatch batch(compiled.rows, input, outputs);
-    EXPECT_EQ(lane_->Run(compiled.program, plans_->Build(compiled.program).value(), batch),
-              absl::OkStatus());
-  }
+  EXPECT_EQ(lane_->RunTogether(works), absl::OkStatus());
   return outputs;
 }
 

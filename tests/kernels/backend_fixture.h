@@ -9,6 +9,7 @@
 #include <memory>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "gtest/gtest.h"
@@ -49,6 +50,9 @@ class BackendTest : public testing::TestWithParam<std::string> {
 
   // All rows in one batch.
   std::vector<Array> Run(const Array& input, std::vector<Step> steps);
+  // A batch for each, all on the lane at once.
+  std::vector<std::vector<Array>> RunTogether(
+      const std::vector<std::pair<Array, std::vector<Step>>>& requests);
   // Waits for the plans that earlier runs asked for, so that the next run uses them.
   void AwaitPlans();
 

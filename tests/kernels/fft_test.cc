@@ -129,9 +129,26 @@ TEST_P(Fft, MatchesTheDefinitionAtPrimeLengthsAroundEachChangeOfAlgorithm) {
   }
 }
 
+// On a GPU, one block takes a transform whose factors are up to 31 and that fits its memory. Beyond
+// that, one axis goes to Bluestein's algorithm and more go to cuFFT.
+TEST_P(Fft, MatchesTheDefinitionOnBothSidesOfWhatOneBlockTakes) {
+  for (const FftKind kind : {kFft, kIfft, kRfft, kIrfft, kHfft, kIhfft}) {
+    for (const std::int64_t n : {31 * 3, 37 * 3, 1023, 1029, 2025, 2058}) {
+      const Dtype dtype = n / 1000 == 1 ? Dtype::kComplex128 : Dtype::kComplex64;
+      ExpectMatchesDefinition({InputFor(kind, dtype), {1, n}}, {kind, {1}, {n}});
+    }
+    for (const std::int64_t n : {54, 55, 56, 108, 112}) {
+      ExpectMatchesDefinition({InputFor(kind, Dtype::kComplex64), {2, 55, n}},
+                              {kind, {1, 2}, {55, n}});
+    }
+    ExpectMatchesDefinition({InputFor(kind, Dtype::kComplex128), {15, 16, 18}},
+                            {kind, {0, 1, 2}, {15, 16, 18}});
+  }
+}
+
 // A sum of tones has a spectrum that is known without the quadratic sums.
 TEST_P(Fft, IsAccurateAtLongSmoothAndPrimeLengths) {
-  for (const std::int64_t n : {65537, 2 * 100003, 3 * 5 * 5 * 7 * 7 * 81, 1 << 21}) {
+  for (const std::int64_t n : {44100, 65537, 2 * 100003, 3 * 5 * 5 * 7 * 7 * 81, 1 << 21}) {
     Reference signal = {{n}, std::vector<Exact>(n)};
     Reference bins = {{n / 2 + 1}, std::vector<Exact>(n / 2 + 1)};
     std::vector<Exact> roots(n);

@@ -58,10 +58,40 @@ TEST_P(Isolation, RealTransformsKeepTheirBitsBesideNanAndLoudRows) {
 }
 
 TEST_P(Isolation, ComplexTransformsKeepTheirBitsWhereCufftChangesAlgorithm) {
-  ExpectSameBitsInAnyBatch<float>(Dtype::kComplex64, {8, 8}, {kFft}, {5, 512, 20000});
+  ExpectSameBitsInAnyBatch<float>(Dtype::kComplex64, {64, 64}, {kFft}, {5, 512});
+  ExpectSameBitsInAnyBatch<float>(Dtype::kComplex64, {2, 37}, {kFft}, {5, 512, 20000});
   ExpectSameBitsInAnyBatch<float>(Dtype::kComplex64, {32768}, {kFft}, {5, 512});
+  ExpectSameBitsInAnyBatch<double>(Dtype::kComplex128, {12, 14, 15}, {kIfft}, {5, 70});
+}
+
+TEST_P(Isolation, ShortTransformsKeepTheirBitsWhereverTheyLieInABlock) {
+  ExpectSameBitsInAnyBatch<float>(Dtype::kComplex64, {8, 8}, {kFft}, {5, 512, 20000});
   ExpectSameBitsInAnyBatch<float>(Dtype::kComplex64, {3}, {kIfft}, {5, 300000});
   ExpectSameBitsInAnyBatch<double>(Dtype::kComplex128, {9, 10, 11}, {kIfft}, {5, 70});
+}
+
+// More small transforms than one launch takes, more bytes than the staging holds, and large batches
+// among them.
+TEST_P(Isolation, BatchesOfDifferentProgramsKeepTheirBitsOnOneLane) {
+  std::vector<std::pair<Array, std::vector<Step>>> requests;
+  for (int i = 0; i < 90; ++i) {
+    const auto kind = static_cast<FftKind>(i % 6);
+    const std::int64_t rows = i == 70 || i == 80 ? 2000 : i < 30 ? 1 + i % 3 : 40;
+    const Shape shape =
+        i % 4 == 0 ? Shape{rows, 12, 20} : Shape{rows, i % 5 == 0 ? 256 : 10 * Uniform(20, 50)};
+    std::vector<Step> steps = {FftStep{kind, {-1}}};
+    if (shape.size() == 3) steps = {FftStep{kind, {-2, -1}}};
+    if (i % 7 == 0) steps.emplace_back(TopKStep{.k = 3});
+    const Dtype dtype = i % 11 < 5 ? Dtype::kComplex64 : Dtype::kComplex128;
+    requests.emplace_back(
+        Array::Noise({kind == kRfft || kind == kIhfft ? PartOf(dtype) : dtype, shape}, random_),
+        steps);
+  }
+  const std::vector<std::vector<Array>> together = RunTogether(requests);
+  for (int i = 0; i < requests.size(); ++i) {
+    const std::vector<Array> alone = Run(requests[i].first, requests[i].second);
+    for (int j = 0; j < alone.size(); ++j) ASSERT_TRUE(together[i][j].bytes == alone[j].bytes) << i;
+  }
 }
 
 }  // namespace

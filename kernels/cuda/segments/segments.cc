@@ -35,7 +35,7 @@ std::int64_t SegmentsScratchBytes(const Segments& segments, std::int64_t rows) {
                   TransformScratchBytes({.plan = segments.plan}, tiling.tile));
 }
 
-absl::Status EnqueueSegments(const Segments& segments, ComplexPlan& plan, const KernelCall& call,
+absl::Status EnqueueSegments(const Segments& segments, Plan& plan, const KernelCall& call,
                              const Workplace& place) {
   if (CanFuse(segments)) return Check(EnqueueFused(segments, call), "transforming segments");
   const Tiling tiling(segments, call.rows);

@@ -21,8 +21,13 @@ class MessageBytes {
 
   // The range must lie within the message.
   void Read(std::int64_t offset, absl::Span<std::byte> to) const;
+  // Writes straight to memory, which is quicker where the target is not in the cache and this
+  // processor is not going to read it.
+  void ReadPastCache(std::int64_t offset, absl::Span<std::byte> to) const;
 
  private:
+  void Read(std::int64_t offset, absl::Span<std::byte> to, auto copy) const;
+
   std::vector<grpc::Slice> slices_;
   // Of each slice, and of the end.
   absl::InlinedVector<std::int64_t, 4> starts_ = {0};

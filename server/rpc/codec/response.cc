@@ -120,14 +120,23 @@ absl::InlinedVector<Sink*, 2> Response::sinks() {
 }
 
 grpc::Slice Response::Finish(std::string_view device, const Outcome& outcome) {
-  v1::Execution execution;
-  execution.set_device(device);
-  execution.set_batch_requests(outcome.batch_jobs);
-  execution.set_queue_micros(Micros(outcome.queued));
-  execution.set_compute_micros(Micros(outcome.computed));
+  using v1::Execution;
+  absl::InlinedVector<char, kExecutionBytes> execution;
+  AppendTag(Execution::kDeviceFieldNumber, kDelimited, execution);
+  AppendVarint(device.size(), execution);
+  execution.insert(execution.end(), device.begin(), device.end());
+  const auto add = [&](int field, std::int64_t value) {
+    if (value == 0) return;
+    AppendTag(field, kVarint, execution);
+    AppendVarint(value, execution);
+  };
+  add(Execution::kBatchRequestsFieldNumber, outcome.batch_jobs);
+  add(Execution::kQueueMicrosFieldNumber, Micros(outcome.queued));
+  add(Execution::kComputeMicrosFieldNumber, Micros(outcome.computed));
   const int field = method_ == Method::kFft ? int{v1::FftResponse::kExecutionFieldNumber}
                                             : int{v1::ComputeResponse::kExecutionFieldNumber};
-  Append(FieldStart(field, execution.SerializeAsString(), 0));
+  Append(FieldStart(field, "", execution.size()));
+  Append({execution.data(), execution.size()});
   const std::string envelope =
       method_ == Method::kComputeStream
           ? FieldStart(v1::ComputeStreamResponse::kResponseFieldNumber, "", end_ - start_)

@@ -28,6 +28,10 @@ class InPlaceSource final : public Source {
     message_.Read(start_ + offset, to);
   }
 
+  void ReadPastCache(std::int64_t offset, absl::Span<std::byte> to) const override {
+    message_.ReadPastCache(start_ + offset, to);
+  }
+
   std::int64_t start() const { return start_; }
 
  private:

@@ -32,10 +32,22 @@ TEST_P(SteadyState, ABatchIsOnePlanLaunchWithNoAllocationOrPlanning) {
   EXPECT_EQ(counters().plan_launches, launches + 100);
 }
 
+// A new plan would hold up every lane.
+TEST_P(SteadyState, NewSmallShapesAndNewLengthsAskNothingOfCufft) {
+  const auto run = [&](const Shape& shape) {
+    Run(Array::Noise({Dtype::kComplex64, shape}, random_), {FftStep{.axes = {0, 1}}});
+  };
+  run({1, 8193});
+  const std::int64_t plans = counters().plans_built;
+  for (const Shape& shape : {Shape{1, 3}, {1, 1000}, {1, 1021}, {30, 35}, {1, 8400}, {1, 9001}}) {
+    run(shape);
+  }
+  EXPECT_EQ(counters().plans_built, plans);
+}
+
 // Were a short transform's larger plans all rejected, it would take a launch for each.
 TEST_P(SteadyState, ManyShortTransformsTakeFewLaunches) {
-  for (const Shape& row :
-       {Shape{1, 2}, {1, 3}, {1, 8}, {1, 17}, {1, 131}, {2, 2}, {8, 8}, {5, 7}}) {
+  for (const Shape& row : {Shape{1, 2}, {1, 8}, {1, 64}, {2, 37}}) {
     const Array input = Array::Noise({Dtype::kComplex64, {4096, row[0], row[1]}}, random_);
     std::int64_t launches = 0;
     for (int pass = 0; pass < 13; ++pass, AwaitPlans()) {

@@ -61,6 +61,7 @@ absl::Status Echo(const Program& program, Batch& batch) {
 TEST(Batcher, EveryJobGetsItsOwnRowsExactlyOnce) {
   PuppetBackend backend;
   backend.puppet_appetite.brief_cost = 5000;
+  backend.puppet_appetite.batches_together = 3;
   backend.run = Echo;
   std::deque<Copy> copies(400);
   {
@@ -169,6 +170,39 @@ TEST(Batcher, AJobThatFailsItsBatchFailsAlone) {
     EXPECT_EQ(outcome.status.ok(), i != 1);
     EXPECT_EQ(copies[i].output == copies[i].input, i != 1);
   }
+}
+
+TEST(Batcher, BriefBatchesOfDifferentProgramsShareALaneAndFailAlone) {
+  PuppetBackend backend;
+  backend.puppet_appetite.lanes = 1;
+  backend.puppet_appetite.brief_cost = 100;
+  backend.puppet_appetite.batches_together = 4;
+  std::latch started(1);
+  std::latch release(1);
+  std::vector<std::int64_t> ran;
+  backend.run = [&](const Program& program, Batch& batch) {
+    if (ran.emplace_back(program.cost) == 1) {
+      started.count_down();
+      release.wait();
+    }
+    return program.cost == 11 ? absl::InternalError("fault") : Echo(program, batch);
+  };
+  const std::vector<int> sizes = {1, 10, 11, 12, 13, 14, 90};
+  std::deque<Copy> copies(sizes.size());
+  const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+  std::vector<std::future<Outcome>> outcomes;
+  for (int i = 0; i < sizes.size(); ++i) {
+    outcomes.push_back(copies[i].Submit(*batcher, 1, sizes[i], 0));
+    started.wait();
+  }
+  release.count_down();
+  for (int i = 0; i < sizes.size(); ++i) {
+    EXPECT_EQ(outcomes[i].get().status.ok(), sizes[i] != 11);
+    EXPECT_EQ(copies[i].output == copies[i].input, sizes[i] != 11);
+  }
+  // Four went together, as far as the fault, and then one by one. The last two are too much for
+  // one.
+  EXPECT_EQ(ran, (std::vector<std::int64_t>{1, 10, 11, 10, 11, 12, 13, 14, 90}));
 }
 
 TEST(Batcher, ALostDeviceIsReportedOnceAndRunsNothingMore) {

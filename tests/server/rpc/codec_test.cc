@@ -47,6 +47,20 @@ absl::StatusOr<Request> Decode(const MessageBytes& message) {
 
 absl::Status Refusal(const std::string& bytes) { return Decode(Sliced(bytes)).status(); }
 
+TEST(MessageBytes, ReadsPastTheCacheAtAnyAlignmentAndWritesNothingElse) {
+  std::minstd_rand random(1);
+  std::string bytes(40000, '\0');
+  for (char& byte : bytes) byte = static_cast<char>(random());
+  for (int trial = 0; trial < 300; ++trial) {
+    const std::size_t offset = random() % 9000, size = random() % 30000, start = random() % 64;
+    std::string read(start + size + 64, '.');
+    Sliced(bytes, 4000 + random() % 9000)
+        .ReadPastCache(offset, {reinterpret_cast<std::byte*>(&read[start]), size});
+    ASSERT_TRUE(read ==
+                std::string(start, '.') + bytes.substr(offset, size) + std::string(64, '.'));
+  }
+}
+
 TEST(Request, IsTheSameHoweverItsBytesAreSliced) {
   v1::ComputeRequest data = RequestWithValues({});
   data.mutable_input()->set_data(std::string("\1\0\xfe\xff\3\0", 6));

@@ -1,0 +1,36 @@
+// Transforms that are small enough for a block's shared memory, of any kind and up to three axes.
+//
+// They need no plan, so a new shape holds up nobody, and one launch runs many different shapes.
+
+#ifndef SPECTRAD_KERNELS_CUDA_BLOCK_TRANSFORM_H_
+#define SPECTRAD_KERNELS_CUDA_BLOCK_TRANSFORM_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/types/span.h"
+#include "kernels/program/primitives.h"
+
+namespace spectrad::cuda {
+
+// False also for one axis whose length is a power of two, where cuFFT is several times as fast.
+bool RunsInBlock(const PlanKey& key);
+
+// `count` transforms of a key that RunsInBlock(), each multiplied by `scale`.
+struct BlockTransform {
+  PlanKey key;
+  std::int64_t count;
+  double scale;
+  const std::byte* source;
+  std::byte* target;
+};
+
+// None of them may write what another reads.
+cudaError_t EnqueueBlockTransforms(absl::Span<const BlockTransform> transforms,
+                                   cudaStream_t stream);
+
+}  // namespace spectrad::cuda
+
+#endif  // SPECTRAD_KERNELS_CUDA_BLOCK_TRANSFORM_H_
