@@ -4,11 +4,13 @@ add_subdirectory(security)
 add_subdirectory(transport)
 add_subdirectory(rpc)
 
+spectrad_library(spectrad_machine SOURCES machine.cc DEPS spectrad_tensor spectrad_threads)
+
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 spectrad_library(spectrad_serve
-  SOURCES devices.cc flags.cc log.cc machine.cc serve.cc
-  DEPS spectrad_rpc $<TARGET_NAME_IF_EXISTS:spectrad_cpu> $<TARGET_NAME_IF_EXISTS:spectrad_cuda>
-    absl::log_initialize)
+  SOURCES devices.cc flags.cc log.cc serve.cc
+  DEPS spectrad_machine spectrad_rpc $<TARGET_NAME_IF_EXISTS:spectrad_cpu>
+    $<TARGET_NAME_IF_EXISTS:spectrad_cuda> absl::log_initialize)
 target_include_directories(spectrad_serve SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 target_compile_definitions(spectrad_serve PRIVATE SPECTRAD_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)

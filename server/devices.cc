@@ -12,8 +12,8 @@
 #include "absl/strings/strip.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/threads/worker_pool.h"
 #include "server/log.h"
+#include "server/machine.h"
 
 namespace spectrad {
 namespace {
@@ -26,7 +26,7 @@ constexpr int kMostGpus = 64;
 absl::StatusOr<OpenDevices> OpenCpu([[maybe_unused]] StartLanes start) {
 #ifdef SPECTRAD_HAS_CPU
   Backends cpu;
-  cpu.push_back(NewCpuBackend(AvailableCores()));
+  cpu.push_back(NewCpuBackend(UsableCores()));
   return start(std::move(cpu));
 #else
   return absl::UnimplementedError("this build has no CPU back end");
@@ -92,6 +92,7 @@ absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options
       lent.push_back(backend.get());
     }
     Batcher::Options shared = options;
+    shared.couriers = std::max(1, UsableCores() / 2);
     shared.plans.max_bytes /= std::ssize(backends);
     ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Batcher> batcher, Batcher::Create(lent, shared));
     return OpenDevices{std::move(backends), std::move(batcher)};

@@ -6,26 +6,62 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "kernels/tensor/sizes.h"
+#include "kernels/threads/worker_pool.h"
 
 namespace spectrad {
 
-std::int64_t UsableMemoryBytes() {
-  std::int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  const auto obey = [&](const std::filesystem::path& file) {
-    if (std::int64_t limit = 0; std::ifstream(file) >> limit) bytes = std::min(bytes, limit);
-  };
-  // Each line is NUMBER:CONTROLLERS:GROUP. The limit of any group above ours binds too.
-  std::ifstream groups("/proc/self/cgroup");
+namespace {
+
+using std::filesystem::path;
+
+// The folders of our control group and of those above it, whose limits bind too.
+std::vector<path> GroupsOf(const std::string& controller, const path& root) {
+  std::vector<path> folders;
+  std::ifstream groups(root / "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
-    std::filesystem::path group = line.substr(line.find(":/") + 2);
-    for (bool root = false; !root; group = group.parent_path()) {
-      root = group.relative_path().empty();
-      if (line.starts_with("0::")) obey("/sys/fs/cgroup" / group / "memory.max");
-      if (line.find(":memory:") != std::string::npos)
-        obey("/sys/fs/cgroup/memory" / group / "memory.limit_in_bytes");
+    // NUMBER:CONTROLLERS:GROUP, with no controllers in the second version.
+    const std::vector<std::string> parts = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (parts.size() != 3 ||
+        !(parts[1].empty() || absl::StrContains("," + parts[1] + ",", "," + controller + ","))) {
+      continue;
+    }
+    folders.push_back(root / "sys/fs/cgroup" / (parts[1].empty() ? "" : controller));
+    for (const path& name : path(parts[2]).relative_path())
+      folders.push_back(folders.back() / name);
+  }
+  return folders;
+}
+
+}  // namespace
+
+std::int64_t UsableMemoryBytes(const path& root) {
+  std::int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const path& group : GroupsOf("memory", root)) {
+    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+      if (std::int64_t limit = 0; std::ifstream(group / file) >> limit)
+        bytes = std::min(bytes, limit);
     }
   }
   return bytes;
+}
+
+int UsableCores(const path& root) {
+  std::int64_t cores = AvailableCores();
+  for (const path& group : GroupsOf("cpu", root)) {
+    std::int64_t quota = 0;
+    std::int64_t period = 0;
+    if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+      std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+      std::ifstream(group / "cpu.cfs_period_us") >> period;
+    }
+    if (quota > 0 && period > 0) cores = std::min(cores, CeilDiv(quota, period));
+  }
+  return cores;
 }
 
 std::int64_t ResidentBytes() {

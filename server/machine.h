@@ -2,12 +2,14 @@
 #define SPECTRAD_SERVER_MACHINE_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 
 namespace spectrad {
 
-// The machine's memory, or the container's limit if that is less.
-std::int64_t UsableMemoryBytes();
+// The machine's, or the container's limit if that is less. /proc and /sys are under `root`.
+std::int64_t UsableMemoryBytes(const std::filesystem::path& root = "/");
+int UsableCores(const std::filesystem::path& root = "/");
 
 // Of this process.
 std::int64_t ResidentBytes();

@@ -195,8 +195,10 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
       if (stop.Wait(std::min<Clock::duration>(milliseconds(250), end - now))) return;
       trimmer.Trim();
       server->Sweep();
-      const absl::Status reloaded = tokens != nullptr ? tokens->Reload() : absl::OkStatus();
-      if (!reloaded.ok()) Log(absl::StrCat("warning: ", reloaded.message()));
+      for (const absl::Status& reloaded :
+           {server->ReloadTls(), tokens != nullptr ? tokens->Reload() : absl::OkStatus()}) {
+        if (!reloaded.ok()) Log(absl::StrCat("warning: ", reloaded.message()));
+      }
     }
   };
   serve_until(Clock::time_point::max());

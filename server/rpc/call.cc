@@ -4,7 +4,6 @@
 #include <chrono>
 #include <random>
 #include <string>
-#include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
@@ -28,10 +27,6 @@ absl::StatusOr<Tokens::Digest> TokenOf(const grpc::CallbackServerContext& contex
       "this server needs a token: send the metadata 'authorization: Bearer TOKEN'");
 }
 
-grpc::Status ToGrpc(const absl::Status& status) {
-  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
-}
-
 // Spread out, so that callers who were refused together do not come back together.
 std::string PushbackMillis() {
   thread_local std::minstd_rand random(std::random_device{}());
@@ -45,7 +40,8 @@ absl::Status ServerIsStopping() {
 }
 
 Call::Call(const Setting& setting)
-    : context_(setting.context),
+    : Reactor(setting.context.c_call(), setting.release),
+      context_(setting.context),
       gate_(setting.gate),
       method_(setting.method),
       connection_(gate_.connections.Find(context_.peer())) {
@@ -72,9 +68,10 @@ void Call::Open(std::shared_ptr<Call> self) {
     Count(status);
     return End(status);
   }
-  StartRead(&request_);
-  place_ = connection_->Enter(self_, IsStream() ? gate_.window_bytes : 0, Clock::now());
   entered_ = true;
+  connection_->Enter(self_, IsStream() ? gate_.window_bytes : 0, Clock::now(), place_);
+  if (!MayBeBrief()) Watch();
+  StartRead();
   // The server may have gone through its calls just before this one entered.
   if (gate_.draining) Burst::Defer(Burst::kCallbacks, [self = self_] { self->Drain(); });
 }
@@ -95,7 +92,7 @@ void Call::OnDone() {
 void Call::Cancel() {
   const Burst burst;
   const std::lock_guard lock(mutex_);
-  if (self_ != nullptr) context_.TryCancel();
+  if (self_ != nullptr) TryCancel();
 }
 
 absl::Status Call::CheckToken() const {
@@ -104,10 +101,7 @@ absl::Status Call::CheckToken() const {
 }
 
 MessageBytes Call::TakeMessage() {
-  std::vector<grpc::Slice> slices;
-  if (!request_.Dump(&slices).ok()) slices.clear();
-  request_.Clear();
-  MessageBytes message(std::move(slices));
+  MessageBytes message = TakeRead();
   connection_->Delivered(place_, message.size());
   if (gate_.metrics != nullptr) gate_.metrics->CountReceived(method_, message.size());
   return message;
@@ -115,37 +109,31 @@ MessageBytes Call::TakeMessage() {
 
 void Call::ReadAgain() {
   connection_->ReadAgain(place_, Clock::now());
-  StartRead(&request_);
+  StartRead();
 }
 
-void Call::SetResponse(const grpc::Slice& message) {
+void Call::NoteResponse(const grpc::Slice& message) {
   if (gate_.metrics != nullptr) gate_.metrics->CountSent(method_, message.size());
-  grpc::ByteBuffer(&message, 1).Swap(&response_);
   place_->sending = Clock::now();
 }
 
-void Call::Write(const grpc::Slice& message, grpc::WriteOptions options) {
-  SetResponse(message);
-  StartWrite(&response_, options);
+void Call::Write(const grpc::Slice& message, bool more_follows) {
+  NoteResponse(message);
+  StartWrite(message, more_follows);
 }
 
-void Call::Written() {
-  response_.Clear();
-  place_->sending = Clock::time_point::max();
-}
+void Call::Written() { place_->sending = Clock::time_point::max(); }
 
 void Call::End(const absl::Status& status) {
-  if (absl::IsUnavailable(status) && !gate_.draining) {
-    context_.AddTrailingMetadata("grpc-retry-pushback-ms", PushbackMillis());
-  }
+  const bool push_back = absl::IsUnavailable(status) && !gate_.draining;
   // Even a status can be stuck behind a socket that nobody reads.
   if (entered_) place_->sending = Clock::now();
-  Finish(ToGrpc(status));
+  Finish(nullptr, status, push_back ? PushbackMillis() : "");
 }
 
 void Call::EndWith(const grpc::Slice& message, const absl::Status& status) {
-  SetResponse(message);
-  StartWriteAndFinish(&response_, {}, ToGrpc(status));
+  NoteResponse(message);
+  Finish(&message, status, "");
 }
 
 void Call::Count(const absl::Status& status) const {
@@ -154,7 +142,7 @@ void Call::Count(const absl::Status& status) const {
 
 Caller Call::caller() const {
   Caller caller = {.id = reinterpret_cast<std::uintptr_t>(connection_.get()),
-                   .cancelled = &cancelled_};
+                   .cancelled = &cancelled()};
   // A deadline further off than this might not fit the clock.
   constexpr std::chrono::seconds kFarOff = std::chrono::years(1);
   const gpr_timespec deadline = gpr_convert_clock_type(context_.raw_deadline(), GPR_TIMESPAN);

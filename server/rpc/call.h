@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -11,16 +12,13 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "grpcpp/server_context.h"
-#include "grpcpp/support/byte_buffer.h"
-#include "grpcpp/support/server_callback.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/codec/message_bytes.h"
 #include "server/rpc/connections.h"
+#include "server/rpc/reactor.h"
 #include "server/security/tokens.h"
 
 namespace spectrad {
-
-using Reactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 // What all of a server's calls pass through. It must outlive them.
 struct Gate {
@@ -48,16 +46,18 @@ class Call : public Reactor, public OpenCall {
  public:
   struct Setting {
     grpc::CallbackServerContext& context;
+    // Gives the context back to gRPC.
+    const std::function<void()>& release;
     Gate& gate;
     Metrics::Method method;
   };
 
   // The call frees itself.
   template <typename Derived, typename... Arguments>
-  static Reactor* Begin(const Setting& setting, Arguments&&... arguments) {
+  static void Begin(const Setting& setting, Arguments&&... arguments) {
     const auto call = std::make_shared<Derived>(setting, std::forward<Arguments>(arguments)...);
     call->Open(call);
-    return call.get();
+    call->EndSetUp();
   }
 
   ~Call() override {
@@ -65,9 +65,10 @@ class Call : public Reactor, public OpenCall {
     --gate_.open_calls;
   }
 
-  void OnCancel() override { cancelled_ = true; }
+  void OnCancel() override {}
   void OnDone() final;
   void Cancel() final;
+  void Watch() final { WatchForCancel(); }
 
  protected:
   explicit Call(const Setting& setting);
@@ -76,6 +77,10 @@ class Call : public Reactor, public OpenCall {
   virtual absl::Status Accept() { return absl::OkStatus(); }
   // Whether it may wait for its messages for as long as it likes.
   virtual bool IsStream() const { return false; }
+
+  // Whether it may well end so soon that it need not learn of a cancellation. It still does once it
+  // calls Watch(), or its connection is swept.
+  virtual bool MayBeBrief() const { return false; }
 
   // Whether the call's token is good now.
   absl::Status CheckToken() const;
@@ -91,7 +96,7 @@ class Call : public Reactor, public OpenCall {
   bool Park(std::int64_t message_bytes) { return connection_->Park(place_, message_bytes); }
   void Unpark() { connection_->Unpark(place_); }
   // One at a time. Written() follows in OnWriteDone().
-  void Write(const grpc::Slice& message, grpc::WriteOptions options = {});
+  void Write(const grpc::Slice& message, bool more_follows = false);
   void Written();
   // Each call ends exactly once, in one of these ways.
   void End(const absl::Status& status);
@@ -102,14 +107,14 @@ class Call : public Reactor, public OpenCall {
 
   Gate& gate() const { return gate_; }
   Ledger::Account& account() const { return connection_->account(); }
-  bool IsCancelled() const { return context_.IsCancelled(); }
+  bool IsCancelled() const { return cancelled(); }
   // A caller is a connection.
   Caller caller() const;
 
  private:
   void Open(std::shared_ptr<Call> self);
   absl::Status ReserveWindow();
-  void SetResponse(const grpc::Slice& message);
+  void NoteResponse(const grpc::Slice& message);
 
   grpc::CallbackServerContext& context_;
   Gate& gate_;
@@ -117,12 +122,9 @@ class Call : public Reactor, public OpenCall {
   const std::shared_ptr<Connection> connection_;
   Ledger::Reservation window_;
   std::optional<Tokens::Digest> token_;
-  std::atomic<bool> cancelled_ = false;
   // Whether the call was let in, and so has a place in its connection.
   bool entered_ = false;
   Connection::Place place_ = {};
-  grpc::ByteBuffer request_;
-  grpc::ByteBuffer response_;
 
   std::mutex mutex_;
   // Null once gRPC is done with the call.

@@ -11,6 +11,8 @@ class ComputeCall final : public UnaryCall {
       : UnaryCall(setting), engine_(engine), exchange_(engine, method) {}
 
  private:
+  bool MayBeBrief() const override { return true; }
+
   absl::Status Accept() override {
     return engine_.admission.ledger().HasHadItsShare(account()) ? ServerIsFull() : absl::OkStatus();
   }
@@ -18,6 +20,7 @@ class ComputeCall final : public UnaryCall {
   void OnRequest(MessageBytes message) override {
     exchange_.Open(std::move(message), caller(), account(),
                    [this](absl::StatusOr<grpc::Slice> response) { Answer(std::move(response)); });
+    if (!exchange_.IsBrief()) Watch();
     exchange_.Start();
   }
 
@@ -27,8 +30,8 @@ class ComputeCall final : public UnaryCall {
 
 }  // namespace
 
-Reactor* BeginCompute(const Call::Setting& setting, Engine& engine, Method method) {
-  return Call::Begin<ComputeCall>(setting, engine, method);
+void BeginCompute(const Call::Setting& setting, Engine& engine, Method method) {
+  Call::Begin<ComputeCall>(setting, engine, method);
 }
 
 }  // namespace spectrad

@@ -7,11 +7,11 @@
 namespace spectrad {
 
 // Fft, TopK or Compute.
-Reactor* BeginCompute(const Call::Setting& setting, Engine& engine, Method method);
+void BeginCompute(const Call::Setting& setting, Engine& engine, Method method);
 
 // ComputeStream. It reads ahead of the responses, up to a window of requests and of bytes, and then
 // stops reading until the client takes some.
-Reactor* BeginComputeStream(const Call::Setting& setting, Engine& engine);
+void BeginComputeStream(const Call::Setting& setting, Engine& engine);
 
 }  // namespace spectrad
 

@@ -39,7 +39,6 @@ class ComputeStream final : public Call {
   }
 
   void OnCancel() override {
-    Call::OnCancel();
     Lock lock(mutex_);
     Break();
     Advance(lock);
@@ -171,11 +170,8 @@ class ComputeStream final : public Call {
     std::optional<grpc::Slice>& response = slots_.front()->response;
     if (!response) return false;
     writing_ = true;
-    grpc::WriteOptions options;
-    // With the hint, gRPC never completes the first write, which also carries the headers.
-    if (std::exchange(written_, true) && slots_.size() > 1 && slots_[1]->response)
-      options.set_buffer_hint();
-    return Unlocked(lock, [&, message = std::move(*response)] { Write(message, options); });
+    const bool more_follows = slots_.size() > 1 && slots_[1]->response;
+    return Unlocked(lock, [&, message = std::move(*response)] { Write(message, more_follows); });
   }
 
   void OnAnswer(Slot& slot, absl::StatusOr<grpc::Slice> response) {
@@ -210,7 +206,6 @@ class ComputeStream final : public Call {
   bool reading_ = true;
   bool arrived_ = false;
   bool writing_ = false;
-  bool written_ = false;
   bool front_sent_ = false;
   // Whether responses can no longer be sent.
   bool broken_ = false;
@@ -220,8 +215,8 @@ class ComputeStream final : public Call {
 
 }  // namespace
 
-Reactor* BeginComputeStream(const Call::Setting& setting, Engine& engine) {
-  return Call::Begin<ComputeStream>(setting, engine);
+void BeginComputeStream(const Call::Setting& setting, Engine& engine) {
+  Call::Begin<ComputeStream>(setting, engine);
 }
 
 }  // namespace spectrad

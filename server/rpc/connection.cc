@@ -65,8 +65,8 @@ void Connection::Sent(std::int64_t bytes) {
   Count();
 }
 
-Connection::Place Connection::Enter(std::weak_ptr<OpenCall> call, std::int64_t window_bytes,
-                                    Clock::time_point now) {
+void Connection::Enter(std::weak_ptr<OpenCall> call, std::int64_t window_bytes,
+                       Clock::time_point now, Place& place) {
   const std::lock_guard lock(mutex_);
   Entry& entry = calls_.emplace_back();
   entry.call = std::move(call);
@@ -82,7 +82,7 @@ Connection::Place Connection::Enter(std::weak_ptr<OpenCall> call, std::int64_t w
     stray_bytes_ += kHeaderBytes;
   }
   Count();
-  return std::prev(calls_.end());
+  place = std::prev(calls_.end());
 }
 
 void Connection::ReadAgain(Place place, Clock::time_point now) {
@@ -188,6 +188,7 @@ void Connection::Sweep(Clock::time_point now) {
   Reconcile();
   NoteProgress(now);
   for (Entry& entry : calls_) {
+    if (!std::exchange(entry.watched, true)) Tell(entry, &OpenCall::Watch);
     if (ReadHasStalled(entry, now)) {
       Tell(entry, [](OpenCall& call) {
         call.StopReading(absl::DeadlineExceededError(

@@ -27,6 +27,8 @@ class OpenCall {
   // Connection::Park() would now say no.
   virtual void StopParking() {}
   virtual void Cancel() = 0;
+  // It has been open for a while, so it should learn whether its client cancels.
+  virtual void Watch() {}
   // The server is about to stop.
   virtual void FailHealth() {}
   // The server is stopping: answer what has been accepted, and end.
@@ -60,6 +62,7 @@ class Connection {
     // The size of its parked message, and whether that has been shed.
     std::int64_t parked_bytes = 0;
     bool evicted = false;
+    bool watched = false;
   };
   using Place = std::list<Entry>::iterator;
 
@@ -88,9 +91,9 @@ class Connection {
   void Received(std::int64_t bytes, Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
   void Sent(std::int64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Adds a call that waits for its first message.
-  Place Enter(std::weak_ptr<OpenCall> call, std::int64_t window_bytes, Clock::time_point now)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+  // Adds a call that waits for its first message. Sets `place` before the call is told anything.
+  void Enter(std::weak_ptr<OpenCall> call, std::int64_t window_bytes, Clock::time_point now,
+             Place& place) ABSL_LOCKS_EXCLUDED(mutex_);
   void ReadAgain(Place place, Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
   void Delivered(Place place, std::int64_t message_bytes) ABSL_LOCKS_EXCLUDED(mutex_);
   void Leave(Place place) ABSL_LOCKS_EXCLUDED(mutex_);

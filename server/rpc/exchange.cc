@@ -33,6 +33,11 @@ void Exchange::Open(MessageBytes message, const Caller& caller, Ledger::Account&
   sources_ = std::move(reading->sources);
 }
 
+bool Exchange::IsBrief() const {
+  return order_ == nullptr ||
+         engine_.batcher.IsBrief(order_->compiled.program, order_->compiled.rows);
+}
+
 bool Exchange::TryStart() {
   if (order_ == nullptr) {
     Finish({.status = refusal_});

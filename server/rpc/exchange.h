@@ -46,6 +46,8 @@ class Exchange {
   // Starts. Without free memory that ends in UNAVAILABLE: at once, or after a short wait.
   void Start();
 
+  // Whether the work takes less time than it would to call it off.
+  bool IsBrief() const;
   // The size of both messages' tensors.
   std::int64_t bytes() const { return order_ != nullptr ? order_->need.message_bytes : 0; }
 

@@ -20,6 +20,7 @@ struct Server::Parts {
   std::shared_ptr<Connections> connections;
   Gate gate;
   Engine engine;
+  Credentials credentials = {};
   std::unique_ptr<grpc::Service> service = nullptr;
   std::unique_ptr<grpc::Server> server = nullptr;
 };
@@ -47,9 +48,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, Ad
   // Only a backstop, should a client find a way around our own count: it ends calls at random.
   builder.SetResourceQuota(grpc::ResourceQuota().Resize(
       std::min(limits.memory_budget_bytes, kTooLarge / 4) * 2 + (std::int64_t{256} << 20)));
-  ABSL_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(options.tls));
+  ABSL_ASSIGN_OR_RETURN(parts.credentials, CredentialsFor(options.tls));
   int port = 0;
-  builder.AddListeningPort(options.listen, credentials, &port);
+  builder.AddListeningPort(options.listen, parts.credentials.for_grpc, &port);
   builder.RegisterService(parts.service.get());
   parts.server = builder.BuildAndStart();
   if (parts.server == nullptr) {
@@ -76,6 +77,8 @@ void Server::Sweep() {
   parts_->connections->Sweep(now);
   parts_->engine.admission.ledger().Expire(now);
 }
+
+absl::Status Server::ReloadTls() { return parts_->credentials.reload(); }
 
 void Server::FailHealth() {
   parts_->gate.healthy = false;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "grpcpp/impl/rpc_service_method.h"
-#include "grpcpp/impl/server_callback_handlers.h"
 #include "server/rpc/codec/scan.h"
 #include "server/rpc/compute_calls.h"
 #include "server/rpc/standard/services.h"
@@ -42,23 +41,42 @@ grpc::Slice Describe(const Engine& engine, std::string_view version) {
   return grpc::Slice(description.SerializeAsString());
 }
 
+using Begin = std::function<void(const Call::Setting&)>;
+
+// Gets each call as soon as its headers have come.
+class Handler final : public grpc::internal::MethodHandler {
+ public:
+  Handler(Gate& gate, Metrics::Method label, Begin begin)
+      : gate_(gate), label_(label), begin_(std::move(begin)) {}
+
+  void RunHandler(const HandlerParameter& call) override {
+    begin_({static_cast<grpc::CallbackServerContext&>(*call.server_context), call.call_requester,
+            gate_, label_});
+  }
+
+ private:
+  Gate& gate_;
+  const Metrics::Method label_;
+  const Begin begin_;
+};
+
 class RawService final : public grpc::Service {
  public:
   RawService(Gate& gate, Engine& engine, std::string_view version) : gate_(gate) {
     using Label = Metrics::Method;
     const auto compute = [&engine](Method method) {
       return [&engine, method](const Call::Setting& setting) {
-        return BeginCompute(setting, engine, method);
+        BeginCompute(setting, engine, method);
       };
     };
     Add("/spectrad.v1.SpectralService/Fft", Label::kFft, compute(Method::kFft));
     Add("/spectrad.v1.SpectralService/TopK", Label::kTopK, compute(Method::kTopK));
     Add("/spectrad.v1.SpectralService/Compute", Label::kCompute, compute(Method::kCompute));
     Add("/spectrad.v1.SpectralService/ComputeStream", Label::kComputeStream,
-        [&engine](const Call::Setting& setting) { return BeginComputeStream(setting, engine); });
+        [&engine](const Call::Setting& setting) { BeginComputeStream(setting, engine); });
     Add("/spectrad.v1.SpectralService/Describe", Label::kDescribe,
         [description = Describe(engine, version)](const Call::Setting& setting) {
-          return Call::Begin<DescribeCall>(setting, description);
+          Call::Begin<DescribeCall>(setting, description);
         });
     Add("/grpc.health.v1.Health/Check", Label::kHealth, BeginHealthCheck);
     Add("/grpc.health.v1.Health/Watch", Label::kHealth, BeginHealthWatch);
@@ -70,16 +88,10 @@ class RawService final : public grpc::Service {
 
  private:
   // As generated code registers a raw bidirectional method.
-  void Add(const char* path, Metrics::Method label,
-           std::function<Reactor*(const Call::Setting&)> begin) {
+  void Add(const char* path, Metrics::Method label, Begin begin) {
     namespace internal = grpc::internal;
     AddMethod(new internal::RpcServiceMethod(path, internal::RpcMethod::BIDI_STREAMING, nullptr));
-    MarkMethodRawCallback(
-        methods_added_++,
-        new internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
-            [this, label, begin = std::move(begin)](grpc::CallbackServerContext* context) {
-              return begin({*context, gate_, label});
-            }));
+    MarkMethodRawCallback(methods_added_++, new Handler(gate_, label, std::move(begin)));
   }
 
   Gate& gate_;

@@ -3,11 +3,6 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include <chrono>
-#include <condition_variable>
-#include <mutex>
-#include <stop_token>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -16,7 +11,6 @@
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/security/tls_certificate_provider.h"
 #include "grpcpp/security/tls_credentials_options.h"
-#include "server/log.h"
 #include "server/security/watched_file.h"
 
 namespace spectrad {
@@ -100,28 +94,11 @@ absl::Status Use(const TlsFiles& files, const absl::StatusOr<Pems>& pems, Provid
       std::vector<grpc::experimental::IdentityKeyOrSignerCertPair>{{pems->key, pems->cert}});
 }
 
-// Takes up changed files once two reads in a row have found them the same.
-void Watch(const std::stop_token& stop, const TlsFiles& files, absl::StatusOr<Pems> last_used,
-           const std::shared_ptr<Provider>& provider) {
-  constexpr std::chrono::milliseconds kInterval{250};
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any sleeper;
-  absl::StatusOr<Pems> last_read = last_used;
-  while (!sleeper.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); })) {
-    const absl::StatusOr<Pems> pems = Read(files);
-    if (pems != std::exchange(last_read, pems) || pems == std::exchange(last_used, pems)) continue;
-    if (const absl::Status used = Use(files, pems, *provider); !used.ok()) {
-      Log(absl::StrCat("warning: ", used.message(), "; the old TLS files stay in use"));
-    }
-  }
-}
-
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(const TlsFiles& files) {
+absl::StatusOr<Credentials> CredentialsFor(const TlsFiles& files) {
   namespace tls = grpc::experimental;
-  if (files.cert.empty()) return grpc::InsecureServerCredentials();
+  if (files.cert.empty()) return Credentials{grpc::InsecureServerCredentials(), absl::OkStatus};
   const auto provider = std::make_shared<Provider>();
   const absl::StatusOr<Pems> pems = Read(files);
   ABSL_RETURN_IF_ERROR(Use(files, pems, *provider));
@@ -131,10 +108,14 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(const Tl
     options->set_root_certificate_provider(provider);
     options->set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
   }
-  // A gRPC server keeps nothing of ours that could own these, so they are joined at exit.
-  static std::vector<std::jthread> watchers;
-  watchers.emplace_back(Watch, files, pems, provider);
-  return tls::TlsServerCredentials(*options);
+  auto reload = [files, provider, settling = Settling(pems)]() mutable {
+    const absl::StatusOr<Pems> read = Read(files);
+    const absl::Status used =
+        settling.HasChangedTo(read) ? Use(files, read, *provider) : absl::OkStatus();
+    return absl::Status(used.code(),
+                        absl::StrCat(used.message(), "; the old TLS files stay in use"));
+  };
+  return Credentials{tls::TlsServerCredentials(*options), std::move(reload)};
 }
 
 }  // namespace spectrad

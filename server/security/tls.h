@@ -1,6 +1,7 @@
 #ifndef SPECTRAD_SERVER_SECURITY_TLS_H_
 #define SPECTRAD_SERVER_SECURITY_TLS_H_
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -20,10 +21,15 @@ struct TlsFiles {
   std::string client_ca;
 };
 
-// Fails, and names the flag, if a file is missing or unfit. Until the process exits, changes to the
-// files apply to new connections within a second. A change that leaves them unfit is logged and
-// ignored. Not thread-safe.
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(const TlsFiles& files);
+struct Credentials {
+  std::shared_ptr<grpc::ServerCredentials> for_grpc;
+  // Takes up changed files once they have settled, for new connections. Returns an error once for
+  // each change that leaves them unfit; the old ones then stay. Not thread-safe.
+  std::function<absl::Status()> reload;
+};
+
+// Fails, and names the flag, if a file is missing or unfit.
+absl::StatusOr<Credentials> CredentialsFor(const TlsFiles& files);
 
 }  // namespace spectrad
 

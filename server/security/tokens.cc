@@ -12,13 +12,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "server/security/watched_file.h"
 
 namespace spectrad {
 
 absl::StatusOr<std::unique_ptr<Tokens>> Tokens::Load(std::string path) {
-  std::unique_ptr<Tokens> tokens(new Tokens(std::move(path)));
-  ABSL_RETURN_IF_ERROR(tokens->Use(tokens->Read()));
+  const Reading first = Read(path);
+  std::unique_ptr<Tokens> tokens(new Tokens(std::move(path), first));
+  ABSL_RETURN_IF_ERROR(tokens->Use(first));
   return tokens;
 }
 
@@ -39,16 +39,15 @@ bool Tokens::Allow(const Digest& digest) const {
 }
 
 absl::Status Tokens::Reload() {
-  const Reading reading = Read();
-  const bool settled = reading == std::exchange(last_read_, reading);
-  if (!settled || reading == last_used_) return absl::OkStatus();
+  const Reading reading = Read(path_);
+  if (!settling_.HasChangedTo(reading)) return absl::OkStatus();
   absl::Status used = Use(reading);
   if (reading.ok()) return used;
   return {used.code(), absl::StrCat(used.message(), "; the old tokens stay in use")};
 }
 
-Tokens::Reading Tokens::Read() const {
-  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadWatchedFile("--token_file", path_));
+Tokens::Reading Tokens::Read(const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadWatchedFile("--token_file", path));
   std::vector<Digest> digests;
   int number = 0;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
@@ -58,7 +57,7 @@ Tokens::Reading Tokens::Read() const {
     if (token.empty() || token[0] == '#') continue;
     if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
       return absl::InvalidArgumentError(
-          absl::StrCat("line ", number, " of --token_file '", path_,
+          absl::StrCat("line ", number, " of --token_file '", path,
                        "' must be one token of printable ASCII, without spaces"));
     }
     digests.push_back(DigestOf(token));
@@ -67,7 +66,6 @@ Tokens::Reading Tokens::Read() const {
 }
 
 absl::Status Tokens::Use(const Reading& reading) {
-  last_used_ = reading;
   if (!reading.ok()) return reading.status();
   const std::lock_guard lock(mutex_);
   digests_ = *reading;

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <memory>
-#include <optional>
 #include <shared_mutex>
 #include <string>
 #include <string_view>
@@ -11,6 +10,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
+#include "server/security/watched_file.h"
 
 namespace spectrad {
 
@@ -29,22 +29,20 @@ class Tokens {
   // Takes the same time whichever token matches, and however nearly.
   bool Allow(const Digest& digest) const ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Takes up a changed file once two calls in a row have found it the same, so that half a file is
-  // never used. Returns an error once for each change that leaves it unfit. The old tokens then
-  // stay, unless the file is merely empty.
+  // Takes up a changed file once it has settled. Returns an error once for each change that leaves
+  // it unfit. The old tokens then stay, unless the file is merely empty.
   absl::Status Reload() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   using Reading = absl::StatusOr<std::vector<Digest>>;
 
-  explicit Tokens(std::string path) : path_(std::move(path)) {}
+  Tokens(std::string path, const Reading& first) : path_(std::move(path)), settling_(first) {}
 
-  Reading Read() const;
+  static Reading Read(const std::string& path);
   absl::Status Use(const Reading& reading) ABSL_LOCKS_EXCLUDED(mutex_);
 
   const std::string path_;
-  Reading last_read_;
-  Reading last_used_;
+  Settling<Reading> settling_;
   mutable std::shared_mutex mutex_;
   std::vector<Digest> digests_ ABSL_GUARDED_BY(mutex_);
 };

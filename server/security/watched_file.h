@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -35,6 +36,23 @@ inline absl::StatusOr<std::string> ReadWatchedFile(std::string_view flag, const 
   if (!file.eof()) return file.good() ? Unfit(flag, path, "must be text") : unreadable();
   return text;
 }
+
+// Tells a change from a file that is half written: it counts once two reads in a row agree.
+template <typename Reading>
+class Settling {
+ public:
+  explicit Settling(const Reading& first) : last_read_(first), last_settled_(first) {}
+
+  // True once for each change.
+  bool HasChangedTo(const Reading& reading) {
+    return reading == std::exchange(last_read_, reading) &&
+           reading != std::exchange(last_settled_, reading);
+  }
+
+ private:
+  Reading last_read_;
+  Reading last_settled_;
+};
 
 }  // namespace spectrad
 

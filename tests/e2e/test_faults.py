@@ -13,7 +13,7 @@ from spectrad.v1 import spectral_pb2 as pb
 
 import tensors
 from crowd import busy_work
-from pressure import noise
+from pressure import METRICS, answered, noise, received_bytes, wait_until
 from random_cases import random_layout
 from random_pipelines import pipeline_case
 from reference import assert_same_bits
@@ -38,6 +38,16 @@ def without_execution(response):
 @pytest.fixture
 def faulty(start_service):
     return start_service(program=FAULTY)
+
+
+def test_a_small_request_that_is_cancelled_while_it_waits_for_its_plan_never_runs(start_server):
+    server = start_server(METRICS, program=FAULTY)
+    with Service(server.address) as service:
+        call = service.start(compute_request(noise([1013]), fft()))
+        wait_until(lambda: received_bytes(server, "Compute") > 0)
+        call.cancel()
+        wait_until(lambda: answered(server, "Compute") > 0)
+    assert answered(server, "Compute", "CANCELLED") == 1
 
 
 def test_the_shipped_server_has_no_faults_to_set_off(start_service):

@@ -3,3 +3,4 @@ spectrad_test(batching_test
     batching/scheduler_test.cc
   DEPS spectrad_batching)
 spectrad_test(codec_test SOURCES rpc/codec_test.cc DEPS spectrad_codec)
+spectrad_test(machine_test SOURCES machine_test.cc DEPS spectrad_machine)

@@ -119,12 +119,8 @@ class HealthWatch final : public HealthCall {
 
 }  // namespace
 
-Reactor* BeginHealthCheck(const Call::Setting& setting) {
-  return Call::Begin<HealthCheck>(setting);
-}
+void BeginHealthCheck(const Call::Setting& setting) { Call::Begin<HealthCheck>(setting); }
 
-Reactor* BeginHealthWatch(const Call::Setting& setting) {
-  return Call::Begin<HealthWatch>(setting);
-}
+void BeginHealthWatch(const Call::Setting& setting) { Call::Begin<HealthWatch>(setting); }
 
 }  // namespace spectrad

@@ -71,6 +71,6 @@ class Reflection final : public Call {
 
 }  // namespace
 
-Reactor* BeginReflection(const Call::Setting& setting) { return Call::Begin<Reflection>(setting); }
+void BeginReflection(const Call::Setting& setting) { Call::Begin<Reflection>(setting); }
 
 }  // namespace spectrad

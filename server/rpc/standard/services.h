@@ -9,10 +9,10 @@
 namespace spectrad {
 
 // NOT_SERVING once the gate is unhealthy or draining.
-Reactor* BeginHealthCheck(const Call::Setting& setting);
-Reactor* BeginHealthWatch(const Call::Setting& setting);
+void BeginHealthCheck(const Call::Setting& setting);
+void BeginHealthWatch(const Call::Setting& setting);
 
-Reactor* BeginReflection(const Call::Setting& setting);
+void BeginReflection(const Call::Setting& setting);
 
 }  // namespace spectrad
 
