@@ -27,12 +27,16 @@ _OPTIONS = [
     # By default, gRPC lets up to two minutes pass before it notices that a server is back.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
-    # Responses are always read at once, so they need no flow control. With it, a stream deadlocks
-    # in HAProxy, where the window's updates wait behind requests that the server has no room for.
-    ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 1 << 30),
-    ("grpc.http2.max_frame_size", 4 << 20),
 ]
+# Responses are always read at once, so they need no flow control. With it, a stream deadlocks in
+# HAProxy, where the window's updates wait behind requests that the server has no room for. Before
+# 1.74, gRPC would answer these options with a smaller window.
+if tuple(map(int, grpc.__version__.split(".")[:2])) >= (1, 74):
+    _OPTIONS += [
+        ("grpc.http2.bdp_probe", 0),
+        ("grpc.http2.lookahead_bytes", 1 << 30),
+        ("grpc.http2.max_frame_size", 4 << 20),
+    ]
 _BALANCING = {
     "loadBalancingConfig": [{"round_robin": {}}],
     "healthCheckConfig": {"serviceName": ""},
