@@ -200,7 +200,8 @@ __global__ void __launch_bounds__(kThreads) RunTasks(const __grid_constant__ Tas
 
 bool RunsInBlock(const PlanKey& key) {
   if (key.points() > kSharedBytes || SharedBytes(key, 1) > kSharedBytes) return false;
-  if (key.points() == key.lengths[2] && std::has_single_bit<std::uint64_t>(key.points())) {
+  if (key.domain == Domain::kComplex && key.points() == key.lengths[2] &&
+      std::has_single_bit<std::uint64_t>(key.points())) {
     return false;
   }
   int rest = key.points();

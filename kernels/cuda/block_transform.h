@@ -15,7 +15,8 @@
 
 namespace spectrad::cuda {
 
-// False also for one axis whose length is a power of two, where cuFFT is several times as fast.
+// False also for a complex transform of one axis whose length is a power of two: cuFFT is several
+// times as fast there, and needs no other launch.
 bool RunsInBlock(const PlanKey& key);
 
 // `count` transforms of a key that RunsInBlock(), each multiplied by `scale`.

@@ -3,11 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 
 #include "absl/container/btree_map.h"
 #include "kernels/threads/mutex.h"
+#include "kernels/threads/recycler.h"
 
 namespace spectrad {
 
@@ -16,7 +16,7 @@ using ResultBytes = std::unique_ptr<std::byte, void (*)(void*)>;
 
 // Null if there is no memory.
 inline ResultBytes ResultFromHeap(std::int64_t bytes) {
-  return {static_cast<std::byte*>(std::malloc(bytes)), std::free};
+  return {static_cast<std::byte*>(TakeRecycled(bytes)), GiveRecycled};
 }
 
 // Lends out parts of one block of memory. Thread-safe.

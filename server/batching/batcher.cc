@@ -69,8 +69,7 @@ Batcher::~Batcher() {
 void Batcher::Submit(Job job) {
   const bool borrow = Burst::IsOpen() && Burst::Rounds() < kMostBorrowings &&
                       (lender == nullptr || lender == this) && IsBrief(*job.program, job.rows);
-  auto ticket = std::make_unique<Scheduler::Ticket>(
-      Scheduler::Ticket{.job = std::move(job), .submitted = Clock::now()});
+  auto ticket = std::make_unique<Scheduler::Ticket>(std::move(job), Clock::now());
   if (!borrow) {
     Lock lock(mutex_);
     Add(std::move(ticket));

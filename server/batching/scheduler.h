@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/program/backend.h"
 #include "kernels/tensor/sizes.h"
+#include "kernels/threads/recycler.h"
 #include "server/batching/job.h"
 
 namespace spectrad {
@@ -36,10 +37,13 @@ class Scheduler {
   struct Queue;
 
   // A job and its progress.
-  struct Ticket {
+  struct Ticket : Recycled {
+    explicit Ticket(Job job, Clock::time_point submitted = {})
+        : job(std::move(job)), submitted(submitted) {}
+
     Job job;
     Outcome outcome = {};
-    Clock::time_point submitted = {};
+    Clock::time_point submitted;
     std::size_t program_hash = absl::HashOf(*job.program);
     std::int64_t rows_taken = 0;
     int pieces_running = 0;

@@ -12,6 +12,7 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "grpcpp/server_context.h"
+#include "kernels/threads/recycler.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/codec/message_bytes.h"
 #include "server/rpc/connections.h"
@@ -42,7 +43,7 @@ absl::Status ServerIsStopping();
 //
 // Unary RPCs are stream reactors too, since gRPC runs a unary handler only once it has buffered the
 // whole message, which is too late to turn a caller away.
-class Call : public Reactor, public OpenCall {
+class Call : public Reactor, public OpenCall, public Recycled {
  public:
   struct Setting {
     grpc::CallbackServerContext& context;
@@ -55,7 +56,8 @@ class Call : public Reactor, public OpenCall {
   // The call frees itself.
   template <typename Derived, typename... Arguments>
   static void Begin(const Setting& setting, Arguments&&... arguments) {
-    const auto call = std::make_shared<Derived>(setting, std::forward<Arguments>(arguments)...);
+    const std::shared_ptr<Derived> call(
+        new Derived(setting, std::forward<Arguments>(arguments)...));
     call->Open(call);
     call->EndSetUp();
   }

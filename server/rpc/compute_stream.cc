@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/threads/mutex.h"
+#include "kernels/threads/recycler.h"
 #include "server/rpc/compute_calls.h"
 
 namespace spectrad {
@@ -61,7 +62,7 @@ class ComputeStream final : public Call {
  private:
   using Lock = std::unique_lock<Mutex>;
 
-  struct Slot {
+  struct Slot : Recycled {
     explicit Slot(Engine& engine) : exchange(engine, Method::kComputeStream) {}
 
     Exchange exchange;

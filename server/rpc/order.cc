@@ -16,34 +16,48 @@ constexpr std::size_t kLongestHeader = 1024;
 }  // namespace
 
 absl::StatusOr<OrderCache::Reading> OrderCache::Read(Method method, const MessageBytes& message) {
+  thread_local std::shared_ptr<const Entry> last;
+  if (last != nullptr && last->owner == this && last->method == method && last->stencil &&
+      last->stencil->Fits(message)) {
+    return ReadAs(last, message);
+  }
   ABSL_ASSIGN_OR_RETURN(Scanned scanned, ScanRequest(method, message));
   Bucket& bucket = buckets_[absl::HashOf(method, scanned) % buckets_.size()];
   {
     const std::lock_guard lock(bucket.mutex);
     for (const std::shared_ptr<const Entry>& entry : bucket.entries) {
       if (entry == nullptr || entry->method != method || entry->scanned != scanned) continue;
-      Reading reading = {{entry, &entry->order}, {}};
-      for (const std::int64_t offset : entry->offsets) {
-        reading.sources.push_back(std::make_unique<InPlaceSource>(message, offset));
-      }
-      return reading;
+      last = entry;
+      return ReadAs(entry, message);
     }
   }
 
   ABSL_ASSIGN_OR_RETURN(Request request, DecodeRequest(method, scanned, message));
   ABSL_ASSIGN_OR_RETURN(Order order, Prepare(method, request));
-  const auto entry = std::make_shared<Entry>(Entry{method, {}, std::move(order), {}});
+  const auto entry = std::make_shared<Entry>(Entry{method, {}, std::move(order), {}, this});
   for (const std::unique_ptr<Source>& source : request.sources) {
     if (const auto* in_place = dynamic_cast<const InPlaceSource*>(source.get())) {
       entry->offsets.push_back(in_place->start());
     }
   }
   if (entry->offsets.size() == request.sources.size() && scanned.header.size() <= kLongestHeader) {
+    entry->stencil = Stencil::Of(message, scanned.payloads);
     entry->scanned = std::move(scanned);
     const std::lock_guard lock(bucket.mutex);
     bucket.entries[1] = std::exchange(bucket.entries[0], entry);
   }
   return Reading{{entry, &entry->order}, std::move(request.sources)};
+}
+
+OrderCache::Reading OrderCache::ReadAs(std::shared_ptr<const Entry> entry,
+                                       const MessageBytes& message) {
+  Reading reading;
+  for (const std::int64_t offset : entry->offsets) {
+    reading.sources.push_back(std::make_unique<InPlaceSource>(message, offset));
+  }
+  const Order* order = &entry->order;
+  reading.order = {std::move(entry), order};
+  return reading;
 }
 
 absl::StatusOr<Order> OrderCache::Prepare(Method method, const Request& request) const {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@
 #include "server/batching/admission.h"
 #include "server/rpc/codec/request.h"
 #include "server/rpc/codec/response.h"
+#include "server/rpc/codec/stencil.h"
 
 namespace spectrad {
 
@@ -27,7 +29,8 @@ struct Order {
 };
 
 // Decodes, compiles and weighs requests, and remembers the orders of recent ones: a request that
-// differs from one of those only in its tensors' data costs a scan and a comparison. Thread-safe.
+// differs from one of those only in its tensors' data costs a scan and a comparison, and no scan if
+// it is like the last on its thread. Thread-safe.
 class OrderCache {
  public:
   struct Reading {
@@ -47,7 +50,11 @@ class OrderCache {
     Order order;
     // Of each tensor's elements in the message.
     absl::InlinedVector<std::int64_t, 2> offsets;
+    const OrderCache* owner;
+    std::optional<Stencil> stencil = {};
   };
+
+  static Reading ReadAs(std::shared_ptr<const Entry> entry, const MessageBytes& message);
 
   // The entries whose hashes agree, the newest first.
   struct Bucket {

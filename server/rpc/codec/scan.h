@@ -39,6 +39,8 @@ class Payloads {
   // In order, and none empty.
   absl::InlinedVector<Extent, 1> ValuesOf(const v1::Tensor& tensor) const;
 
+  // In the order of the message.
+  absl::Span<const Extent> extents() const { return extents_; }
   // Of all payloads together.
   std::int64_t bytes() const;
 

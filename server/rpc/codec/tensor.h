@@ -10,6 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "kernels/program/steps.h"
+#include "kernels/threads/recycler.h"
 #include "server/batching/job.h"
 #include "server/rpc/codec/message_bytes.h"
 #include "server/rpc/codec/scan.h"
@@ -19,7 +20,7 @@ namespace spectrad {
 using Sources = absl::InlinedVector<std::unique_ptr<Source>, 2>;
 
 // A tensor whose elements lie in the message as they are.
-class InPlaceSource final : public Source {
+class InPlaceSource final : public Source, public Recycled {
  public:
   InPlaceSource(const MessageBytes& message, std::int64_t start)
       : message_(message), start_(start) {}

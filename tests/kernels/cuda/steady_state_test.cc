@@ -17,8 +17,7 @@ INSTANTIATE_TEST_SUITE_P(, SteadyState, testing::Values("cuda"),
 TEST_P(SteadyState, ABatchIsOnePlanLaunchWithNoAllocationOrPlanning) {
   const auto run_every_size = [&] {
     for (int rows = 1; rows <= 100; ++rows) {
-      Run(Array::Noise({Dtype::kInt16, {rows, 1024}}, random_),
-          {FftStep{FftKind::kRfft}, TopKStep{.k = 4}});
+      Run(Array::Noise({Dtype::kInt16, {rows, 1024}}, random_), {FftStep{}, TopKStep{.k = 4}});
     }
   };
   run_every_size();

@@ -1,6 +1,7 @@
 // Requests and responses as bytes, checked against protobuf's own classes.
 
 #include <cstring>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "server/rpc/codec/request.h"
 #include "server/rpc/codec/response.h"
 #include "server/rpc/codec/scan.h"
+#include "server/rpc/codec/stencil.h"
 #include "spectrad/v1/spectral.pb.h"
 
 namespace spectrad {
@@ -59,6 +61,25 @@ TEST(MessageBytes, ReadsPastTheCacheAtAnyAlignmentAndWritesNothingElse) {
     ASSERT_TRUE(read ==
                 std::string(start, '.') + bytes.substr(offset, size) + std::string(64, '.'));
   }
+}
+
+TEST(Stencil, FitsExactlyTheMessagesThatDifferOnlyInTheirPayload) {
+  v1::ComputeRequest request = RequestWithValues({});
+  request.mutable_input()->set_data("payload!");
+  const std::string bytes = request.SerializeAsString();
+  const MessageBytes message = Sliced(bytes);
+  const std::optional<Stencil> stencil =
+      Stencil::Of(message, ScanRequest(Method::kCompute, message).value().payloads);
+  const auto fits = [&](const std::string& other) {
+    return stencil && stencil->Fits(Sliced(other, 3));
+  };
+  const std::size_t start = bytes.find("payload!");
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    std::string changed = bytes;
+    changed[i] ^= 1;
+    EXPECT_EQ(fits(changed), i >= start && i < start + 8) << i;
+  }
+  EXPECT_FALSE(fits(bytes + '\0'));
 }
 
 TEST(Request, IsTheSameHoweverItsBytesAreSliced) {
