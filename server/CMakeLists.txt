@@ -1,10 +1,10 @@
+spectrad_library(spectrad_machine SOURCES machine.cc DEPS spectrad_tensor spectrad_threads)
+
 add_subdirectory(batching)
 add_subdirectory(metrics)
 add_subdirectory(security)
 add_subdirectory(transport)
 add_subdirectory(rpc)
-
-spectrad_library(spectrad_machine SOURCES machine.cc DEPS spectrad_tensor spectrad_threads)
 
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 spectrad_library(spectrad_serve

@@ -1,6 +1,7 @@
 #include "server/serve.h"
 
 #include <malloc.h>
+#include <openssl/crypto.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -213,6 +214,8 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
 }  // namespace
 
 int Serve(int argc, char** argv, const BackendWrapper& wrap) {
+  // gRPC's threads may still use OpenSSL while the process exits.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   CaptureLibraryLogs();
   const absl::StatusOr<int> code = Run(ParseFlags(argc, argv), wrap);
   if (code.ok()) return *code;

@@ -92,7 +92,7 @@ class CudaLane final : public Lane {
     Memory memory = PlaceMemory(program, rows, block_.get());
     PlacePortsInStaging(program, rows, memory);
     for (int i = 0; i < program.inputs.size(); ++i) {
-      batch.Read(i, 0, BytesOf(program.inputs[i], memory, rows));
+      batch.ReadPastCache(i, 0, BytesOf(program.inputs[i], memory, rows));
     }
     for (int i = 0; i < program.outputs.size(); ++i) {
       arrivals_.push_back({&batch, i, 0, BytesOf(program.outputs[i], memory, rows)});

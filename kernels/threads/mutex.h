@@ -8,6 +8,13 @@
 
 namespace spectrad {
 
+// For each turn of a loop that spins.
+inline void Pause() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
+
 // A mutex for brief sections that many threads pass through. A thread that finds it locked spins
 // for a while before it sleeps, since being woken takes many times as long as the section.
 class ABSL_LOCKABLE Mutex {
@@ -29,12 +36,6 @@ class ABSL_LOCKABLE Mutex {
  private:
   // Some tens of microseconds.
   static constexpr int kSpins = 1000;
-
-  static void Pause() {
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
-  }
 
   std::mutex mutex_;
   // Only a hint, which threads can watch without writing.

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include <array>
+#include <chrono>
 #include <cstring>
 #include <mutex>
 #include <string>
@@ -11,6 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "grpc/event_engine/slice_buffer.h"
 #include "kernels/threads/burst.h"
+#include "server/machine.h"
+#include "server/transport/standby.h"
 
 namespace spectrad {
 namespace {
@@ -21,6 +24,16 @@ using Callback = absl::AnyInvocable<void(absl::Status)>;
 
 // A write of this size takes longer than waking another thread for it.
 constexpr std::int64_t kLongWriteBytes = std::int64_t{256} << 10;
+
+// After a longer read, more of its message or much work is likely to follow.
+constexpr std::int64_t kLongestStandbyRead = std::int64_t{32} << 10;
+
+// Null on a machine with no core to spare.
+Standby* SharedStandby() {
+  static Standby* const standby =
+      UsableCores() >= 8 ? new Standby(std::chrono::microseconds(1500)) : nullptr;
+  return standby;
+}
 
 // As gRPC writes it.
 std::string PeerName(const EventEngine::ResolvedAddress& address) {
@@ -62,8 +75,7 @@ class Line : public std::enable_shared_from_this<Line> {
     const auto self = shared_from_this();
     const std::shared_ptr<Endpoint> socket = Socket();
     if (socket == nullptr) return pool_->Run([self] { self->EndRead(Closed()); });
-    if (!socket->Read([self](const absl::Status& status) { self->EndRead(status); }, buffer,
-                      args)) {
+    if (!socket->Read([self](const absl::Status& status) { self->OnRead(status); }, buffer, args)) {
       return;
     }
     // The bytes were there already. A thread with other things to do leaves them to another.
@@ -94,6 +106,15 @@ class Line : public std::enable_shared_from_this<Line> {
   std::shared_ptr<Endpoint> Socket() {
     const std::lock_guard lock(mutex_);
     return socket_;
+  }
+
+  void OnRead(const absl::Status& status) {
+    Standby* standby = SharedStandby();
+    if (standby == nullptr || !status.ok() || Burst::IsOpen() ||
+        read_buffer_->Length() > kLongestStandbyRead) {
+      return EndRead(status);
+    }
+    standby->Run([self = shared_from_this()] { self->EndRead(absl::OkStatus()); });
   }
 
   void EndRead(const absl::Status& status) {

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from spectrad.v1 import spectral_pb2 as pb
 
 import tensors
+from peer import Peer
 from reference import assert_selected, assert_transformed
 from server_process import PATIENCE_SECONDS
 from service import Result, compute_request, method_of, step_request
@@ -226,3 +227,11 @@ def test_a_damaged_request_is_answered_or_refused(service, valid):
         else:
             type(valid).FromString(message)  # Raises if the server took what protobuf does not.
     service.assert_serving()
+
+
+@pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+def test_a_compressed_message_is_refused(start_server, compression):
+    with Peer(start_server().address) as peer, pytest.raises(grpc.RpcError) as refusal:
+        call = peer.channel.unary_unary("/spectrad.v1.SpectralService/Fft")
+        call(bytes(2**20), timeout=PATIENCE_SECONDS, compression=compression)
+    assert refusal.value.code().name == "UNIMPLEMENTED"

@@ -4,3 +4,4 @@ spectrad_test(batching_test
   DEPS spectrad_batching)
 spectrad_test(codec_test SOURCES rpc/codec_test.cc DEPS spectrad_codec)
 spectrad_test(machine_test SOURCES machine_test.cc DEPS spectrad_machine)
+spectrad_test(standby_test SOURCES standby_test.cc DEPS spectrad_standby)
