@@ -4,6 +4,7 @@ A test that takes `start_load` runs both ways.
 """
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -17,10 +18,11 @@ from certificates import Authority
 from client_manual import blocks
 from deploy_tools import find_tool
 from peer import Peer
-from pressure import MIB, answered, numbered, wait_until
+from pressure import KIB, MIB, answered, download, upload, wait_until
 from replicas import HOSTS, NAME, Haproxy, NameServer, Replicas
 from scrape import scrape
 from server_process import PATIENCE_SECONDS
+from service import compute_request
 from steady_load import SteadyLoad, check, impulses
 
 METHODS = ["Fft", "Compute", "TopK"]
@@ -43,7 +45,8 @@ def start_haproxy(replicas):
 
         def start():
             address = stack.enter_context(Haproxy(replicas)).address
-            wait_until(lambda: status_of_a_call(address) in ("OK", "UNAUTHENTICATED"))
+            for size in 4 * KIB, 60 * KIB:
+                wait_until(functools.partial(reaches_a_server, address, upload(size)))
             return address
 
         yield start
@@ -77,9 +80,9 @@ def start_load(request, build_dir, replicas, by_name):
     return start
 
 
-def status_of_a_call(address):
+def reaches_a_server(address, request):
     with Peer(address) as peer:
-        return peer.start(numbered(1)).code().name
+        return peer.start(request).code().name in ("OK", "UNAUTHENTICATED")
 
 
 def calls_of(server):
@@ -190,6 +193,17 @@ def test_large_messages_and_a_stream_that_outruns_its_server_pass_haproxy(
         timeout=2 * PATIENCE_SECONDS,
     )
     assert "[  PASSED  ] 1 test." in done.stdout, done.stdout + done.stderr
+
+
+def test_many_large_calls_of_a_plain_client_pass_haproxy_at_once(replicas, start_haproxy):
+    replicas.start(HOSTS[0])
+    echo = compute_request(impulses(128, 1))
+    with Peer(start_haproxy()) as peer:
+        calls = [(peer.start(echo), peer.start(download(MIB))) for _ in range(32)]
+        for echoed, downloaded in calls:
+            assert echoed.result(PATIENCE_SECONDS).output.data == echo.input.data
+            bins = np.frombuffer(downloaded.result(PATIENCE_SECONDS).output.data, np.complex64)
+            assert bins.nbytes == MIB and abs(bins - 1).max() < 1e-6
 
 
 def test_a_refusal_in_mid_upload_is_understood_through_haproxy(
