@@ -77,6 +77,7 @@ rm -rf "$stage"
 mkdir -p "$stage" dist
 
 cp -r README.md deploy docs "$stage"
+rm -f "$stage/deploy/.env"
 cp --parents proto/spectrad/v1/*.proto "$stage"
 if [[ ${2:-} == --tests ]]; then
   cp -r "$build_dir"/{libexec,python} pyproject.toml "$stage"
