@@ -10,4 +10,4 @@ dependencies:
   - cuda-nvrtc
   - cuda-nvtx-dev
   - libcufft-dev
-  - libnvjitlink
+  - libnvjitlink=13.0
