@@ -1,6 +1,7 @@
 #include "client/cpp/channel.h"
 
 #include <arpa/inet.h>
+#include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
@@ -126,6 +127,8 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> CredentialsFor(
                                           ? "a client certificate is given without its key"
                                           : "a client key is given without its certificate");
   }
+  // gRPC's threads outlive the last client, and would meet OpenSSL's clean-up at exit.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   const absl::Cleanup forget_errors = [] { ERR_clear_error(); };
   grpc::SslCredentialsOptions pem;
   if (!tls->ca_file.empty()) {

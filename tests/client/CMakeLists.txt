@@ -1,9 +1,10 @@
-spectrad_test(client_test SOURCES client_test.cc DEPS spectrad::client)
+find_package(OpenSSL REQUIRED)
+spectrad_test(client_test SOURCES client_test.cc DEPS spectrad::client OpenSSL::Crypto)
 spectrad_test(formats_test SOURCES formats_test.cc DEPS spectrad_formats)
 
 # Needs running servers, so tests/e2e/test_cpp_client.py runs it, and ctest does not.
 spectrad_executable(spectrad_client_checks
-  SOURCES ../e2e/cpp_client_checks.cc
+  SOURCES client_checks.cc
   DEPS spectrad::client GTest::gmock_main)
 target_compile_options(spectrad_client_checks PRIVATE -O1)
 

@@ -1,6 +1,7 @@
 #include "client/cpp/client.h"
 
 #include <netinet/in.h>
+#include <openssl/crypto.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <atomic>
 #include <complex>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <future>
 #include <latch>
@@ -432,6 +434,17 @@ TEST_F(ClientTest, CreateRefusesUnfitCredentials) {
               Fails(Code::kInvalidArgument, "without its certificate"));
   EXPECT_THAT(Client::Create(address_, {.tls = Client::Tls{.ca_file = "/dev/null"}}).status(),
               Fails(Code::kFailedPrecondition, "'/dev/null' holds no PEM certificate"));
+}
+
+TEST_F(ClientTest, OpenSslIsNotCleanedUpUnderGrpcsThreadsAtExit) {
+  // A fresh process, since only the first use of OpenSSL decides.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto use_tls_and_exit = [&] {
+    const bool created = Client::Create(address_, {.tls = Client::Tls{}}).ok();
+    OPENSSL_atexit([] { std::_Exit(2); });
+    std::exit(created ? 0 : 1);
+  };
+  EXPECT_EXIT(use_tls_and_exit(), testing::ExitedWithCode(0), "");
 }
 
 TEST_F(ClientTest, AMethodThatTheServerLacksIsNamed) {
