@@ -17,8 +17,13 @@ constexpr std::size_t kLongestHeader = 1024;
 
 absl::StatusOr<OrderCache::Reading> OrderCache::Read(Method method, const MessageBytes& message) {
   thread_local std::shared_ptr<const Entry> last;
+  thread_local bool counted_apart = false;
   if (last != nullptr && last->owner == this && last->method == method && last->stencil &&
       last->stencil->Fits(message)) {
+    // With a count of references of its own, which the other threads do not fight for.
+    if (!std::exchange(counted_apart, true)) {
+      last = {std::make_shared<std::shared_ptr<const Entry>>(last), last.get()};
+    }
     return ReadAs(last, message);
   }
   ABSL_ASSIGN_OR_RETURN(Scanned scanned, ScanRequest(method, message));
@@ -28,6 +33,7 @@ absl::StatusOr<OrderCache::Reading> OrderCache::Read(Method method, const Messag
     for (const std::shared_ptr<const Entry>& entry : bucket.entries) {
       if (entry == nullptr || entry->method != method || entry->scanned != scanned) continue;
       last = entry;
+      counted_apart = false;
       return ReadAs(entry, message);
     }
   }

@@ -39,9 +39,14 @@ Reactor::Tag::Tag(Reactor& reactor, void (Reactor::*ended)(bool ok))
   };
 }
 
+Reactor::Reactor(grpc_call* call, std::function<void()> release)
+    : call_(call), release_(std::move(release)) {
+  grpc_slice_buffer_init(&sending_.data.raw.slice_buffer);
+}
+
 Reactor::~Reactor() {
   grpc_byte_buffer_destroy(received_);
-  grpc_byte_buffer_destroy(sending_);
+  grpc_slice_buffer_destroy(&sending_.data.raw.slice_buffer);
   grpc_slice_unref(details_);
   grpc_slice_unref(pushback_.value);
 }
@@ -125,11 +130,10 @@ grpc_op* Reactor::AddSending(grpc_op* next, const grpc::Slice* message, bool mor
     more_follows = false;
   }
   if (message == nullptr) return next;
-  sending_ = grpc_raw_byte_buffer_create(nullptr, 0);
-  grpc_slice_buffer_add(&sending_->data.raw.slice_buffer, message->c_slice());
+  grpc_slice_buffer_add(&sending_.data.raw.slice_buffer, message->c_slice());
   *next = NewOperation(GRPC_OP_SEND_MESSAGE);
   next->flags = more_follows ? GRPC_WRITE_BUFFER_HINT : 0;
-  next->data.send_message.send_message = sending_;
+  next->data.send_message.send_message = &sending_;
   return next + 1;
 }
 
@@ -153,7 +157,7 @@ void Reactor::ReadEnded(bool ok) {
 }
 
 void Reactor::WriteEnded(bool ok) {
-  grpc_byte_buffer_destroy(std::exchange(sending_, nullptr));
+  grpc_slice_buffer_reset_and_unref(&sending_.data.raw.slice_buffer);
   OnWriteDone(ok);
 }
 

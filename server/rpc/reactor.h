@@ -25,8 +25,7 @@ class Reactor {
 
  protected:
   // `call` lives until `release` is called, which is after OnDone().
-  Reactor(grpc_call* call, std::function<void()> release)
-      : call_(call), release_(std::move(release)) {}
+  Reactor(grpc_call* call, std::function<void()> release);
   virtual ~Reactor();
 
   // `ok` is false if there are no more messages.
@@ -85,7 +84,7 @@ class Reactor {
 
   // Each belongs to gRPC while its operation is under way.
   grpc_byte_buffer* received_ = nullptr;
-  grpc_byte_buffer* sending_ = nullptr;
+  grpc_byte_buffer sending_ = {};
   grpc_slice details_ = grpc_empty_slice();
   grpc_metadata pushback_ = {grpc_empty_slice(), grpc_empty_slice(), {}};
   int closed_by_cancel_ = 0;
