@@ -56,9 +56,8 @@ class Call : public Reactor, public OpenCall, public Recycled {
   // The call frees itself.
   template <typename Derived, typename... Arguments>
   static void Begin(const Setting& setting, Arguments&&... arguments) {
-    const std::shared_ptr<Derived> call(
-        new Derived(setting, std::forward<Arguments>(arguments)...));
-    call->Open(call);
+    auto* call = new Derived(setting, std::forward<Arguments>(arguments)...);
+    call->Open(std::shared_ptr<Call>(call));
     call->EndSetUp();
   }
 
@@ -109,6 +108,7 @@ class Call : public Reactor, public OpenCall, public Recycled {
 
   Gate& gate() const { return gate_; }
   Ledger::Account& account() const { return connection_->account(); }
+  bool TellOfStop() { return connection_->TellOfStop(); }
   bool IsCancelled() const { return cancelled(); }
   // A caller is a connection.
   Caller caller() const;

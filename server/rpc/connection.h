@@ -116,6 +116,8 @@ class Connection {
   }
 
   void Trust() { trusted_.store(true, std::memory_order_relaxed); }
+  // True only the first time.
+  bool TellOfStop() { return !told_of_stop_.exchange(true); }
   Standing standing() ABSL_LOCKS_EXCLUDED(mutex_);
   Ledger::Account& account() { return account_; }
   // For its streams' windows, which would otherwise leave them no share to work with.
@@ -152,6 +154,7 @@ class Connection {
   Ledger::Account account_;
   Ledger::Account window_account_;
   std::atomic<bool> trusted_ = false;
+  std::atomic<bool> told_of_stop_ = false;
 
   std::mutex mutex_;
   // The oldest first.

@@ -8,6 +8,7 @@ import queue
 import signal
 import time
 
+import grpc
 import numpy as np
 import pytest
 
@@ -98,6 +99,21 @@ def test_a_watcher_of_health_is_told_and_does_not_hold_the_server(stopping, peer
     os.kill(stopping.pid, signal.SIGTERM)
     assert next(watch) == NOT_SERVING
     assert watch.code().name == "UNAVAILABLE"
+    assert_ends_quietly(stopping)
+
+
+def test_a_late_watcher_is_told_once_and_then_made_to_back_off(stopping, peer):
+    """gRPC's clients restart a watch without a pause if it had a message."""
+    unread = leave_unread(stopping, peer)
+    begin_drain(stopping)
+    wait_until(lambda: peer.start(numbered(1)).code().name == "UNAVAILABLE")
+    watch = peer.channel.unary_stream(f"{HEALTH}/Watch")
+    first = watch(b"", timeout=PATIENCE_SECONDS)
+    assert next(first) == NOT_SERVING
+    assert first.code().name == "UNAVAILABLE"
+    with pytest.raises(grpc.RpcError, match="stopping"):
+        next(watch(b"", timeout=PATIENCE_SECONDS))
+    assert len(list(unread)) == 1
     assert_ends_quietly(stopping)
 
 

@@ -101,6 +101,8 @@ class HealthWatch final : public HealthCall {
   enum Event { kFirstSent = 1, kOver = 2, kBoth = 3 };
 
   void OnRequest(Health::ServingStatus health) override {
+    // gRPC's clients watch again at once after a watch that had a message, and else back off.
+    if (gate().draining && !TellOfStop()) return Refuse(ServerIsStopping());
     Count(absl::OkStatus());
     first_ = health;
     Write(Encode(first_));
