@@ -60,6 +60,7 @@ std::string VariableOf(std::string_view flag) {
 // over an empty or unfit value in silence.
 void Parse(CLI::App& app, std::vector<std::string> arguments) {
   std::vector<std::string> inherited;
+  std::vector<std::string> empty;
   for (const CLI::Option* option : app.get_options()) {
     const std::string flag = option->get_name();
     const char* value = std::getenv(VariableOf(flag).c_str());
@@ -71,14 +72,15 @@ void Parse(CLI::App& app, std::vector<std::string> arguments) {
       continue;
     }
     if (*value == '\0') {
-      Log(absl::StrCat(VariableOf(flag), " is empty: give it a value, or unset it"));
-      std::exit(2);
+      empty.push_back(flag);
+      continue;
     }
     arguments.insert(arguments.begin(), absl::StrCat(flag, "=", value));
     inherited.push_back(flag);
   }
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));
+    if (empty.empty()) return;
   } catch (const CLI::ParseError& error) {
     if (app.exit(error) == 0) std::exit(0);
     for (const std::string& flag : inherited) {
@@ -86,8 +88,11 @@ void Parse(CLI::App& app, std::vector<std::string> arguments) {
         Log(absl::StrCat(flag, " is set by ", VariableOf(flag)));
       }
     }
-    std::exit(2);
   }
+  for (const std::string& flag : empty) {
+    Log(absl::StrCat(VariableOf(flag), " is empty: give it a value, or unset it"));
+  }
+  std::exit(2);
 }
 
 }  // namespace
@@ -148,6 +153,7 @@ Flags ParseFlags(int argc, char** argv) {
   app.footer(
       "Each flag can also be set in the environment: --listen as SPECTRAD_LISTEN, and so on.");
   Parse(app, {argv + 1, argv + argc});
+  limits.devices = std::max<int>(1, NamedGpus(flags.device)->size());
   if (max_message->empty()) {
     limits.max_message_bytes = std::min(limits.max_message_bytes, limits.memory_budget_bytes / 4);
   } else if (limits.max_message_bytes > limits.memory_budget_bytes / 2) {

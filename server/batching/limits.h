@@ -6,21 +6,23 @@
 
 namespace spectrad {
 
-// Each field is set by the server's flag of the same name. The functions divide the budget.
+// The server's flags set the fields. The functions divide the budget.
 struct Limits {
   // At most half of the budget.
   std::int64_t max_message_bytes = std::int64_t{1} << 30;
   std::int64_t memory_budget_bytes = std::int64_t{4} << 30;
   // Several times that of a 1 GiB Welch estimate at 90% overlap.
   std::int64_t max_request_cost = 2'000'000'000'000;
+  // How many --device names.
+  int devices = 1;
 
   // For messages that are still arriving: a quarter, but from one to four of the largest.
   std::int64_t arriving_bytes() const {
     return std::clamp(memory_budget_bytes / 4, max_message_bytes, 4 * max_message_bytes);
   }
-  // For cached plans.
+  // For cached plans, of all devices together.
   std::int64_t plan_bytes() const {
-    return std::min(memory_budget_bytes / 16, std::int64_t{2} << 30);
+    return std::min(memory_budget_bytes / 16, devices * (std::int64_t{2} << 30));
   }
   // For requests, from when they are admitted until their responses are sent.
   std::int64_t admitted_bytes() const {

@@ -135,6 +135,13 @@ def test_every_flag_has_a_variable_that_may_not_be_empty(run_to_end):
         assert_did_not_start(run_to_end(listen=listen, env={variable: ""}), f"{variable} is empty")
 
 
+@pytest.mark.parametrize("flag", ["--help", "--version"])
+def test_an_empty_variable_does_not_stand_in_the_way_of_help(run_to_end, flag):
+    ended = run_to_end(flag, env={"SPECTRAD_TOKEN_FILE": ""})
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert "spectrad" in ended.stdout
+
+
 def test_a_variable_sets_its_flag_unless_the_flag_is_given(start_service):
     env = {"SPECTRAD_MAX_MESSAGE_BYTES": str(MIB), "SPECTRAD_LISTEN": "unfit"}
     env |= {"SPECTRAD_VERSION": "1.0", "SPECTRAD_HELP": "1"}  # These are no settings.

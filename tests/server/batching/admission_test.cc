@@ -16,6 +16,13 @@ using ::testing::HasSubstr;
 
 constexpr std::int64_t kMiB = 1 << 20;
 
+TEST(Limits, EachDeviceMayCacheAsMuchAsOneIfTheBudgetAllows) {
+  constexpr std::int64_t kGiB = 1024 * kMiB;
+  EXPECT_EQ((Limits{.memory_budget_bytes = 512 * kGiB}.plan_bytes()), 2 * kGiB);
+  EXPECT_EQ((Limits{.memory_budget_bytes = 512 * kGiB, .devices = 8}.plan_bytes()), 16 * kGiB);
+  EXPECT_EQ((Limits{.memory_budget_bytes = 16 * kGiB, .devices = 8}.plan_bytes()), kGiB);
+}
+
 class AdmissionTest : public testing::Test {
  protected:
   static Compiled Work(std::int64_t rows, std::int64_t row_bytes, std::int64_t row_cost) {
