@@ -14,7 +14,7 @@ x-server: &server
     context: ..
     target: cpu
   pull_policy: build
-  # More than the drain's delay, its timeout (25 s), and 7 s for closing.
+  # More than the drain's delay, its timeout (25 s), and a few seconds for closing.
   stop_grace_period: ${SPECTRAD_STOP_GRACE_PERIOD:-40s}
 
 x-settings: &settings

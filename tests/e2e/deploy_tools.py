@@ -14,7 +14,7 @@ from server_process import PATIENCE_SECONDS, ServerProcess
 ROOT = Path(__file__).resolve().parents[2]
 DEPLOY = ROOT / "deploy"
 # How long the server may take to exit after its drain.
-CLOSING_SECONDS = 7
+CLOSING_SECONDS = 2
 
 
 def find_tool(name):

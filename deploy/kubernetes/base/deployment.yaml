@@ -16,7 +16,7 @@ spec:
       labels:
         app.kubernetes.io/name: spectrad
     spec:
-      # More than the drain's delay, its timeout, and 7 s for closing.
+      # More than the drain's delay, its timeout, and a few seconds for closing.
       terminationGracePeriodSeconds: 45
       automountServiceAccountToken: false
       # The services' names would become SPECTRAD_ variables, which is where the flags come from.
