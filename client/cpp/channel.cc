@@ -5,7 +5,6 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
@@ -61,10 +60,9 @@ bool IsOneMachine(std::string_view host) {
 grpc::ChannelArguments ArgumentsFor(const AddressParts& address) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
-  // Channels with equal arguments share connections, but the server shares itself out by
-  // connection, so each client needs its own.
-  static std::atomic<int> clients = 0;
-  arguments.SetInt("spectrad.client", ++clients);
+  // No connection is shared with another channel. The server shares itself out by connection, and
+  // gRPC can crash when two channels start to watch the health of the same one.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // Calls fail between attempts to reconnect, and by default those grow two minutes apart.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);

@@ -22,7 +22,7 @@ namespace spectrad::client_internal {
 // of its addresses. Thread-safe.
 //
 // gRPC looks a name up again only when a connection ends, so it would never find a server that is
-// added while the others stay up. A new channel does, and takes over the connections that are open.
+// added while the others stay up. A new channel does.
 class Channels {
  public:
   // Fails as Client::Create() says, for a bad address or unfit TLS files. Does not connect.

@@ -157,8 +157,8 @@ def test_clients_follow_a_name_whose_servers_all_stay_up(build_dir, replicas, mo
         replicas.dns.hosts = [HOSTS[0], HOSTS[2]]
         wait_for_calls(load, added, ["Fft", "Compute"])
         wait_until_left_out(load, dropped)
-        # One for each client, though the streams began on channels that are now replaced.
-        wait_until(lambda: scrape(kept)["spectrad_connections"] == 3)
+        # Each of three clients has its newest channel, and the one on which its stream began.
+        wait_until(lambda: scrape(kept)["spectrad_connections"] == 6)
 
 
 def test_haproxy_finds_a_new_server_and_keeps_clients_apart(replicas, start_haproxy, connect):

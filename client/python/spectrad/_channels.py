@@ -1,7 +1,7 @@
 """gRPC channels that spread calls over the servers behind a name, and follow them as they change.
 
 gRPC looks a name up again only when a connection ends, so it would never find a server that is
-added while the others stay up. A new channel does, and takes over the connections that are open.
+added while the others stay up. A new channel does.
 """
 
 import contextlib
@@ -11,7 +11,6 @@ import json
 import re
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,6 +21,9 @@ _RENEWAL_SECONDS = 10.0
 _SERVICE = "/spectrad.v1.SpectralService"
 _OPTIONS = [
     ("grpc.max_receive_message_length", -1),
+    # No connection is shared with another channel. The server shares itself out by connection, and
+    # gRPC can crash when two channels start to watch the health of the same one.
+    ("grpc.use_local_subchannel_pool", 1),
     # gRPC's own retries skip large messages.
     ("grpc.enable_retries", 0),
     # By default, gRPC lets up to two minutes pass before it notices that a server is back.
@@ -86,9 +88,6 @@ class Channels:
             *_OPTIONS,
             *(_BALANCING_OPTIONS if self._balances else []),
             ("grpc.enable_http_proxy", int(not direct)),
-            # Channels with equal options share connections, but the server shares itself out by
-            # connection, so each client needs its own.
-            ("spectrad.client", uuid.uuid4().hex),
         ]
 
         # Guards all below. The garbage collector may end a call while its thread holds this.
