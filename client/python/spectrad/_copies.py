@@ -18,9 +18,9 @@ import numpy as np
 from spectrad._arrays import Array
 
 # A smaller share is not worth waking a thread for.
-_SHARE_BYTES = 4 << 20
+_SHARE_BYTES = 2 << 20
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_MOST_SHARES = min(_CORES, 4)
+_MOST_SHARES = min(_CORES, 8)
 
 
 def join(pieces: list[Any]) -> bytes:
