@@ -1,6 +1,7 @@
 #include "server/transport/standby.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "kernels/threads/mutex.h"
@@ -8,6 +9,8 @@
 namespace spectrad {
 
 using std::chrono::steady_clock;
+
+constexpr int kSpinsBetweenYields = 256;
 
 void Standby::Run(Task task) {
   if (State waiting = kWaiting;
@@ -30,12 +33,14 @@ bool Standby::RunAndCount(Task task) {
 
 Standby::Task Standby::AwaitNext() {
   if (State nobody = kNobody; !state_.compare_exchange_strong(nobody, kWaiting)) return nullptr;
-  for (const steady_clock::time_point end = steady_clock::now() + patience_; state_ != kHandedOver;
-       Pause()) {
+  const steady_clock::time_point end = steady_clock::now() + patience_;
+  for (int spins = 1; state_ != kHandedOver; ++spins) {
     if (State waiting = kWaiting;
         steady_clock::now() >= end && state_.compare_exchange_strong(waiting, kNobody)) {
       return nullptr;
     }
+    // The thread that brings the next task may be waiting for this very core.
+    spins % kSpinsBetweenYields == 0 ? std::this_thread::yield() : Pause();
   }
   Task task = std::exchange(next_, nullptr);
   state_ = kNobody;
