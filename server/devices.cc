@@ -72,7 +72,7 @@ absl::StatusOr<OpenDevices> OpenGpus(const std::vector<int>& /*numbers*/, StartL
 absl::StatusOr<std::vector<int>> NamedGpus(std::string_view device) {
   std::vector<int> numbers;
   if (device == "auto" || device == "cpu" || device == "cuda") return numbers;
-  const absl::Status unfit = absl::InvalidArgumentError(
+  absl::Status unfit = absl::InvalidArgumentError(
       absl::StrCat("'", device, "' must be auto, cpu, cuda, or up to ", kMostGpus,
                    " GPUs by number, as in cuda:0 or cuda:0,1"));
   if (!absl::ConsumePrefix(&device, "cuda:")) return unfit;
