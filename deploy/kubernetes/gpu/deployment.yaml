@@ -16,7 +16,7 @@ spec:
         - name: spectrad
           env:
             - { name: SPECTRAD_DEVICE, value: cuda }
-          # The cores limit the rate before the GPU does: 120,000 small calls a second take seven.
+          # The cores limit the rate before the GPU does: see "Sizing" in docs/deployment.md.
           resources:
             requests: { cpu: "8", memory: 16Gi }
             limits: { cpu: "8", memory: 16Gi, nvidia.com/gpu: 1 }
