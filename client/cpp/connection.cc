@@ -52,14 +52,11 @@ absl::Status Connection::Call(const std::string& method, const MessageLite& requ
                               MessageLite& response, const Deadline& deadline) {
   Attempt attempt = CallOnce(method, request, response, deadline);
   const absl::Time since = absl::Now();
-  bool may_hide_refusal = method != kDescribe;
-  for (int failures = 1; Pause(attempt, failures, since, deadline); ++failures) {
-    if (attempt.cut_off && std::exchange(may_hide_refusal, false)) {
-      ABSL_RETURN_IF_ERROR(HiddenRefusal(request.ByteSizeLong(), deadline));
-    }
+  for (int failures = 1;; ++failures) {
+    if (method != kDescribe) RevealRefusal(attempt, request, deadline);
+    if (!Pause(attempt, failures, since, deadline)) return attempt.status;
     attempt = CallOnce(method, request, response, deadline);
   }
-  return attempt.status;
 }
 
 Connection::Attempt Connection::CallOnce(const std::string& method, const MessageLite& request,
@@ -99,16 +96,19 @@ absl::StatusOr<v1::DescribeResponse> Connection::Describe(const Deadline& deadli
   return server;
 }
 
-absl::Status Connection::HiddenRefusal(std::int64_t request_bytes, const Deadline& deadline) {
+void Connection::RevealRefusal(Attempt& attempt, const MessageLite& request,
+                               const Deadline& deadline) {
+  if (!attempt.cut_off) return;
   v1::DescribeResponse server;
-  absl::Status status = CallOnce(kDescribe, v1::DescribeRequest(), server, deadline).status;
-  if (absl::IsUnauthenticated(status)) return status;
-  if (!status.ok() || request_bytes - kHeaderBytes <= server.max_message_bytes()) {
-    return absl::OkStatus();
+  const absl::Status status = CallOnce(kDescribe, v1::DescribeRequest(), server, deadline).status;
+  const std::int64_t bytes = request.ByteSizeLong();
+  if (absl::IsUnauthenticated(status)) {
+    attempt = {status};
+  } else if (status.ok() && bytes - kHeaderBytes > server.max_message_bytes()) {
+    attempt = {absl::ResourceExhaustedError(
+        absl::StrCat("the request has ", bytes, " bytes, but the server's --max_message_bytes is ",
+                     server.max_message_bytes()))};
   }
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the request has ", request_bytes,
-                   " bytes, but the server's --max_message_bytes is ", server.max_message_bytes()));
 }
 
 void Connection::Authorize(grpc::ClientContext& context) const {

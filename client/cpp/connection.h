@@ -68,15 +68,17 @@ class Connection {
                 grpc::Channel& channel);
   absl::Status TimedOut(const Deadline& deadline) const;
 
+  // HAProxy 2.6 cuts a call off if the server refuses it in mid-upload, for its token or its size.
+  // Replaces an attempt that was cut off with that refusal, if a server would give it. The question
+  // may reach another server, or none, so every cut-off needs its own.
+  void RevealRefusal(Attempt& attempt, const google::protobuf::MessageLite& request,
+                     const Deadline& deadline);
+
   // Sleeps until the next attempt is due, after `failures` in a row, of which the first was at
   // `since`. Returns false at once if there is to be none.
   bool Pause(const Attempt& last, int failures, absl::Time since, const Deadline& deadline) const;
 
  private:
-  // HAProxy 2.6 cuts a call off if the server refuses it in mid-upload, for its token or its size.
-  // Returns that refusal, if a server would give it.
-  absl::Status HiddenRefusal(std::int64_t request_bytes, const Deadline& deadline);
-
   const std::string address_;
   const Client::Options options_;
   const std::unique_ptr<Channels> channels_;

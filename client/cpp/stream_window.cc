@@ -113,6 +113,7 @@ absl::StatusOr<Client::Result> StreamWindow::Await(const v1::ComputeRequest& req
     if (!setback || absl::Now() >= deadline.time) return connection_->TimedOut(deadline);
     if (std::exchange(paused_, true)) setback.reset();
   }
+  if (setback) connection_->RevealRefusal(*setback, request, deadline);
   if (setback && absl::IsUnavailable(setback->status) &&
       !connection_->Pause(*setback, /*failures=*/1, absl::Now(), deadline)) {
     return setback->status;

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <complex>
@@ -190,11 +191,13 @@ class EchoService : public v1::SpectralService::Service {
   grpc::Status Describe(grpc::ServerContext*, const v1::DescribeRequest*,
                         v1::DescribeResponse* response) override {
     ++descriptions;
+    if (const grpc::StatusCode code = describe_code; code != grpc::OK) return {code, "no details"};
     response->set_max_message_bytes(max_message_bytes);
     return max_message_bytes > 0 ? grpc::Status::OK : grpc::Status(grpc::UNIMPLEMENTED, "");
   }
 
   std::atomic<std::int64_t> max_message_bytes = 1 << 30;
+  std::atomic<grpc::StatusCode> describe_code = grpc::OK;
   std::atomic<int> requests = 0;
   std::atomic<int> streams = 0;
   std::atomic<int> descriptions = 0;
@@ -488,6 +491,35 @@ TEST_F(ClientTest, ACallThatIsCutOffIsRetriedForOnlySoLong) {
         Client::Create(address_, {.retry_for = absl::Milliseconds(100)})->Fft(input_).status(),
         Fails(Code::kUnavailable, "was cut off"));
   }
+}
+
+TEST_F(ClientTest, TheReasonForACutOffIsAskedForUntilAServerGivesIt) {
+  service_.SetEdit([this](grpc::ServerContext&, v1::ComputeResponse&) {
+    // The proxy has no server, then one that would take the request, then one that would not.
+    constexpr std::array kCodes = {grpc::UNAVAILABLE, grpc::OK, grpc::UNAUTHENTICATED};
+    service_.describe_code = kCodes[std::min<int>(service_.requests, kCodes.size()) - 1];
+    return grpc::Status::CANCELLED;
+  });
+  EXPECT_EQ(Connect().Fft(input_).status().code(), Code::kUnauthenticated);
+  EXPECT_EQ(service_.requests, 3);
+}
+
+TEST_F(ClientTest, TheReasonForACutOffIsFoundWithNoRetryLeft) {
+  const Client client = Client::Create(address_, {.retry_for = absl::ZeroDuration()}).value();
+  const std::vector<float> large(1 << 17, 1);
+  const TensorView rows = TensorView::Of(large, {2, 1 << 16});
+  service_.max_message_bytes = 1 << 18;
+  Refuse(1, grpc::Status::CANCELLED);
+  const absl::StatusOr<Client::Result> result = client.Fft(rows);
+  ASSERT_EQ(result.status(), absl::OkStatus());
+  EXPECT_TRUE(ElementsOf<float>(result->output) == large);
+
+  service_.describe_code = grpc::UNAUTHENTICATED;
+  Refuse(1000, {grpc::CANCELLED, kStopping});
+  EXPECT_EQ(client.Fft(input_).status().code(), Code::kUnauthenticated);
+  Client::Stream stream = client.OpenStream({}, nullptr);
+  ASSERT_EQ(stream.Write(input_), absl::OkStatus());
+  EXPECT_EQ(stream.Finish().code(), Code::kUnauthenticated);
 }
 
 TEST_F(ClientTest, PushbackReplacesTheBackOff) {

@@ -72,10 +72,14 @@ def dial(request):
 
 
 class Puppet(spectral_pb2_grpc.SpectralServiceServicer):
-    """A server that plays one of `acts` for each request, and after them echoes the input."""
+    """A server that plays one of `acts` for each request, and after them echoes the input.
+
+    Describe does likewise with `describe_acts`, and after them gives `limit`.
+    """
 
     def __init__(self):
-        self.acts = []
+        self.acts, self.describe_acts = [], []
+        self.limit = 2**30
         self.requests = 0
         self.reached, self.left = threading.Event(), threading.Event()
 
@@ -91,7 +95,8 @@ class Puppet(spectral_pb2_grpc.SpectralServiceServicer):
             yield answer if wrapped else pb.ComputeStreamResponse(response=answer)
 
     def Describe(self, request, context):
-        return pb.DescribeResponse(max_message_bytes=2**30)
+        response = self.describe_acts.pop(0)(context) if self.describe_acts else None
+        return response or pb.DescribeResponse(max_message_bytes=self.limit)
 
     def hang(self, context):
         self.reached.set()
@@ -225,6 +230,34 @@ def test_a_call_that_is_cut_off_is_retried_for_only_so_long(dial, puppet, pauses
     with pytest.raises(ConnectionError, match="cut off") as error:
         client.fft(PAIR)
     assert error.value.code == "UNAVAILABLE"
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("reason", ["size", "token"])
+@pytest.mark.parametrize(
+    "first_answers",
+    [[], [refuse()] * 3, [lambda _: pb.DescribeResponse(max_message_bytes=2**30)] * 3],
+    ids=["with no retry left", "after the proxy had no server", "after another server answered"],
+)
+def test_a_refusal_behind_a_cut_off_is_found(dial, puppet, pauses, streamed, reason, first_answers):
+    rows = np.float32([[3, 1], [4, 1]])
+    client = dial(puppet.address, retry_for=5 if first_answers else 0)
+    cut = refuse(grpc.StatusCode.CANCELLED)
+
+    def call():
+        (result,) = client.stream([rows], Steps()) if streamed else [client.compute(rows, Steps())]
+        return result.output
+
+    if reason == "size":
+        puppet.acts = [cut] * (len(first_answers) + 1)
+        puppet.describe_acts, puppet.limit = list(first_answers), rows[0].nbytes
+        assert np.array_equal(call(), rows)
+        assert puppet.requests == len(first_answers) + 1 + len(rows)
+    else:
+        puppet.acts = [cut] * 99
+        puppet.describe_acts = [*first_answers, refuse(grpc.StatusCode.UNAUTHENTICATED)]
+        with pytest.raises(PermissionError):
+            call()
 
 
 def test_closing_a_client_ends_its_call_for_good(dial, puppet):

@@ -54,9 +54,11 @@ class Errand:
         self, request: Message, failed: UnavailableError | None = None
     ) -> Plan[list[Result]]:
         """A result for each branch, or else one. `failed` is how an earlier attempt ended."""
-        if failed:
-            yield self._pause_after(failed, _FIRST_PAUSE_SECONDS, time.monotonic())
         size = _rows.bytes_of(request)
+        if failed:
+            with contextlib.suppress(ResourceExhaustedError):
+                yield from self._raise_hidden_refusal(failed, size)
+                yield self._pause_after(failed, _FIRST_PAUSE_SECONDS, time.monotonic())
         if size > self._limit.size:
             yield from self.describe()
         if size > self._limit.size:
@@ -116,22 +118,25 @@ class Errand:
     def _call(self, method: str, request: bytes, array_bytes: int = 0) -> Plan[bytes]:
         backoff = _FIRST_PAUSE_SECONDS
         first_failure = None
-        may_hide_refusal = array_bytes > 0
         while True:
             try:
                 return (yield Call(method, request, self.seconds_left()))
             except UnavailableError as error:
-                first_failure = first_failure or time.monotonic()
-                pause = self._pause_after(error, backoff, first_failure)
-                cut_off = isinstance(error, CutOffError)
-            if cut_off and may_hide_refusal:
-                may_hide_refusal = False
-                yield from self._raise_hidden_refusal(array_bytes)
-            yield pause
+                # Its traceback would hold this frame, and so the request, in a cycle.
+                failed = error.with_traceback(None)
+            first_failure = first_failure or time.monotonic()
+            if method != "Describe":
+                yield from self._raise_hidden_refusal(failed, array_bytes)
+            yield self._pause_after(failed, backoff, first_failure)
             backoff = min(2 * backoff, _LONGEST_PAUSE_SECONDS)
 
-    def _raise_hidden_refusal(self, array_bytes: int) -> Plan[None]:
-        """HAProxy 2.6 cuts a call off if the server refuses it in mid-upload, for token or size."""
+    def _raise_hidden_refusal(self, failed: UnavailableError, array_bytes: int) -> Plan[None]:
+        """HAProxy 2.6 cuts a call off if the server refuses it in mid-upload, for token or size.
+
+        The question may reach another server, or none, so every cut-off needs its own.
+        """
+        if not isinstance(failed, CutOffError):
+            return
         with contextlib.suppress(UnavailableError):
             self._learn((yield Call("Describe", b"", self.seconds_left())))
             if array_bytes > self._limit.size:
