@@ -191,9 +191,8 @@ class EchoService : public v1::SpectralService::Service {
   grpc::Status Describe(grpc::ServerContext*, const v1::DescribeRequest*,
                         v1::DescribeResponse* response) override {
     ++descriptions;
-    if (const grpc::StatusCode code = describe_code; code != grpc::OK) return {code, "no details"};
     response->set_max_message_bytes(max_message_bytes);
-    return max_message_bytes > 0 ? grpc::Status::OK : grpc::Status(grpc::UNIMPLEMENTED, "");
+    return {describe_code, ""};
   }
 
   std::atomic<std::int64_t> max_message_bytes = 1 << 30;
@@ -451,7 +450,7 @@ TEST_F(ClientTest, OpenSslIsNotCleanedUpUnderGrpcsThreadsAtExit) {
 }
 
 TEST_F(ClientTest, AMethodThatTheServerLacksIsNamed) {
-  service_.max_message_bytes = 0;
+  service_.describe_code = grpc::UNIMPLEMENTED;
   EXPECT_THAT(Connect().Describe().status(), Fails(Code::kUnimplemented, "Describe"));
 }
 
