@@ -13,7 +13,8 @@ x-server: &server
   build:
     context: ..
     target: cpu
-  pull_policy: build
+  # Builds the image only if it is missing, or for `up --build`. No registry has our image.
+  pull_policy: never
   # More than the drain's delay, its timeout (25 s), and a few seconds for closing.
   stop_grace_period: ${SPECTRAD_STOP_GRACE_PERIOD:-40s}
 

@@ -16,6 +16,7 @@ from deploy_tools import (
     seconds_to_stop,
     server_with,
 )
+from docker_engine import first_action
 from scrape import scrape
 from service import Service
 from test_ghz import GHZ, SCENARIOS, assert_every_call_succeeds
@@ -97,12 +98,24 @@ def test_every_container_is_confined(files):
                 assert on_host(service, volume["target"]).is_relative_to(DEPLOY), name
 
 
-def test_an_image_is_either_built_here_or_pinned():
+def test_the_images_of_others_are_pinned():
     for name, service in services().items():
-        if name in SERVERS:
-            assert service["pull_policy"] == "build"
-        else:
+        if name not in SERVERS:
             assert re.search(r":v?\d+\.\d+\.\d+(-alpine)?$", service["image"]), name
+
+
+@pytest.mark.skipif(not (ROOT / "Dockerfile").exists(), reason="an archive has no Dockerfile")
+@on_both_devices
+@pytest.mark.parametrize("name", SERVERS)
+def test_our_image_is_never_pulled_and_is_built_only_if_missing_or_asked_for(tmp_path, files, name):
+    assert first_action(tmp_path, *files, "up", name, has_images=False) == "build"
+    assert first_action(tmp_path, *files, "up", name, has_images=True) == "start"
+    assert first_action(tmp_path, *files, "up", "--build", name, has_images=True) == "build"
+    assert "Skipped" in first_action(tmp_path, *files, "pull", name, has_images=False)
+
+
+def test_the_load_test_does_not_build_the_servers_image_again(tmp_path):
+    assert first_action(tmp_path, "run", "--rm", "-T", "ghz", has_images=True) == "start"
 
 
 def test_the_override_gives_every_server_the_gpu_and_changes_nothing_else():
