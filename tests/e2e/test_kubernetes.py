@@ -1,5 +1,6 @@
 """What kustomize makes of deploy/kubernetes, and that the real server accepts its settings."""
 
+import re
 import subprocess
 import time
 
@@ -7,6 +8,7 @@ import pytest
 
 from deploy_tools import (
     DEPLOY,
+    ROOT,
     parse_yaml,
     read_yaml,
     run_tool,
@@ -22,6 +24,8 @@ from test_python_install import environment_with
 FOLDER = DEPLOY / "kubernetes"
 VARIANTS = ["base", "gpu"]
 SERVING = b"\x08\x01"
+OWN_NAMESPACE = "signals"
+APP_LABEL, NAMESPACE_LABEL = "app.kubernetes.io/name", "kubernetes.io/metadata.name"
 
 
 class Manifests:
@@ -36,6 +40,38 @@ class Manifests:
         [self.container] = self.pod["containers"]
         self.environment = {entry["name"]: entry["value"] for entry in self.container["env"]}
         self.ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
+
+    def ports_open_to(self, namespace, app):
+        """The names of the server's ports that a pod may reach, by the rules of NetworkPolicy."""
+
+        def selects(selector, labels):
+            assert set(selector) <= {"matchLabels"}
+            return selector.get("matchLabels", {}).items() <= labels.items()
+
+        def matches(peer):
+            assert set(peer) <= {"namespaceSelector", "podSelector"}
+            if "namespaceSelector" in peer:
+                near = selects(peer["namespaceSelector"], {NAMESPACE_LABEL: namespace})
+            else:
+                near = namespace == OWN_NAMESPACE
+            return near and selects(peer.get("podSelector", {}), {APP_LABEL: app})
+
+        policies = [
+            spec
+            for (kind, _), spec in self.specs.items()
+            if kind == "NetworkPolicy"
+            and "Ingress" in spec.get("policyTypes", ["Ingress"])
+            and selects(spec["podSelector"], self.labels)
+        ]
+        # No policy admits everything. So does a rule's missing list of peers, or of ports.
+        rules = [rule for policy in policies for rule in policy["ingress"]] if policies else [{}]
+        return {
+            name
+            for name, number in self.ports.items()
+            for rule in rules
+            if not rule.get("from") or any(map(matches, rule["from"]))
+            if not rule.get("ports") or {"port": number} in rule["ports"]
+        }
 
 
 @pytest.fixture(scope="module", params=VARIANTS)
@@ -65,6 +101,34 @@ def test_services_and_probes_use_the_ports_that_the_server_opens(built):
         assert service["ports"] == [
             {"name": "grpc", "port": built.ports["grpc"], "targetPort": "grpc"}
         ]
+
+
+@pytest.mark.parametrize(
+    ("namespace", "app", "ports"),
+    [
+        (OWN_NAMESPACE, "caller", {"grpc", "metrics"}),
+        ("monitoring", "prometheus", {"metrics"}),
+        ("monitoring", "grafana", set()),
+        ("other", "caller", set()),
+        ("other", "prometheus", set()),
+        ("other", "spectrad", set()),
+    ],
+)
+def test_only_the_own_namespace_and_the_scraper_may_connect(built, namespace, app, ports):
+    assert built.ports_open_to(namespace, app) == ports
+
+
+def test_the_manuals_policy_admits_the_namespaces_that_it_names(tmp_path):
+    page = (ROOT / "docs/deployment.md").read_text()
+    [policy] = re.findall(r"```yaml\n(apiVersion: networking.*?)```", page, re.DOTALL)
+    (tmp_path / "policy.yaml").write_text(policy)
+    (tmp_path / "base").symlink_to(FOLDER / "base")
+    (tmp_path / "kustomization.yaml").write_text("resources: [base, policy.yaml]")
+    built = Manifests(tmp_path)
+    assert built.ports_open_to("analysis", "caller") == {"grpc"}
+    assert built.ports_open_to("observability", "scraper") == {"metrics"}
+    assert built.ports_open_to(OWN_NAMESPACE, "caller") == {"grpc", "metrics"}
+    assert built.ports_open_to("other", "caller") == set()
 
 
 def test_the_pod_is_confined(built):
@@ -137,5 +201,5 @@ def test_the_manifests_fit_the_schemas_of_kubernetes(tmp_path):
     for version in "1.27", "1.37":
         for variant in VARIANTS:
             ended = validate(variant, version)
-            assert (ended.returncode, ended.stdout.count(" passed ")) == (0, 5), ended
+            assert (ended.returncode, ended.stdout.count(" passed ")) == (0, 6), ended
     assert validate("misspelt", "1.37").returncode != 0

@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - deployment.yaml
   - services.yaml
+  - network-policy.yaml
   - disruption-budget.yaml
   - autoscaler.yaml
 labels:

@@ -1,5 +1,5 @@
 # A job for the cluster's Prometheus. It gives the labels that the alerts, the dashboard and the
-# adapter's rule look for.
+# adapter's rule look for. ../base/network-policy.yaml says which Prometheus may connect.
 scrape_configs:
   - job_name: spectrad
     scrape_interval: 15s
