@@ -9,6 +9,8 @@ target=$2 rootfs=$(realpath "$3") configuration=$4 demo=$5
 root=$(dirname "$0")/..
 # shellcheck source=scripts/toolchain.sh
 source "$root/scripts/toolchain.sh"
+# shellcheck source=scripts/gpus.sh
+source "$root/scripts/gpus.sh"
 
 values() { sed -n "s/^$1 //p" "$configuration"; }
 user=$(values user)
@@ -132,9 +134,10 @@ if [[ $target == gpu ]]; then
   # shellcheck disable=SC2016 # The variable is the image's.
   check "the kernel cache is writable" inside sh -euc 'touch "$CUDA_CACHE_PATH/probe"'
   check "cuFFT and its libraries load" loads_cufft
-  if ! has_nvidia_driver; then
+  inspect_gpus
+  if [[ -n $gpu_problem ]]; then
     check "without a GPU, the server says so and exits with 1" refuses_to_start
-    echo "gpu: SKIPPED, for want of an NVIDIA driver: the demo, the health check and SIGTERM"
+    echo "gpu: SKIPPED, because $gpu_problem: the demo, the health check and SIGTERM"
     exit
   fi
 fi

@@ -8,10 +8,6 @@ die() {
   exit 1
 }
 
-has_nvidia_driver() {
-  [[ -e /proc/driver/nvidia/version || -e /usr/lib/wsl/lib/libcuda.so.1 ]]
-}
-
 download() {
   if command -v curl >/dev/null; then
     curl --fail --silent --show-error --location --retry 3 --output "$2" "$1"
