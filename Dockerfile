@@ -22,6 +22,9 @@ RUN groupadd --gid 65532 spectrad \
  && useradd --uid 65532 --gid 65532 --no-log-init --no-create-home --home-dir /nonexistent \
       --shell /usr/sbin/nologin --key UID_MAX=65532 spectrad \
  && install --directory --owner 65532 --group 65532 /var/cache/spectrad
+# A base with a CA bundle of its own keeps it, since that may hold private authorities.
+RUN test -s /etc/ssl/certs/ca-certificates.crt || test -s /etc/pki/tls/certs/ca-bundle.crt \
+ || { mkdir -p /etc/ssl/certs && ln -sf /opt/spectrad/share/ca-certificates.crt /etc/ssl/certs; }
 ENV PATH=/opt/spectrad/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
     SPECTRAD_LISTEN=0.0.0.0:50051
 USER 65532:65532

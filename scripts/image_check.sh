@@ -97,6 +97,11 @@ is_unhealthy_when_frozen() {
   ((status == 1))
 }
 
+# In the first place where gRPC looks. Mozilla's list has about a hundred authorities.
+has_ca_bundle() {
+  (($(inside grep -c 'BEGIN CERTIFICATE' /etc/ssl/certs/ca-certificates.crt) >= 50))
+}
+
 # The loader only complains of a library that it cannot preload.
 loads_cufft() {
   local libraries=(/usr/local/cuda/lib64/lib{cufft.so.12,{nvJitLink,nvrtc}.so.13,nvrtc-builtins.so.13.0})
@@ -129,6 +134,7 @@ make_container
 check "the user is 65532:65532" test "$(inside id -u):$(inside id -g)" = 65532:65532
 check "the root is read-only" fails inside touch /tmp/probe
 check "spectra runs" inside spectra --version
+check "the user can read a CA bundle" has_ca_bundle
 
 if [[ $target == gpu ]]; then
   # shellcheck disable=SC2016 # The variable is the image's.

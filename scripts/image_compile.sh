@@ -23,7 +23,9 @@ cmake -S "$scripts/.." -B build -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=
   -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16 \
   -DSPECTRAD_TESTS=OFF -DSPECTRAD_CUDA="$cuda" -DSPECTRAD_CPU=$((!cuda)) "${options[@]}"
 cmake --build build --parallel "$(nproc)" --target spectrad spectra
-"$scripts/package.sh" "$root/build" --into "$out/spectrad" "${nvidia_packages[@]}"
+"$scripts/package.sh" "$root/build" --into "$out/spectrad" ca-certificates "${nvidia_packages[@]}"
+# The toolchain's bundle, because the builder's own may hold the authorities of a private mirror.
+install -D -m 644 "$toolchain/ssl/cacert.pem" "$out/spectrad/share/ca-certificates.crt"
 install "$scripts/image_health.sh" "$out/spectrad/bin/spectrad-health"
 
 if ((cuda)); then
