@@ -25,8 +25,9 @@ RUN groupadd --gid 65532 spectrad \
 # A base with a CA bundle of its own keeps it, since that may hold private authorities.
 RUN test -s /etc/ssl/certs/ca-certificates.crt || test -s /etc/pki/tls/certs/ca-bundle.crt \
  || { mkdir -p /etc/ssl/certs && ln -sf /opt/spectrad/share/ca-certificates.crt /etc/ssl/certs; }
+# [::] is every address: IPv4, and IPv6 where the host has it.
 ENV PATH=/opt/spectrad/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
-    SPECTRAD_LISTEN=0.0.0.0:50051
+    SPECTRAD_LISTEN="[::]:50051"
 USER 65532:65532
 # 9464 is for SPECTRAD_METRICS_LISTEN=0.0.0.0:9464.
 EXPOSE 50051 9464

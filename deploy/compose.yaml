@@ -19,7 +19,8 @@ x-server: &server
   stop_grace_period: ${SPECTRAD_STOP_GRACE_PERIOD:-40s}
 
 x-settings: &settings
-  SPECTRAD_LISTEN: 0.0.0.0:50051
+  # [::] is every address, whether the network has IPv4, IPv6 or both.
+  SPECTRAD_LISTEN: "[::]:50051"
   SPECTRAD_METRICS_LISTEN: 0.0.0.0:9464
   SPECTRAD_DEVICE: ${SPECTRAD_DEVICE:-cpu}
   # These reach the server only if they are set. It would refuse an empty one.

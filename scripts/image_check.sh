@@ -99,7 +99,8 @@ is_unhealthy_when_frozen() {
 
 # In the first place where gRPC looks. Mozilla's list has about a hundred authorities.
 has_ca_bundle() {
-  (($(inside grep -c 'BEGIN CERTIFICATE' /etc/ssl/certs/ca-certificates.crt) >= 50))
+  local count
+  count=$(inside grep -c 'BEGIN CERTIFICATE' /etc/ssl/certs/ca-certificates.crt) && ((count >= 50))
 }
 
 # The loader only complains of a library that it cannot preload.
@@ -151,6 +152,9 @@ fi
 check "the server starts" start
 check "it is process 1, and has no privileges" is_unprivileged_init
 check "the health check passes" is_healthy
+if ip -6 address show dev lo | grep -q ::1; then
+  check "it answers over IPv6" inside spectra health --server '[::1]:50051'
+fi
 check "the demo finds every tone" "$demo" 127.0.0.1:50051
 check "the health check fails while the server is frozen" is_unhealthy_when_frozen
 check "SIGTERM ends it with 0" stop

@@ -23,6 +23,8 @@ case $address in
 esac
 certificate=$(setting tls_cert)
 
+# Health needs no token, so one in the container's environment must not fail the check.
+unset SPECTRAD_TOKEN
 if answer=$(spectra health --server "$address" --timeout 4 \
   ${certificate:+--tls_ca "$certificate"} 2>&1); then
   echo "$answer"

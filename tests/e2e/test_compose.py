@@ -175,7 +175,7 @@ def test_a_limit_in_the_shell_reaches_the_server_but_an_address_does_not(build_d
         "SPECTRAD_LISTEN": "127.0.0.1:1",
     }
     environment = services(**shell)[name]["environment"]
-    assert environment["SPECTRAD_LISTEN"] == "0.0.0.0:50051"
+    assert environment["SPECTRAD_LISTEN"] == "[::]:50051"
     with server_with(build_dir, environment) as server:
         assert scrape(server)["spectrad_memory_budget_bytes"] == 2**28
 

@@ -40,6 +40,10 @@ def test_the_health_check_finds_the_port(server, health, host):
     assert health(listen=server.address.replace("127.0.0.1", host)) == (0, "serving")
 
 
+def test_a_token_in_the_environment_does_not_fail_the_health_check(server, health):
+    assert health(listen=server.address, token="not\na token") == (0, "serving")
+
+
 @pytest.mark.parametrize(
     ("name", "mutual", "answer"),
     [
