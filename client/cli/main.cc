@@ -19,6 +19,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands.h"
@@ -41,6 +42,7 @@ struct Flags {
   bool tls = false;
   Client::Tls tls_files;
   std::string token_file;
+  bool insecure_token = false;
   Job job;
 
   v1::FftOptions::Kind kind = v1::FftOptions::KIND_FFT;
@@ -141,6 +143,9 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
   add_file("--tls_cert", flags.tls_files.cert_file, "A client certificate, for mutual TLS");
   add_file("--tls_key", flags.tls_files.key_file, "Its private key");
   add_file("--token_file", flags.token_file, "Holds a bearer token; default: $SPECTRAD_TOKEN");
+  app.add_flag("--insecure_token", flags.insecure_token,
+               "Send the token to another machine even without TLS")
+      ->group("Security");
 }
 
 CLI::App& AddCommand(CLI::App& app, const char* name, const char* description, const char* examples,
@@ -402,17 +407,25 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
 }
 
 // FAILED_PRECONDITION if a file is at fault.
-absl::StatusOr<Client> ClientFor(const Flags& flags) {
+absl::StatusOr<Client> ClientFor(const Flags& flags, bool needs_token) {
   Client::Options options;
   if (flags.timeout) options.timeout = absl::Seconds(*flags.timeout);
   const auto& [ca, cert, key] = flags.tls_files;
   if (flags.tls || !ca.empty() || !cert.empty() || !key.empty()) options.tls = flags.tls_files;
+  if (!needs_token) return Client::Create(flags.server, options);
+  options.insecure_token = flags.insecure_token;
   if (!flags.token_file.empty()) {
     ABSL_ASSIGN_OR_RETURN(options.token, ReadToken(flags.token_file));
   } else if (const char* token = std::getenv("SPECTRAD_TOKEN")) {
     options.token = absl::StripAsciiWhitespace(token);
   }
-  return Client::Create(flags.server, options);
+  absl::StatusOr<Client> client = Client::Create(flags.server, options);
+  if (client.ok()) return client;
+  // The library names its options, which are flags here.
+  return absl::Status(
+      client.status().code(),
+      absl::StrReplaceAll(client.status().message(),
+                          {{"turn on tls, or insecure_token", "give --tls, or --insecure_token"}}));
 }
 
 absl::Status CheckOutputIsNoInput(const Flags& flags) {
@@ -458,8 +471,8 @@ absl::Status Main(int argc, char** argv) {
   const CLI::App& convolve = AddConvolve(app, flags);
   const CLI::App& describe = AddCommand(app, "describe", "The server's version, devices and limits",
                                         "  spectra describe", flags);
-  AddCommand(app, "health", "Whether the server is taking requests", "  spectra health --timeout 2",
-             flags);
+  const CLI::App& health = AddCommand(app, "health", "Whether the server is taking requests",
+                                      "  spectra health --timeout 2", flags);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {
@@ -475,7 +488,7 @@ absl::Status Main(int argc, char** argv) {
   }
 
   ABSL_RETURN_IF_ERROR(CheckOutputIsNoInput(flags));
-  ABSL_ASSIGN_OR_RETURN(const Client client, ClientFor(flags));
+  ABSL_ASSIGN_OR_RETURN(const Client client, ClientFor(flags, /*needs_token=*/!health.parsed()));
   const Job& job = flags.job;
   if (fft.parsed()) return RunFft(client, job, FftOptionsOf(flags), flags.top);
   if (topk.parsed()) return RunTopK(client, job, TopKOptionsOf(flags));

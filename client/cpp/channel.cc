@@ -57,6 +57,21 @@ bool IsOneMachine(std::string_view host) {
          inet_pton(AF_INET, std::string(host).c_str(), &ipv4) == 1;
 }
 
+// Whether the traffic is sure to stay on this machine. What another name stands for can change.
+bool IsLocal(const AddressParts& address) {
+  const std::string_view host = address.host;
+  if (host.empty()) return true;
+  if (absl::EqualsIgnoreCase(host, "localhost")) return address.name_server.empty();
+  if (in_addr ipv4 = {}; inet_pton(AF_INET, std::string(host).c_str(), &ipv4) == 1) {
+    return ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET;
+  }
+  in6_addr ipv6 = {};
+  return host.starts_with('[') && host.ends_with(']') &&
+         inet_pton(AF_INET6, std::string(host.substr(1, host.size() - 2)).c_str(), &ipv6) == 1 &&
+         (IN6_IS_ADDR_LOOPBACK(&ipv6) ||
+          (IN6_IS_ADDR_V4MAPPED(&ipv6) && ipv6.s6_addr[12] == IN_LOOPBACKNET));
+}
+
 grpc::ChannelArguments ArgumentsFor(const AddressParts& address) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
@@ -75,8 +90,7 @@ grpc::ChannelArguments ArgumentsFor(const AddressParts& address) {
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
   // gRPC follows http_proxy even to this machine, which a proxy would take to mean its own. Nor
   // would a proxy ask the given name server.
-  if (address.host.starts_with("127.") || address.host == "localhost" || address.host == "[::1]" ||
-      !address.name_server.empty()) {
+  if (IsLocal(address) || !address.name_server.empty()) {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   }
   if (IsOneMachine(address.host)) return arguments;
@@ -155,9 +169,14 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> CredentialsFor(
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Channels>> Channels::Create(const std::string& address,
-                                                           const std::optional<Client::Tls>& tls) {
+                                                           const Client::Options& options) {
   ABSL_ASSIGN_OR_RETURN(const AddressParts parts, ParseAddress(address));
-  ABSL_ASSIGN_OR_RETURN(auto credentials, CredentialsFor(tls));
+  if (!options.token.empty() && !options.tls && !options.insecure_token && !IsLocal(parts)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the token would travel unencrypted to ", address,
+                     ": turn on tls, or insecure_token if the network can be trusted"));
+  }
+  ABSL_ASSIGN_OR_RETURN(auto credentials, CredentialsFor(options.tls));
   return std::unique_ptr<Channels>(new Channels(address, std::move(credentials),
                                                 ArgumentsFor(parts), !IsOneMachine(parts.host)));
 }

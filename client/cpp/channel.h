@@ -25,9 +25,10 @@ namespace spectrad::client_internal {
 // added while the others stay up. A new channel does.
 class Channels {
  public:
-  // Fails as Client::Create() says, for a bad address or unfit TLS files. Does not connect.
+  // Fails as Client::Create() says, for a bad address, unfit TLS files, or a token that would
+  // travel in the open. Does not connect.
   static absl::StatusOr<std::unique_ptr<Channels>> Create(const std::string& address,
-                                                          const std::optional<Client::Tls>& tls);
+                                                          const Client::Options& options);
 
   // Never waits, and keeps to one channel for as long as DNS is down.
   std::shared_ptr<grpc::Channel> Get();

@@ -57,7 +57,7 @@ absl::StatusOr<Client> Client::Create(std::string_view address, const Options& o
     return absl::InvalidArgumentError("the token must be printable ASCII, without spaces");
   }
   ABSL_ASSIGN_OR_RETURN(auto channels,
-                        client_internal::Channels::Create(std::string(address), options.tls));
+                        client_internal::Channels::Create(std::string(address), options));
   Client client;
   client.connection_ = std::make_shared<client_internal::Connection>(std::string(address), options,
                                                                      std::move(channels));
@@ -137,7 +137,7 @@ absl::Status Client::Health() const {
   constexpr int kServing = 1;
   ABSL_RETURN_IF_ERROR(
       connection_
-          ->CallOnce("/grpc.health.v1.Health/Check", request, response, Deadline::After(timeout_))
+          ->CallOnce(client_internal::kHealthCheck, request, response, Deadline::After(timeout_))
           .status);
   if (response.value() == kServing) return absl::OkStatus();
   return absl::UnavailableError(

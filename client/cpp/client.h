@@ -52,10 +52,12 @@ class Client {
   struct Options {
     // The longest that one call may take, with its connecting, its retries and all its pieces.
     absl::Duration timeout = absl::InfiniteDuration();
-    // Without it, everything travels unencrypted, the token included.
+    // Without it, everything travels unencrypted.
     std::optional<Tls> tls = {};
-    // A bearer token for each call, or empty. No error quotes it.
+    // A bearer token for each call but Health(), or empty. No error quotes it.
     std::string token = {};
+    // Lets the token go to another machine without TLS, where anyone on the way can read it.
+    bool insecure_token = false;
     // How long a request is tried again after it first gets UNAVAILABLE, with pauses that grow or
     // that the server asks for. Zero: never. Until the Client has reached its server once, a
     // failure to connect is returned at once.
@@ -109,7 +111,8 @@ class Client {
   // `address` is HOST:PORT, dns://NAME_SERVER/HOST:PORT or unix:PATH; anything else is
   // INVALID_ARGUMENT. The first call connects, so the server need not be up yet. Each Create() has
   // its own connection to each server. A file of `options.tls` that is unreadable or unfit is
-  // FAILED_PRECONDITION.
+  // FAILED_PRECONDITION. A token without TLS is INVALID_ARGUMENT, unless `insecure_token` is set or
+  // the address is localhost, a loopback address in digits, or a Unix socket.
   static absl::StatusOr<Client> Create(std::string_view address);
   static absl::StatusOr<Client> Create(std::string_view address, const Options& options);
 
@@ -139,7 +142,8 @@ class Client {
 
   absl::StatusOr<v1::DescribeResponse> Describe() const;
 
-  // OK if the server is taking requests, by the standard gRPC health check. Never retried.
+  // OK if the server is taking requests, by the standard gRPC health check. Never retried,
+  // and sends no token.
   absl::Status Health() const;
 
  private:

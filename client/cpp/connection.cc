@@ -68,7 +68,7 @@ Connection::Attempt Connection::CallOnce(const std::string& method, const Messag
   if (deadline.time <= absl::Now()) return {TimedOut(deadline)};
   grpc::ClientContext context;
   context.set_deadline(absl::ToChronoTime(deadline.time));
-  Authorize(context);
+  if (method != kHealthCheck) Authorize(context);
   const std::shared_ptr<grpc::Channel> channel = PickChannel();
   grpc::CompletionQueue queue;
   grpc::Status status;

@@ -23,6 +23,8 @@ namespace spectrad::client_internal {
 // Protobuf's limit on a message, less a margin for its framing.
 inline constexpr std::int64_t kMaxRequestBytes = std::numeric_limits<int>::max() - (1 << 20);
 
+inline constexpr char kHealthCheck[] = "/grpc.health.v1.Health/Check";
+
 // When a call must end, and the timeout that this came from.
 struct Deadline {
   static Deadline After(absl::Duration timeout);

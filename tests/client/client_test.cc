@@ -26,6 +26,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
+#include "grpcpp/generic/callback_generic_service.h"
 #include "grpcpp/grpcpp.h"
 #include "gtest/gtest.h"
 #include "spectrad/v1/spectral.grpc.pb.h"
@@ -427,6 +428,51 @@ TEST_F(ClientTest, ATokenGoesWithEachCallOnlyIfThereIsOne) {
   const Client client = Client::Create(address_, {.token = "abc"}).value();
   EXPECT_EQ(client.Fft(input_).status(), absl::UnauthenticatedError("Bearer abc"));
   EXPECT_EQ(client.TopK(input_, {}).status(), absl::UnauthenticatedError("Bearer abc"));
+}
+
+// Create() makes no connection.
+TEST(ClientTokenTest, WithoutTlsItGoesOnlyToThisMachine) {
+  for (const char* address : {"127.0.0.1:1", "127.8.9.10:1", "localhost:1", "dns:///localhost:1",
+                              "[::1]:1", "[::ffff:127.0.0.1]:1", "unix:/absent"}) {
+    EXPECT_EQ(Client::Create(address, {.token = "abc"}).status(), absl::OkStatus()) << address;
+  }
+  for (const char* address :
+       {"203.0.113.7:1", "[2001:db8::1]:1", "[::ffff:203.0.113.7]:1", "0.0.0.0:1", "gpu.invalid:1",
+        "127.0.0.1.invalid:1", "localhost.invalid:1", "dns://127.0.0.1:1/localhost:1"}) {
+    EXPECT_THAT(Client::Create(address, {.token = "abc"}).status(),
+                Fails(Code::kInvalidArgument, "insecure_token"))
+        << address;
+    for (const Client::Options& options : {Client::Options{},
+                                           {.token = "abc", .insecure_token = true},
+                                           {.tls = Client::Tls{}, .token = "abc"}}) {
+      EXPECT_EQ(Client::Create(address, options).status(), absl::OkStatus()) << address;
+    }
+  }
+}
+
+TEST(ClientTokenTest, HealthSendsNone) {
+  // Refuses every call, and says whether it had a token.
+  class Witness : public grpc::CallbackGenericService {
+    grpc::ServerGenericBidiReactor* CreateReactor(
+        grpc::GenericCallbackServerContext* context) override {
+      struct Refusal : grpc::ServerGenericBidiReactor {
+        void OnDone() override { delete this; }
+      };
+      auto* refusal = new Refusal;
+      refusal->Finish(
+          {grpc::ABORTED, context->client_metadata().contains("authorization") ? "token" : "none"});
+      return refusal;
+    }
+  } witness;
+  grpc::EnableDefaultHealthCheckService(false);
+  grpc::ServerBuilder builder;
+  int port = 0;
+  builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
+  builder.RegisterCallbackGenericService(&witness);
+  const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  const Client client = Client::Create(absl::StrCat("127.0.0.1:", port), {.token = "abc"}).value();
+  EXPECT_EQ(client.Describe().status(), absl::AbortedError("token"));
+  EXPECT_EQ(client.Health(), absl::AbortedError("none"));
 }
 
 TEST_F(ClientTest, CreateRefusesUnfitCredentials) {
