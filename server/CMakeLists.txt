@@ -1,4 +1,5 @@
 spectrad_library(spectrad_machine SOURCES machine.cc DEPS spectrad_tensor spectrad_threads)
+spectrad_library(spectrad_flag_text SOURCES flag_text.cc DEPS absl::strings)
 
 add_subdirectory(batching)
 add_subdirectory(metrics)
@@ -9,7 +10,7 @@ add_subdirectory(rpc)
 find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 spectrad_library(spectrad_serve
   SOURCES devices.cc flags.cc log.cc serve.cc
-  DEPS spectrad_machine spectrad_rpc $<TARGET_NAME_IF_EXISTS:spectrad_cpu>
+  DEPS spectrad_flag_text spectrad_machine spectrad_rpc $<TARGET_NAME_IF_EXISTS:spectrad_cpu>
     $<TARGET_NAME_IF_EXISTS:spectrad_cuda> absl::log_initialize)
 target_include_directories(spectrad_serve SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 target_compile_definitions(spectrad_serve PRIVATE SPECTRAD_VERSION="${PROJECT_VERSION}")

@@ -1,8 +1,12 @@
 #include "server/flags.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -15,6 +19,7 @@
 #include "absl/time/time.h"
 #include "kernels/tensor/sizes.h"
 #include "server/devices.h"
+#include "server/flag_text.h"
 #include "server/log.h"
 #include "server/machine.h"
 
@@ -52,27 +57,52 @@ void AddTime(CLI::App& app, const std::string& flag, std::chrono::milliseconds& 
   app.add_option_function<std::string>(flag, parse, help);
 }
 
+// A flag that `parse` reads. `expected` describes the values from `least` to `most`.
+CLI::Option* AddNumber(CLI::App& app, const std::string& flag, std::int64_t& value,
+                       std::optional<std::int64_t> (*parse)(std::string_view), std::int64_t least,
+                       std::int64_t most, const std::string& expected, const std::string& help) {
+  const auto set = [=, &value](const std::string& text) {
+    const std::optional<std::int64_t> number = parse(text);
+    if (!number || *number < least || *number > most) {
+      throw CLI::ValidationError(flag, absl::StrCat("'", text, "' must be ", expected));
+    }
+    value = *number;
+  };
+  return app.add_option_function<std::string>(flag, set, help)
+      ->type_name(parse == ParseBytes ? "SIZE" : "NUMBER");
+}
+
 std::string VariableOf(std::string_view flag) {
   return absl::StrCat("SPECTRAD_", absl::AsciiStrToUpper(flag.substr(2)));
+}
+
+// A misspelt SPECTRAD_TOKEN_FILE would otherwise leave the server open to all.
+void ComplainOfSlips(const std::string& variable, std::vector<std::string>& complaints) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view name(*entry, std::strcspn(*entry, "="));
+    if (IsSlipFor(name, variable)) {
+      complaints.push_back(
+          absl::StrCat(name, " sets no flag: rename it to ", variable, ", or unset it"));
+    }
+  }
 }
 
 // Takes each flag that the arguments lack from the environment. CLI11 can do that too, but passes
 // over an empty or unfit value in silence.
 void Parse(CLI::App& app, std::vector<std::string> arguments) {
   std::vector<std::string> inherited;
-  std::vector<std::string> empty;
+  std::vector<std::string> complaints;
   for (const CLI::Option* option : app.get_options()) {
+    if (option->get_expected_min() == 0) continue;
     const std::string flag = option->get_name();
+    ComplainOfSlips(VariableOf(flag), complaints);
     const char* value = std::getenv(VariableOf(flag).c_str());
     const auto gives_it = [&](const std::string& argument) {
       return argument == flag || argument.starts_with(flag + "=");
     };
-    if (value == nullptr || option->get_expected_min() == 0 ||
-        std::ranges::any_of(arguments, gives_it)) {
-      continue;
-    }
+    if (value == nullptr || std::ranges::any_of(arguments, gives_it)) continue;
     if (*value == '\0') {
-      empty.push_back(flag);
+      complaints.push_back(VariableOf(flag) + " is empty: give it a value, or unset it");
       continue;
     }
     arguments.insert(arguments.begin(), absl::StrCat(flag, "=", value));
@@ -80,7 +110,7 @@ void Parse(CLI::App& app, std::vector<std::string> arguments) {
   }
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));
-    if (empty.empty()) return;
+    if (complaints.empty()) return;
   } catch (const CLI::ParseError& error) {
     if (app.exit(error) == 0) std::exit(0);
     for (const std::string& flag : inherited) {
@@ -89,9 +119,7 @@ void Parse(CLI::App& app, std::vector<std::string> arguments) {
       }
     }
   }
-  for (const std::string& flag : empty) {
-    Log(absl::StrCat(VariableOf(flag), " is empty: give it a value, or unset it"));
-  }
+  for (const std::string& complaint : complaints) Log(complaint);
   std::exit(2);
 }
 
@@ -100,7 +128,6 @@ void Parse(CLI::App& app, std::vector<std::string> arguments) {
 Flags ParseFlags(int argc, char** argv) {
   // Protobuf ends at 2 GiB, and the header needs room too.
   constexpr std::int64_t kLargestMessage = std::int64_t{2047} << 20;
-  const CLI::Range positive(std::int64_t{1}, kTooLarge, "");
 
   Flags flags;
   Limits& limits = flags.limits;
@@ -118,18 +145,18 @@ Flags ParseFlags(int argc, char** argv) {
       })
       ->capture_default_str();
   const CLI::Option* max_message =
-      app.add_option("--max_message_bytes", limits.max_message_bytes,
-                     "The most bytes of tensors in a request or a response (default: 1 GiB, or a "
-                     "quarter of the memory budget if less)")
-          ->check(CLI::Range(std::int64_t{1}, kLargestMessage, ""));
-  app.add_option("--memory_budget_bytes", limits.memory_budget_bytes,
-                 "The memory for all that is being received, queued, computed and sent (default: "
-                 "half of the machine's or the container's)")
-      ->check(CLI::Range(std::int64_t{1} << 20, kTooLarge, ""));
-  app.add_option("--max_request_cost", limits.max_request_cost,
-                 "The most work in a request; a unit is about one byte copied by one core")
-      ->check(positive)
-      ->capture_default_str();
+      AddNumber(app, "--max_message_bytes", limits.max_message_bytes, ParseBytes, 1,
+                kLargestMessage, "a size from 1 byte to 2047MiB, such as 256MiB",
+                "The most bytes of tensors in a request or a response (default: 1GiB, or a "
+                "quarter of the memory budget if less)");
+  AddNumber(app, "--memory_budget_bytes", limits.memory_budget_bytes, ParseBytes, 1 << 20,
+            kTooLarge, "a size of at least 1MiB, such as 2GiB",
+            "The memory for all that is being received, queued, computed and sent (default: half "
+            "of the machine's or the container's)");
+  AddNumber(app, "--max_request_cost", limits.max_request_cost, ParseCount, 1, kTooLarge,
+            "a whole number from 1 to 9e18, such as 2e12",
+            "The most work in a request; a unit is about one byte copied by one core (default: "
+            "2e12)");
   app.add_option("--metrics_listen", flags.metrics_listen,
                  "HOST:PORT to serve Prometheus metrics on, at /metrics")
       ->check(CheckAddress);
