@@ -196,8 +196,9 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
       if (stop.Wait(std::min<Clock::duration>(milliseconds(250), end - now))) return;
       trimmer.Trim();
       server->Sweep();
-      for (const absl::Status& reloaded :
-           {server->ReloadTls(), tokens != nullptr ? tokens->Reload() : absl::OkStatus()}) {
+      std::vector<absl::Status> reloads = server->ReloadTls();
+      if (tokens != nullptr) reloads.push_back(tokens->Reload());
+      for (const absl::Status& reloaded : reloads) {
         if (!reloaded.ok()) Log(absl::StrCat("warning: ", reloaded.message()));
       }
     }

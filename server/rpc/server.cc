@@ -78,7 +78,7 @@ void Server::Sweep() {
   parts_->engine.admission.ledger().Expire(now);
 }
 
-absl::Status Server::ReloadTls() { return parts_->credentials.reload(); }
+std::vector<absl::Status> Server::ReloadTls() { return parts_->credentials.reload(); }
 
 void Server::FailHealth() {
   parts_->gate.healthy = false;

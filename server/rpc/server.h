@@ -37,7 +37,7 @@ class Server {
   // Ends what has waited too long. Call it a few times a second.
   void Sweep();
   // As Credentials::reload.
-  absl::Status ReloadTls();
+  std::vector<absl::Status> ReloadTls();
 
   // Has health say NOT_SERVING, while calls are served as before.
   void FailHealth();

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -23,12 +24,14 @@ struct TlsFiles {
 
 struct Credentials {
   std::shared_ptr<grpc::ServerCredentials> for_grpc;
-  // Takes up changed files once they have settled, for new connections. Returns an error once for
-  // each change that leaves them unfit; the old ones then stay. Not thread-safe.
-  std::function<absl::Status()> reload;
+  // Takes up changed files once they have settled, for new connections. The certificate with its
+  // key, and the client CA, are each taken up alone. Returns an error once for each change that
+  // leaves either unfit; the old one then stays. A certificate also changes by becoming valid, and
+  // by expiring. Not thread-safe.
+  std::function<std::vector<absl::Status>()> reload;
 };
 
-// Fails, and names the flag, if a file is missing or unfit.
+// Fails, and names the flag, if a file is missing, unfit or out of date.
 absl::StatusOr<Credentials> CredentialsFor(const TlsFiles& files);
 
 }  // namespace spectrad

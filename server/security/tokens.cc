@@ -42,33 +42,38 @@ absl::Status Tokens::Reload() {
   const Reading reading = Read(path_);
   if (!settling_.HasChangedTo(reading)) return absl::OkStatus();
   absl::Status used = Use(reading);
-  if (reading.ok()) return used;
-  return {used.code(), absl::StrCat(used.message(), "; the old tokens stay in use")};
+  if (used.ok() || (reading.ok() && reading->bad_lines.empty())) return used;
+  return {used.code(), absl::StrCat(used.message(), reading.ok() ? "; only the good lines count"
+                                                                 : "; the old tokens stay in use")};
 }
 
 Tokens::Reading Tokens::Read(const std::string& path) {
   ABSL_ASSIGN_OR_RETURN(const std::string text, ReadWatchedFile("--token_file", path));
-  std::vector<Digest> digests;
+  Contents contents;
   int number = 0;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
     const std::string_view token =
         absl::StripAsciiWhitespace(absl::StripPrefix(line, "\xEF\xBB\xBF"));
     if (token.empty() || token[0] == '#') continue;
-    if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("line ", number, " of --token_file '", path,
-                       "' must be one token of printable ASCII, without spaces"));
+    if (std::ranges::all_of(token, absl::ascii_isgraph)) {
+      contents.digests.push_back(DigestOf(token));
+    } else {
+      contents.bad_lines.push_back(number);
     }
-    digests.push_back(DigestOf(token));
   }
-  return digests;
+  return contents;
 }
 
 absl::Status Tokens::Use(const Reading& reading) {
   if (!reading.ok()) return reading.status();
   const std::lock_guard lock(mutex_);
-  digests_ = *reading;
+  digests_ = reading->digests;
+  if (!reading->bad_lines.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("line ", reading->bad_lines.front(), " of --token_file '", path_,
+                     "' must be one token of printable ASCII, without spaces"));
+  }
   if (!digests_.empty()) return absl::OkStatus();
   return Unfit("--token_file", path_, "holds no token, so it lets nobody in");
 }

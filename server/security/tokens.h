@@ -30,11 +30,18 @@ class Tokens {
   bool Allow(const Digest& digest) const ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Takes up a changed file once it has settled. Returns an error once for each change that leaves
-  // it unfit. The old tokens then stay, unless the file is merely empty.
+  // it unfit. Its good lines apply all the same; the old tokens stay only if it cannot be read.
   absl::Status Reload() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  using Reading = absl::StatusOr<std::vector<Digest>>;
+  struct Contents {
+    std::vector<Digest> digests;
+    // Their numbers.
+    std::vector<int> bad_lines;
+
+    bool operator==(const Contents&) const = default;
+  };
+  using Reading = absl::StatusOr<Contents>;
 
   Tokens(std::string path, const Reading& first) : path_(std::move(path)), settling_(first) {}
 

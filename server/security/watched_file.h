@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include <array>
 #include <cerrno>
 #include <fstream>
 #include <string>
@@ -32,8 +33,11 @@ inline absl::StatusOr<std::string> ReadWatchedFile(std::string_view flag, const 
   if (facts.st_size > 16 << 20) return Unfit(flag, path, "must not be over 16 MiB");
   std::ifstream file(path);
   std::string text;
-  std::getline(file, text, '\0');
-  if (!file.eof()) return file.good() ? Unfit(flag, path, "must be text") : unreadable();
+  for (std::array<char, 4096> block; file;) {
+    file.read(block.data(), block.size());
+    text.append(block.data(), file.gcount());
+  }
+  if (!file.eof()) return unreadable();
   return text;
 }
 
@@ -48,6 +52,8 @@ class Settling {
     return reading == std::exchange(last_read_, reading) &&
            reading != std::exchange(last_settled_, reading);
   }
+
+  const Reading& settled() const { return last_settled_; }
 
  private:
   Reading last_read_;

@@ -3,6 +3,7 @@
 import dataclasses
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import grpc
@@ -46,6 +47,38 @@ class Authority:
     def issue(self, name, host):
         signer = ["-CA", self._own.cert, "-CAkey", self._own.key]
         return self._make(name, f"subjectAltName={host}", *signer)
+
+    def issue_for(self, name, start, end):
+        """As `server`, but valid from and until these many seconds from now."""
+        made = self._make(name, "subjectAltName=IP:127.0.0.1")
+        request, config = self._folder / f"{name}.csr", self._folder / "ca.conf"
+        (self._folder / "index").write_text("")
+        config.write_text(
+            f"[ca]\ndefault_ca=own\n[own]\ndatabase={self._folder}/index\nrand_serial=yes\n"
+            "serial=/dev/null\ndefault_md=sha256\npolicy=any\ncopy_extensions=copy\n"
+            "[any]\ncommonName=supplied\n"
+        )
+        openssl(
+            *["req", "-config", "/dev/null", "-new", "-key", made.key, "-subj", f"/CN={name}"],
+            *["-addext", "subjectAltName=IP:127.0.0.1", "-out", request],
+        )
+        # Before OpenSSL 3.4, only this command sets dates.
+        dates = [time.strftime("%Y%m%d%H%M%SZ", time.gmtime(time.time() + t)) for t in (start, end)]
+        openssl(
+            *["ca", "-config", config, "-batch", "-notext", "-outdir", self._folder],
+            *[
+                "-cert",
+                self._own.cert,
+                "-keyfile",
+                self._own.key,
+                "-in",
+                request,
+                "-out",
+                made.cert,
+            ],
+            *["-startdate", dates[0], "-enddate", dates[1]],
+        )
+        return made
 
     def trust(self, identity=None):
         """Credentials for a channel that trusts only this authority, and shows `identity`."""

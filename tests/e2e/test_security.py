@@ -23,6 +23,7 @@ from steps import fft, top_k
 from wire import field
 
 MIB = 2**20
+DAY = 86_400
 USAGE_ERROR, FILE_ERROR, SERVER_ERROR = 2, 3, 4
 # Every token here holds this word, so that a leak of any of them shows.
 SECRET = "sesame"
@@ -211,10 +212,24 @@ def test_a_changed_token_file_applies_to_new_calls_and_open_streams(start_server
     assert SECRET not in server.stdout + server.stderr
 
 
-def test_an_unfit_token_file_keeps_the_old_tokens_and_an_empty_one_none(start_server, tokens):
+@pytest.mark.parametrize("bad", [f"{WRONG} x", f"{WRONG}\0", f"{WRONG}\u00e9"])
+def test_a_bad_line_does_not_keep_a_removed_token_in_force(start_server, tokens, bad):
+    server = start_server(f"--token_file={tokens}", device="cpu")
+    replace(tokens, f"{bad}\n{SECOND}\n")
+    wait_until(lambda: warnings_of(server))
+    assert re.search("line 1 .* only the good lines count", warnings_of(server)[0])
+    statuses = [status_of(server, token=token) for token in [FIRST, SECOND, WRONG]]
+    assert statuses == ["UNAUTHENTICATED", "OK", "UNAUTHENTICATED"]
+
+    # The same bad line does not hide the next change either.
+    replace(tokens, f"{bad}\n")
+    wait_until(lambda: status_of(server, token=SECOND) == "UNAUTHENTICATED")
+    assert SECRET not in server.stderr
+
+
+def test_a_missing_token_file_keeps_the_old_tokens_and_an_empty_one_none(start_server, tokens):
     server = start_server(f"--token_file={tokens}")
     changes = [
-        (lambda: replace(tokens, f"{SECOND}\n{WRONG} x\n"), "line 2 .* stay", "OK"),
         (tokens.unlink, "No such file.* stay", "OK"),
         (lambda: replace(tokens, "# Nobody\n"), "lets nobody in$", "UNAUTHENTICATED"),
     ]
@@ -329,6 +344,42 @@ def test_unfit_tls_files_keep_the_old_ones_in_use(start_server, tls_files, ours,
     wait_until(lambda: status_of(server, theirs.trust(ours.client)) == "OK")
 
 
+def install(identity, tls_files):
+    replace(tls_files["tls_key"], identity.key.read_text())
+    replace(tls_files["tls_cert"], identity.cert.read_text())
+
+
+def test_a_certificate_is_taken_up_only_between_its_dates(start_server, tls_files, ours, theirs):
+    server = start_server(*flags_for(tls_files))
+    for start, end, words in [(-2 * DAY, -DAY, "expired on"), (DAY, 2 * DAY, "not valid until")]:
+        install(theirs.issue_for("dated", start, end), tls_files)
+        wait_until(lambda words=words: words in server.stderr)
+        assert status_of(server, ours.trust(ours.client)) == "OK"
+
+    # A renewal from an authority whose clock is ahead needs no second change.
+    install(theirs.issue_for("early", 2, DAY), tls_files)
+    wait_until(lambda: status_of(server, theirs.trust(ours.client)) == "OK")
+
+
+def test_a_certificate_that_expires_in_use_is_logged(start_server, tls_files, ours):
+    server = start_server(*flags_for(tls_files), device="cpu")
+    install(ours.issue_for("brief", -DAY, 2), tls_files)
+    wait_until(lambda: warnings_of(server))
+    assert re.search("--tls_cert .* expired on", warnings_of(server)[0])
+
+
+def test_a_removed_client_ca_is_revoked_even_if_the_certificate_is_unfit(
+    start_server, tls_files, ours, theirs
+):
+    server = start_server(*flags_for(tls_files))
+    replace(tls_files["tls_cert"], "")
+    # An expired authority beside a valid one does no harm.
+    expired = ours.issue_for("expired", -2 * DAY, -DAY)
+    replace(tls_files["tls_client_ca"], expired.cert.read_text() + theirs.cert.read_text())
+    wait_until(lambda: status_of(server, ours.trust(theirs.client)) == "OK")
+    assert status_of(server, ours.trust(ours.client)) == "UNAVAILABLE"
+
+
 # The start
 
 
@@ -336,7 +387,14 @@ def test_unfit_tls_files_keep_the_old_ones_in_use(start_server, tls_files, ours,
 def files(tmp_path_factory, ours, theirs, shared_tokens):
     """A folder of fit and unfit files."""
     folder = tmp_path_factory.mktemp("files")
+    expired = ours.issue_for("expired", -2 * DAY, -DAY)
+    future = ours.issue_for("future", DAY, 2 * DAY)
     for name, contents in {
+        "expired.pem": expired.cert.read_text(),
+        "expired.key": expired.key.read_text(),
+        "future.pem": future.cert.read_text(),
+        "future.key": future.key.read_text(),
+        "stale-chain.pem": ours.server.cert.read_text() + expired.cert.read_text(),
         "ca.pem": ours.cert.read_text(),
         "server.pem": ours.server.cert.read_text(),
         "server.key": ours.server.key.read_text(),
@@ -398,6 +456,10 @@ SERVER_PAIR = "--tls_cert=server.pem --tls_key=server.key"
         ("--tls_cert=server.pem --tls_key=pipe", "--tls_key 'pipe' .*regular file"),
         ("--tls_cert=server.pem --tls_key=their.key", "--tls_key 'their.key' .*of --tls_cert"),
         ("--tls_cert=server.pem --tls_key=locked-server.key", "--tls_key .*unencrypted"),
+        ("--tls_cert=expired.pem --tls_key=expired.key", r"'expired.pem' .*expired on \d{4}-"),
+        ("--tls_cert=future.pem --tls_key=future.key", r"'future.pem' .*not valid until \d{4}-"),
+        ("--tls_cert=stale-chain.pem --tls_key=server.key", r"\(number 2\) that expired"),
+        (f"{SERVER_PAIR} --tls_client_ca=expired.pem", "--tls_client_ca 'expired.pem' .*expired"),
         (f"{SERVER_PAIR} --tls_client_ca=absent", "--tls_client_ca 'absent' .*No such file"),
         (f"{SERVER_PAIR} --tls_client_ca=empty", "--tls_client_ca 'empty' .*certificate"),
         (f"{SERVER_PAIR} --tls_client_ca ''", "--tls_client_ca"),
@@ -512,6 +574,16 @@ def test_spectra_computes_with_mutual_tls_and_a_token(spectra, closed_server, tm
 
 def test_spectra_trusts_the_default_authorities_without_a_ca_file(spectra, tls_server):
     assert spectra(tls_server, "describe --tls", GRPC_DEFAULT_SSL_ROOTS_FILE_PATH="ca.pem")
+
+
+def test_spectra_sends_a_token_beyond_loopback_without_tls_only_if_told_to(spectra, token_server):
+    # 0.0.0.0 is no loopback address, yet it reaches the server on this machine.
+    address = token_server.address.replace("127.0.0.1", "0.0.0.0")
+    env = {"SPECTRAD_SERVER": address, "SPECTRAD_TOKEN": FIRST, "no_grpc_proxy": "0.0.0.0"}
+    said = spectra(token_server, "describe", USAGE_ERROR, **env)
+    assert f"unencrypted to {address}: give --tls, or --insecure_token" in said
+    assert spectra(token_server, "describe --insecure_token", **env)
+    assert spectra(token_server, "health", **env) == "serving\n"
 
 
 def test_spectra_prefers_the_token_file_to_the_environment(spectra, token_server):
