@@ -1,11 +1,14 @@
 #include "server/machine.h"
 
 #include <arpa/inet.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
+#include <system_error>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -68,6 +71,18 @@ std::int64_t ResidentBytes() {
   std::int64_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
   return pages * sysconf(_SC_PAGESIZE);
+}
+
+int RaiseDescriptorLimit() {
+  // In a container the hard limit can be a billion. This is the kernel's usual ceiling.
+  constexpr rlim_t kPlenty = 1 << 20;
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised = {std::min(limit.rlim_max, kPlenty), limit.rlim_max};
+  if (raised.rlim_cur > limit.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
+  std::error_code error;
+  const std::filesystem::directory_iterator open("/proc/self/fd", error);
+  return static_cast<int>(std::min(limit.rlim_cur, kPlenty)) - std::distance(open, {});
 }
 
 bool IsLoopback(const std::string& address) {

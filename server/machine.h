@@ -14,6 +14,10 @@ int UsableCores(const std::filesystem::path& root = "/");
 // Of this process.
 std::int64_t ResidentBytes();
 
+// Raises this process's soft limit on open files to the hard one, and returns how many more it can
+// open.
+int RaiseDescriptorLimit();
+
 // Whether only this machine can reach HOST:PORT.
 bool IsLoopback(const std::string& address);
 

@@ -30,6 +30,10 @@ namespace {
 
 using std::chrono::milliseconds;
 
+// The descriptors that connections must leave: for the ports, gRPC's poller, the 25 scrapes that
+// the exporter may hold, the token and TLS files, and what a GPU's libraries open later.
+constexpr int kOtherDescriptors = 64;
+
 // SIGTERM and SIGINT, blocked in every thread that starts after this.
 class StopSignals {
  public:
@@ -63,6 +67,9 @@ std::vector<Metrics::Reading> Readings(const Server& server, Admission& admissio
                                        Batcher& batcher) {
   const PlanCache::Counts plans = batcher.plan_counts();
   const Ledger& ledger = admission.ledger();
+  const ConnectionLimit::Counts connections = server.connection_counts();
+  const std::int64_t used_bytes = ledger.budget() - ledger.available() + server.arriving_bytes() +
+                                  plans.bytes + connections.bytes - connections.ledger_bytes;
   const auto reading = [](const char* name, const char* help, std::int64_t value) {
     return Metrics::Reading{name, help, static_cast<double>(value)};
   };
@@ -74,10 +81,15 @@ std::vector<Metrics::Reading> Readings(const Server& server, Admission& admissio
       reading("spectrad_lanes", "Lanes of all devices.", batcher.lanes()),
       reading("spectrad_busy_lanes", "Lanes that are running a batch.", batcher.busy_lanes()),
       reading("spectrad_connections", "Open gRPC connections.", server.connections()),
+      reading("spectrad_connection_bytes", "An estimate of what connections hold.",
+              connections.bytes),
+      reading("spectrad_connections_closed_total", "Idle connections closed for room.",
+              connections.closed),
+      reading("spectrad_streams", "Open ComputeStream and reflection calls.", server.streams()),
       reading("spectrad_memory_budget_bytes", "The value of --memory_budget_bytes.",
               admission.limits().memory_budget_bytes),
-      reading("spectrad_memory_used_bytes", "What requests and cached plans hold of the budget.",
-              ledger.budget() - ledger.available() + server.arriving_bytes() + plans.bytes),
+      reading("spectrad_memory_used_bytes", "What calls, connections and cached plans hold.",
+              used_bytes),
       reading("process_resident_memory_bytes", "Resident memory of the process.", ResidentBytes()),
   };
 }
@@ -168,9 +180,10 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
   Admission admission(**std::ranges::min_element(open.backends, {}, memory), flags.limits);
   Metrics metrics;
   const bool exported = !flags.metrics_listen.empty();
+  const int descriptors = RaiseDescriptorLimit() - kOtherDescriptors;
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server,
-                        Server::Start({flags.listen, SPECTRAD_VERSION, flags.tls, tokens.get(),
-                                       exported ? &metrics : nullptr},
+                        Server::Start({flags.listen, SPECTRAD_VERSION, descriptors, flags.tls,
+                                       tokens.get(), exported ? &metrics : nullptr},
                                       admission, batcher));
   std::unique_ptr<Exporter> exporter;
   if (exported) {
@@ -215,6 +228,10 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
 }  // namespace
 
 int Serve(int argc, char** argv, const BackendWrapper& wrap) {
+  // Neither a terminal that closes, nor a supervisor that asks for a reload, nor a log that has
+  // lost its reader may end requests. Changed files are taken up without a signal.
+  std::signal(SIGHUP, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
   // gRPC's threads may still use OpenSSL while the process exits.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   CaptureLibraryLogs();

@@ -72,6 +72,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} holds over 2 GiB more than its memory budget."
 
+      - alert: SpectradTooManyConnections
+        expr: increase(spectrad_connections_closed_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} closes idle connections for room. Its log says why."
+
       - alert: SpectradPlanChurn
         expr: rate(spectrad_plan_cache_evictions_total[5m]) > 1
         for: 15m

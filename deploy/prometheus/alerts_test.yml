@@ -131,6 +131,18 @@ tests:
           - exp_labels: { severity: warning, job: spectrad, instance: a }
             exp_annotations: { summary: a holds over 2 GiB more than its memory budget. }
 
+  - name: A connection that is closed for room alerts; one closed long ago does not
+    interval: 1m
+    input_series:
+      - { series: 'spectrad_connections_closed_total{instance="a"}', values: 0x5 1x20 }
+    alert_rule_test:
+      - { alertname: SpectradTooManyConnections, eval_time: 20m }
+      - alertname: SpectradTooManyConnections
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: a closes idle connections for room. Its log says why. }
+
   - name: Two evictions a second alert; one in two seconds does not
     interval: 1m
     input_series:

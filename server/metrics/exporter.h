@@ -17,7 +17,7 @@ class Exporter {
   // Called for each scrape, on the exporter's threads.
   using Readings = std::function<std::vector<Metrics::Reading>()>;
 
-  // `listen` is HOST:PORT; port 0 picks a free one. `metrics` must outlive the exporter.
+  // `listen` is HOST:PORT, as for Port::Open(). `metrics` must outlive the exporter.
   static absl::StatusOr<std::unique_ptr<Exporter>> Start(const std::string& listen,
                                                          const Metrics& metrics, Readings readings);
   ~Exporter();

@@ -22,7 +22,8 @@ target_include_directories(spectrad_standard_proto SYSTEM PUBLIC
 target_link_libraries(spectrad_standard_proto PUBLIC protobuf::libprotobuf)
 
 spectrad_library(spectrad_rpc
-  SOURCES call.cc compute_call.cc compute_stream.cc connection.cc connections.cc exchange.cc
-    order.cc reactor.cc server.cc service.cc standard/health.cc standard/reflection.cc
+  SOURCES call.cc compute_call.cc compute_stream.cc connection.cc connection_limit.cc
+    connections.cc exchange.cc order.cc reactor.cc server.cc service.cc standard/health.cc
+    standard/reflection.cc
   DEPS spectrad_batching spectrad_codec spectrad_metrics spectrad_security spectrad_standard_proto
     spectrad_transport)

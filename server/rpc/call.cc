@@ -14,6 +14,10 @@
 namespace spectrad {
 namespace {
 
+// With gRPC 1.83, resident memory grows by 17 to 20 KB for each idle stream. The rest is for the
+// failures that may wait in one.
+constexpr std::int64_t kStreamBytes = std::int64_t{24} << 10;
+
 absl::StatusOr<Tokens::Digest> TokenOf(const grpc::CallbackServerContext& context) {
   constexpr std::string_view kScheme = "Bearer ";
   const auto found = context.client_metadata().find("authorization");
@@ -60,7 +64,11 @@ void Call::Open(std::shared_ptr<Call> self) {
     ABSL_RETURN_IF_ERROR(CheckToken());
     connection_->Trust();
     if (gate_.draining) return ServerIsStopping();
-    ABSL_RETURN_IF_ERROR(IsStream() ? ReserveWindow() : absl::OkStatus());
+    if (!connection_->admitted() && !gate_.connections.limit().Admit(connection_)) {
+      return absl::UnavailableError(
+          "the server is full: it has no room for another connection; try again");
+    }
+    ABSL_RETURN_IF_ERROR(IsStream() ? ReserveStream() : absl::OkStatus());
     return Accept();
   }();
   if (!status.ok()) {
@@ -76,10 +84,28 @@ void Call::Open(std::shared_ptr<Call> self) {
   if (gate_.draining) Burst::Defer(Burst::kCallbacks, [self = self_] { self->Drain(); });
 }
 
-absl::Status Call::ReserveWindow() {
-  window_ = gate_.ledger.ReserveWindow(connection_->window_account(), gate_.window_bytes);
-  if (window_ != nullptr) return absl::OkStatus();
-  return absl::UnavailableError("the server is full: it has no room for another stream; try again");
+absl::Status Call::ReserveStream() {
+  stream_ = gate_.ledger.ReserveStream(connection_->stream_account(), kStreamBytes);
+  if (stream_ == nullptr) {
+    return absl::UnavailableError(
+        "the server is full: it has no room for another stream; try again");
+  }
+  ++gate_.open_streams;
+  return absl::OkStatus();
+}
+
+void Call::HoldWindow() {
+  if (window_ != nullptr || window_is_arriving_) return;
+  window_ = gate_.ledger.ReserveWindow(connection_->stream_account(), gate_.window_bytes);
+  window_is_arriving_ = window_ == nullptr;
+  connection_->CountWindow(
+      place_, window_is_arriving_ ? Connection::Window::kArriving : Connection::Window::kInLedger);
+}
+
+void Call::ReleaseWindow() {
+  if (window_ == nullptr) return;
+  connection_->CountWindow(place_, Connection::Window::kNone);
+  window_.reset();
 }
 
 void Call::OnDone() {
@@ -89,10 +115,10 @@ void Call::OnDone() {
   last.swap(self_);
 }
 
-void Call::Cancel() {
+void Call::Cancel(const absl::Status& why) {
   const Burst burst;
   const std::lock_guard lock(mutex_);
-  if (self_ != nullptr) TryCancel();
+  if (self_ != nullptr) TryCancel(why);
 }
 
 absl::Status Call::CheckToken() const {
@@ -108,6 +134,9 @@ MessageBytes Call::TakeMessage() {
 }
 
 void Call::ReadAgain() {
+  if (std::exchange(window_is_arriving_, false)) {
+    connection_->CountWindow(place_, Connection::Window::kNone);
+  }
   connection_->ReadAgain(place_, Clock::now());
   StartRead();
 }

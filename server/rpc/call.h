@@ -34,6 +34,7 @@ struct Gate {
   std::atomic<bool> healthy = true;
   std::atomic<bool> draining = false;
   std::atomic<int> open_calls = 0;
+  std::atomic<int> open_streams = 0;
 };
 
 absl::Status ServerIsStopping();
@@ -63,12 +64,14 @@ class Call : public Reactor, public OpenCall, public Recycled {
 
   ~Call() override {
     window_.reset();
+    if (stream_ != nullptr) --gate_.open_streams;
+    stream_.reset();
     --gate_.open_calls;
   }
 
   void OnCancel() override {}
   void OnDone() final;
-  void Cancel() final;
+  void Cancel(const absl::Status& why) final;
   void Watch() final { WatchForCancel(); }
 
  protected:
@@ -96,6 +99,12 @@ class Call : public Reactor, public OpenCall, public Recycled {
   // As in Connection.
   bool Park(std::int64_t message_bytes) { return connection_->Park(place_, message_bytes); }
   void Unpark() { connection_->Unpark(place_); }
+  // For a stream that stops reading. Its client can still fill the flow-control window, so that is
+  // reserved in the ledger, or else counted among the arriving bytes until ReadAgain().
+  void HoldWindow();
+  // For a stream that has nothing left to answer, and reads again.
+  void ReleaseWindow();
+  bool has_window() const { return window_ != nullptr; }
   // One at a time. Written() follows in OnWriteDone().
   void Write(const grpc::Slice& message, bool more_follows = false);
   void Written();
@@ -115,14 +124,16 @@ class Call : public Reactor, public OpenCall, public Recycled {
 
  private:
   void Open(std::shared_ptr<Call> self);
-  absl::Status ReserveWindow();
+  absl::Status ReserveStream();
   void NoteResponse(const grpc::Slice& message);
 
   grpc::CallbackServerContext& context_;
   Gate& gate_;
   const Metrics::Method method_;
   const std::shared_ptr<Connection> connection_;
+  Ledger::Reservation stream_;
   Ledger::Reservation window_;
+  bool window_is_arriving_ = false;
   std::optional<Tokens::Digest> token_;
   // Whether the call was let in, and so has a place in its connection.
   bool entered_ = false;

@@ -14,6 +14,8 @@ namespace {
 // size may always overlap.
 constexpr int kWindowRequests = 1024;
 constexpr std::int64_t kWindowBytes = std::int64_t{64} << 20;
+// Requests that have failed hold nothing in the ledger, so only a few may wait to be sent.
+constexpr int kMostUnsentFailures = 8;
 
 // Events come on any thread. Each changes the state and calls Advance(), where one thread at a time
 // does what has become possible, with the lock released.
@@ -26,6 +28,7 @@ class ComputeStream final : public Call {
     if (end_) return;
     reading_ = false;
     arrived_ = ok;
+    half_closed_ = !ok;
     if (!ok) end_ = absl::OkStatus();
     Advance(lock);
   }
@@ -51,6 +54,15 @@ class ComputeStream final : public Call {
     Advance(lock);
   }
 
+  void DropUpload(const absl::Status& why) override {
+    StopReading(why);
+    Lock lock(mutex_);
+    if (slots_.empty()) return;
+    // gRPC goes on receiving the message until the call ends, which waits for the client to read.
+    lock.unlock();
+    Cancel(why);
+  }
+
   void StopParking() override {
     Lock lock(mutex_);
     if (newest_ == Newest::kParked) newest_ = Newest::kMayRetry;
@@ -67,6 +79,7 @@ class ComputeStream final : public Call {
 
     Exchange exchange;
     std::optional<grpc::Slice> response;
+    bool failed = false;
   };
 
   // Where the newest request stands.
@@ -95,7 +108,7 @@ class ComputeStream final : public Call {
   void Advance(Lock& lock) {
     if (std::exchange(advancing_, true)) return;
     while (DropSent(lock) || OpenArrived(lock) || StartNewest(lock) || ReadMore(lock) ||
-           WriteNext(lock)) {
+           WriteNext(lock) || UpdateWindow(lock)) {
     }
     // With nothing left, this stays set, and later events do nothing.
     advancing_ = end_ && slots_.empty();
@@ -115,6 +128,7 @@ class ComputeStream final : public Call {
     std::unique_ptr<Slot> sent = std::move(slots_.front());
     slots_.pop_front();
     bytes_ -= sent->exchange.bytes();
+    if (sent->failed) --failures_;
     if (newest_ == Newest::kParked) newest_ = Newest::kMayRetry;
     return Unlocked(lock, [&] { sent.reset(); });
   }
@@ -159,7 +173,7 @@ class ComputeStream final : public Call {
 
   bool ReadMore(Lock& lock) {
     if (reading_ || end_ || newest_ != Newest::kStarted || slots_.size() >= kWindowRequests ||
-        (slots_.size() >= 2 && bytes_ >= kWindowBytes)) {
+        (slots_.size() >= 2 && bytes_ >= kWindowBytes) || failures_ >= kMostUnsentFailures) {
       return false;
     }
     reading_ = true;
@@ -175,10 +189,20 @@ class ComputeStream final : public Call {
     return Unlocked(lock, [&, message = std::move(*response)] { Write(message, more_follows); });
   }
 
+  // A busy stream keeps its window from one pause to the next.
+  bool UpdateWindow(Lock& lock) {
+    if (slots_.empty()) return has_window() && Unlocked(lock, [&] { ReleaseWindow(); });
+    if (!reading_ && !half_closed_ && !broken_) HoldWindow();
+    return false;
+  }
+
   void OnAnswer(Slot& slot, absl::StatusOr<grpc::Slice> response) {
     Count(response.status());
-    if (!response.ok()) response = StreamFailure(response.status());
+    const bool failed = !response.ok();
+    if (failed) response = StreamFailure(response.status());
     Lock lock(mutex_);
+    slot.failed = failed;
+    if (failed) ++failures_;
     slot.response = *std::move(response);
     if (newest_ == Newest::kWaiting && &slot == slots_.back().get()) newest_ = Newest::kStarted;
     Advance(lock);
@@ -203,9 +227,11 @@ class ComputeStream final : public Call {
   // The requests whose responses have not been sent, in order, and the size of their messages.
   std::deque<std::unique_ptr<Slot>> slots_;
   std::int64_t bytes_ = 0;
+  int failures_ = 0;
   Newest newest_ = Newest::kStarted;
   bool reading_ = true;
   bool arrived_ = false;
+  bool half_closed_ = false;
   bool writing_ = false;
   bool front_sent_ = false;
   // Whether responses can no longer be sent.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "kernels/threads/burst.h"
@@ -53,6 +54,10 @@ void Connection::Received(std::int64_t bytes, Clock::time_point now) {
     heard_bytes_ = in_.bytes;
   }
   last_read_bytes_ = bytes;
+  // gRPC sizes the buffer by the longest recent read, less 1% for each read since. It frees none of
+  // it, so the buffer shrinks no faster than it is used.
+  read_buffer_bytes_ =
+      std::max(bytes, read_buffer_bytes_ - std::min(bytes, read_buffer_bytes_ / 100));
   balance_ += bytes;
   if (counted_ == 0) counted_since_ = now;
   Count();
@@ -79,15 +84,16 @@ void Connection::Enter(std::weak_ptr<OpenCall> call, std::int64_t window_bytes,
     ++stream_reads_;
   } else {
     ++unary_reads_;
-    stray_bytes_ += kHeaderBytes;
   }
+  stray_bytes_ += kHeaderBytes;
+  last_used_ = now;
   Count();
   place = std::prev(calls_.end());
 }
 
 void Connection::ReadAgain(Place place, Clock::time_point now) {
   const std::lock_guard lock(mutex_);
-  place->reading = now;
+  place->reading = last_used_ = now;
   place->received_before = in_.bytes - std::min(balance_, place->window_bytes);
   ++(place->window_bytes > 0 ? stream_reads_ : unary_reads_);
 }
@@ -104,9 +110,14 @@ void Connection::Delivered(Place place, std::int64_t message_bytes) {
 
 void Connection::Leave(Place place) {
   const std::lock_guard lock(mutex_);
-  Forgive(*place);
+  Forgive(*place, place->window_bytes > 0 ? unary_reads_ + stream_reads_ : unary_reads_);
   if (place->window_bytes > 0) {
-    balance_ -= std::min(place->window_bytes, balance_ / streams_);
+    if (place->window != Window::kNone) {
+      balance_ -= place->window_bytes;
+    } else if (!place->forgiven) {
+      balance_ -= std::min(place->window_bytes, balance_ / streams_);
+    }
+    SetWindow(*place, Window::kNone);
     window_bytes_ -= place->window_bytes;
     --streams_;
     stream_left_bytes_ = true;
@@ -137,29 +148,50 @@ void Connection::Unpark(Place place) {
   }
 }
 
+void Connection::CountWindow(Place place, Window window) {
+  const std::lock_guard lock(mutex_);
+  if (place->window == Window::kShed) return;
+  SetWindow(*place, window);
+  Count();
+}
+
+void Connection::SetWindow(Entry& entry, Window window) {
+  const Window before = std::exchange(entry.window, window);
+  const auto growth = [&](Window kind) {
+    return (window == kind ? entry.window_bytes : 0) - (before == kind ? entry.window_bytes : 0);
+  };
+  held_window_bytes_ -= growth(Window::kNone);
+  arriving_window_bytes_ += growth(Window::kArriving);
+  total_ += growth(Window::kArriving);
+}
+
 bool Connection::Shed(Victim victim, const absl::Status& why) {
   const Burst burst;
   const std::lock_guard lock(mutex_);
   if (victim == Victim::kParked) return ShedParked();
+  if (victim == Victim::kWindow) return ShedWindow(why);
   const std::int64_t counted = counted_;
   Reconcile();
   if (counted_ < counted) return true;
   // A stream that reads may well be idle, so unary calls go first.
   for (const bool stream : {false, true}) {
-    Entry* newest = nullptr;
-    int uploads = 0;
+    // The oldest first.
+    std::vector<Entry*> uploads;
     for (Entry& entry : calls_) {
       if (entry.reading && (entry.window_bytes > 0) == stream &&
           in_.bytes - entry.received_before > kUncountedBytes) {
-        newest = &entry;
-        ++uploads;
+        uploads.push_back(&entry);
       }
     }
-    if (uploads == 0) continue;
-    if (uploads == 1 && victim == Victim::kExtraUpload) return false;
-    Forgive(*newest);
+    if (uploads.empty()) continue;
+    if (uploads.size() == 1 && victim != Victim::kUpload) return false;
+    // Any one of the streams may hold all the bytes, so ending only some might free none.
+    const int spared = !stream ? uploads.size() - 1 : victim == Victim::kAllButOldest ? 1 : 0;
+    for (; uploads.size() > spared; uploads.pop_back()) {
+      Forgive(*uploads.back(), stream ? unary_reads_ + uploads.size() : unary_reads_);
+      Tell(*uploads.back(), [why](OpenCall& call) { call.DropUpload(why); });
+    }
     Count();
-    Tell(*newest, [why](OpenCall& call) { call.StopReading(why); });
     return true;
   }
   return false;
@@ -178,6 +210,16 @@ bool Connection::ShedParked() {
   return false;
 }
 
+bool Connection::ShedWindow(const absl::Status& why) {
+  for (Entry& entry : std::views::reverse(calls_)) {
+    if (entry.window != Window::kArriving) continue;
+    SetWindow(entry, Window::kShed);
+    Tell(entry, [why](OpenCall& call) { call.Cancel(why); });
+    return true;
+  }
+  return false;
+}
+
 void Connection::Sweep(Clock::time_point now) {
   const Burst burst;
   const std::lock_guard lock(mutex_);
@@ -187,6 +229,7 @@ void Connection::Sweep(Clock::time_point now) {
   if (balance_ <= kUncountedBytes) stream_left_bytes_ = false;
   Reconcile();
   NoteProgress(now);
+  if (IsBusy()) last_used_ = now;
   for (Entry& entry : calls_) {
     if (!std::exchange(entry.watched, true)) Tell(entry, &OpenCall::Watch);
     if (ReadHasStalled(entry, now)) {
@@ -198,7 +241,11 @@ void Connection::Sweep(Clock::time_point now) {
     if (!WriteHasStalled(entry, now)) continue;
     if (!entry.cancelled) {
       entry.cancelled = now;
-      Tell(entry, &OpenCall::Cancel);
+      Tell(entry, [](OpenCall& call) {
+        call.Cancel(absl::CancelledError(absl::StrCat(
+            "the server cut the call off: its client fell ", kPatience.count(),
+            " s behind in reading a response, at ", kSlowestBytesPerSecond >> 10, " KiB/s")));
+      });
     } else if (now - *entry.cancelled > kCancelTime && close_) {
       Burst::Defer(Burst::kCallbacks, close_);
     }
@@ -213,14 +260,28 @@ void Connection::TellCalls(void (OpenCall::*news)()) {
 
 Connection::Standing Connection::standing() {
   const std::lock_guard lock(mutex_);
-  return {trusted_, counted_, counted_since_, heard_, parked_bytes_};
+  return {trusted_, counted_, counted_since_, heard_, parked_bytes_, arriving_window_bytes_};
 }
 
-void Connection::Forgive(Entry& entry) {
+Connection::Activity Connection::activity() {
+  const std::lock_guard lock(mutex_);
+  return {IsBusy(), streams_ > 0, last_used_};
+}
+
+std::int64_t Connection::read_buffer_bytes() {
+  const std::lock_guard lock(mutex_);
+  return read_buffer_bytes_;
+}
+
+bool Connection::IsBusy() const {
+  return trusted_ && (account_.held > 0 || unary_reads_ > 0 || counted_ > 0);
+}
+
+void Connection::Forgive(Entry& entry, int readers) {
   if (!entry.reading) return;
-  const int readers = entry.window_bytes > 0 ? unary_reads_ + stream_reads_ : unary_reads_;
   balance_ -= std::min(in_.bytes - entry.received_before, balance_ / readers);
   if (entry.window_bytes == 0) stray_bytes_ = kAllBytes;
+  entry.forgiven = true;
   EndRead(entry);
 }
 
@@ -241,7 +302,7 @@ void Connection::Reconcile() {
 
 void Connection::Count() {
   balance_ = std::max<std::int64_t>(0, balance_);
-  const std::int64_t beyond_windows = balance_ - window_bytes_;
+  const std::int64_t beyond_windows = balance_ - held_window_bytes_;
   const std::int64_t counted =
       beyond_windows > kUncountedBytes && unary_reads_ + streams_ > 0 ? beyond_windows : 0;
   if (counted != counted_) total_ += counted - std::exchange(counted_, counted);

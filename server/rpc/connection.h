@@ -24,9 +24,12 @@ class OpenCall {
 
   // Drops the message that is arriving, if any, and ends with this status when it can.
   virtual void StopReading(const absl::Status& why) = 0;
+  // As StopReading(), but the bytes are needed now. Responses that would delay that are dropped.
+  virtual void DropUpload(const absl::Status& why) { StopReading(why); }
   // Connection::Park() would now say no.
   virtual void StopParking() {}
-  virtual void Cancel() = 0;
+  // Ends at once, and drops what has not been sent.
+  virtual void Cancel(const absl::Status& why) = 0;
   // It has been open for a while, so it should learn whether its client cancels.
   virtual void Watch() {}
   // The server is about to stop.
@@ -39,7 +42,8 @@ class OpenCall {
 //
 // gRPC does not say whose those bytes are, so they are estimated: what the socket has delivered,
 // less the messages that have come out. Where a call ends in mid-message, an equal share is taken
-// to have been its own. Has no clock. Thread-safe.
+// to have been its own. A stream that has stopped reading counts for its whole flow-control window
+// instead, which its client is free to fill. Has no clock. Thread-safe.
 class Connection {
  public:
   // How long a client may stall in mid-message, or leave a response unread.
@@ -49,10 +53,22 @@ class Connection {
   // Less than this is left out of the count: most connections are there for an instant.
   static constexpr std::int64_t kUncountedBytes = std::int64_t{64} << 10;
 
+  // Where a stream's window is counted.
+  enum class Window {
+    // Nowhere: the stream reads, so what comes is counted as it arrives.
+    kNone,
+    kInLedger,
+    // Among the arriving bytes, since the ledger has no room. The stream may be shed for it.
+    kArriving,
+    // No longer, since the stream has been shed.
+    kShed,
+  };
+
   struct Entry {
     std::weak_ptr<OpenCall> call;
-    // Of a stream, the bytes that it has reserved for what it has yet to ask for; else 0.
+    // Of a stream, the bytes that its client may send before it asks for them; else 0.
     std::int64_t window_bytes = 0;
+    Window window = Window::kNone;
     // Since when it waits for a message, and what the connection had received by then.
     std::optional<Clock::time_point> reading = {};
     std::int64_t received_before = 0;
@@ -63,6 +79,8 @@ class Connection {
     std::int64_t parked_bytes = 0;
     bool evicted = false;
     bool watched = false;
+    // Whether its bytes have been taken off the balance.
+    bool forgiven = false;
   };
   using Place = std::list<Entry>::iterator;
 
@@ -74,18 +92,32 @@ class Connection {
     Clock::time_point arriving_since;
     Clock::time_point last_heard;
     std::int64_t parked;
+    std::int64_t arriving_windows;
+  };
+
+  // What decides which connection is closed when there are too many.
+  struct Activity {
+    // Whether a request is arriving or unanswered. Health does not count.
+    bool busy;
+    bool has_streams;
+    Clock::time_point last_used;
   };
 
   enum class Victim {
     kParked,
-    // An upload, unless it is the connection's only one.
-    kExtraUpload,
+    // A stream whose window is among the arriving bytes.
+    kWindow,
+    // The newest unary upload, or else every stream that may be uploading.
     kUpload,
+    // The same, unless it is the connection's only one.
+    kExtraUpload,
+    // The same, but the oldest stream is spared. It may then hold more than the estimate says.
+    kAllButOldest,
   };
 
   // Keeps its arriving bytes added to `total`, which must outlive it. `close` may be empty.
-  Connection(std::atomic<std::int64_t>& total, std::function<void()> close)
-      : total_(total), close_(std::move(close)) {}
+  Connection(std::atomic<std::int64_t>& total, std::function<void()> close, Clock::time_point now)
+      : total_(total), close_(std::move(close)), last_used_(now) {}
   ~Connection() { total_ -= counted_; }
 
   void Received(std::int64_t bytes, Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -105,7 +137,10 @@ class Connection {
   bool Park(Place place, std::int64_t message_bytes) ABSL_LOCKS_EXCLUDED(mutex_);
   void Unpark(Place place) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Stops the newest call of this kind that may hold arriving bytes. False if there is none.
+  // Does nothing once the stream has been shed.
+  void CountWindow(Place place, Window window) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Stops a victim of this kind that may hold arriving bytes. False if there is none.
   bool Shed(Victim victim, const absl::Status& why) ABSL_LOCKS_EXCLUDED(mutex_);
   // Ends the calls whose client has stalled, and the connection if that does not help.
   void Sweep(Clock::time_point now) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -116,12 +151,18 @@ class Connection {
   }
 
   void Trust() { trusted_.store(true, std::memory_order_relaxed); }
+  // As ConnectionLimit decides. Until then it may only ask for health.
+  void Admit() { admitted_ = true; }
+  bool admitted() const { return admitted_; }
   // True only the first time.
   bool TellOfStop() { return !told_of_stop_.exchange(true); }
   Standing standing() ABSL_LOCKS_EXCLUDED(mutex_);
+  Activity activity() ABSL_LOCKS_EXCLUDED(mutex_);
+  // An estimate of the buffer that gRPC keeps for the socket's next read, even while it is idle.
+  std::int64_t read_buffer_bytes() ABSL_LOCKS_EXCLUDED(mutex_);
   Ledger::Account& account() { return account_; }
-  // For its streams' windows, which would otherwise leave them no share to work with.
-  Ledger::Account& window_account() { return window_account_; }
+  // For its streams and their windows, which would otherwise leave them no share to work with.
+  Ledger::Account& stream_account() { return stream_account_; }
 
  private:
   // Bytes that have crossed one way.
@@ -136,8 +177,12 @@ class Connection {
   };
 
   bool ShedParked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool ShedWindow(const absl::Status& why) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SetWindow(Entry& entry, Window window) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool IsBusy() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Takes a call's share off the balance, when it will not deliver the message that it was reading.
-  void Forgive(Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // It is one of `readers` that may have sent the bytes.
+  void Forgive(Entry& entry, int readers) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndRead(Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Lowers the balance to what the open calls can explain.
   void Reconcile() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -152,7 +197,8 @@ class Connection {
   std::atomic<std::int64_t>& total_;
   const std::function<void()> close_;
   Ledger::Account account_;
-  Ledger::Account window_account_;
+  Ledger::Account stream_account_;
+  std::atomic<bool> admitted_ = false;
   std::atomic<bool> trusted_ = false;
   std::atomic<bool> told_of_stop_ = false;
 
@@ -162,7 +208,13 @@ class Connection {
   int unary_reads_ ABSL_GUARDED_BY(mutex_) = 0;
   int streams_ ABSL_GUARDED_BY(mutex_) = 0;
   int stream_reads_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The windows of all streams, of those that have stopped reading, and of those among them that
+  // are in `total_`.
   std::int64_t window_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::int64_t held_window_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::int64_t arriving_window_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  Clock::time_point last_used_ ABSL_GUARDED_BY(mutex_);
+  std::int64_t read_buffer_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   Flow in_ ABSL_GUARDED_BY(mutex_);
   Flow out_ ABSL_GUARDED_BY(mutex_);
   // When more than pings last came, and what had been received by then.

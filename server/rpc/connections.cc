@@ -24,6 +24,7 @@ class Connections::Listing final : public Meter {
       : owner_(owner), peer_(std::move(peer)), connection_(std::move(connection)) {}
 
   ~Listing() override {
+    owner_.limit_.Remove(connection_);
     const std::lock_guard lock(owner_.mutex_);
     const auto listed = owner_.by_peer_.find(peer_);
     if (listed != owner_.by_peer_.end() && listed->second == connection_) {
@@ -52,24 +53,27 @@ class Connections::Listing final : public Meter {
 };
 
 std::shared_ptr<Meter> Connections::Open(const std::string& peer, std::function<void()> close) {
-  auto connection = std::make_shared<Connection>(arriving_bytes_, std::move(close));
+  auto connection = std::make_shared<Connection>(arriving_bytes_, std::move(close), Clock::now());
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Connection> twin = std::exchange(by_peer_[peer], connection);
   lock.unlock();
   // A call knows only its peer's address, so an earlier connection from there would go unwatched.
   if (twin != nullptr) twin->Close();
+  limit_.Add(connection);
   return std::make_shared<Listing>(*this, peer, std::move(connection));
 }
 
 std::shared_ptr<Connection> Connections::Find(const std::string& peer) {
   const std::shared_lock lock(mutex_);
   const auto listed = by_peer_.find(peer);
-  return listed != by_peer_.end() ? listed->second
-                                  : std::make_shared<Connection>(arriving_bytes_, nullptr);
+  return listed != by_peer_.end()
+             ? listed->second
+             : std::make_shared<Connection>(arriving_bytes_, nullptr, Clock::now());
 }
 
 void Connections::Sweep(Clock::time_point now) {
   for (const std::shared_ptr<Connection>& connection : All()) connection->Sweep(now);
+  limit_.Sweep();
 }
 
 void Connections::TellCalls(void (OpenCall::*news)()) {
@@ -104,20 +108,28 @@ void Connections::ShedUploads(Clock::time_point now) {
   std::vector<Candidate> candidates;
   for (const std::shared_ptr<Connection>& connection : all) {
     const Connection::Standing standing = connection->standing();
-    const std::int64_t held = standing.arriving + standing.parked;
+    const std::int64_t held = standing.arriving + standing.parked + standing.arriving_windows;
     if (standing.parked > 0) candidates.push_back({{2, -held}, Victim::kParked, connection.get()});
+    // After the parked messages, whose streams lose only one request.
+    if (standing.arriving_windows > 0) {
+      candidates.push_back({{2, 1 - held}, Victim::kWindow, connection.get()});
+    }
     if (standing.arriving == 0) continue;
     const bool paused = now - standing.last_heard > Connection::kPause;
     const int tier = !standing.trusted ? 0 : paused ? 1 : 3;
     const std::int64_t age = (now - standing.arriving_since).count();
-    candidates.push_back({{2, -standing.arriving}, Victim::kExtraUpload, connection.get()});
+    // Only one connection at a time may hold more than its estimate: the last that is left.
+    const bool alone = standing.arriving > arriving_bytes_ - kSlackBytes;
+    candidates.push_back({{2, -standing.arriving},
+                          alone ? Victim::kAllButOldest : Victim::kExtraUpload,
+                          connection.get()});
     candidates.push_back({{tier, age}, Victim::kUpload, connection.get()});
   }
   std::ranges::sort(candidates, {}, &Candidate::rank);
   for (const auto& [rank, victim, connection] : candidates) {
+    const bool upload = victim != Victim::kParked && victim != Victim::kWindow;
     while (arriving_bytes_ > max_arriving_bytes_ &&
-           (victim == Victim::kParked || connection->standing().arriving > 0) &&
-           connection->Shed(victim, Full())) {
+           (!upload || connection->standing().arriving > 0) && connection->Shed(victim, Full())) {
     }
   }
 }

@@ -13,6 +13,7 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "server/rpc/connection.h"
+#include "server/rpc/connection_limit.h"
 #include "server/transport/meter.h"
 
 namespace spectrad {
@@ -21,15 +22,17 @@ namespace spectrad {
 //
 // Above the bound, requests are refused with UNAVAILABLE. First go the uploads of callers without a
 // token and those that have paused. Next goes what a connection has beyond one upload, beginning
-// with the connection that holds most, so that a flood hurts only itself. Last go the newest
+// with the connection that holds most, so that a flood hurts only itself. That includes the streams
+// that have stopped reading and found no room for their windows in the ledger. Last go the newest
 // uploads, so that the oldest gets through. Thread-safe.
 class Connections {
  public:
   // By how much the estimates may pass the bound: a socket's read counts until it is parsed.
   static constexpr std::int64_t kSlackBytes = std::int64_t{8} << 20;
 
-  explicit Connections(std::int64_t max_arriving_bytes)
-      : max_arriving_bytes_(max_arriving_bytes + kSlackBytes) {}
+  Connections(std::int64_t max_arriving_bytes, Ledger& ledger,
+              const ConnectionLimit::Options& limit)
+      : max_arriving_bytes_(max_arriving_bytes + kSlackBytes), limit_(ledger, limit) {}
 
   // A MeterFactory. The connection stays listed for as long as the meter lives.
   std::shared_ptr<Meter> Open(const std::string& peer, std::function<void()> close);
@@ -42,6 +45,7 @@ class Connections {
 
   std::int64_t arriving_bytes() const { return arriving_bytes_; }
   int count();
+  ConnectionLimit& limit() { return limit_; }
 
   // Counts as arriving a message that is whole but waits to be admitted; negative to end that.
   void Hold(std::int64_t bytes) { arriving_bytes_ += bytes; }
@@ -54,6 +58,7 @@ class Connections {
 
   const std::int64_t max_arriving_bytes_;
   std::atomic<std::int64_t> arriving_bytes_ = 0;
+  ConnectionLimit limit_;
   std::mutex shedding_;
   std::shared_mutex mutex_;
   absl::flat_hash_map<std::string, std::shared_ptr<Connection>> by_peer_ ABSL_GUARDED_BY(mutex_);

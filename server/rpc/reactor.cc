@@ -104,9 +104,9 @@ void Reactor::WatchForCancel() {
   if (!close_asked_.exchange(true)) Start({CloseOperation()}, watch_tag_);
 }
 
-void Reactor::TryCancel() {
-  grpc_call_cancel_with_status(call_, GRPC_STATUS_CANCELLED, "the server cancelled the call",
-                               nullptr);
+void Reactor::TryCancel(const absl::Status& why) {
+  grpc_call_cancel_with_status(call_, static_cast<grpc_status_code>(why.code()),
+                               std::string(why.message()).c_str(), nullptr);
   WatchForCancel();
 }
 

@@ -51,7 +51,7 @@ class Reactor {
   // May be called at any time and from any thread, even after OnDone().
   void WatchForCancel();
   // Until OnDone().
-  void TryCancel();
+  void TryCancel(const absl::Status& why);
   const std::atomic<bool>& cancelled() const { return cancelled_; }
 
  private:

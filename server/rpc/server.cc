@@ -11,6 +11,8 @@
 #include "grpcpp/server_builder.h"
 #include "server/rpc/codec/scan.h"
 #include "server/rpc/service.h"
+#include "server/transport/acceptor.h"
+#include "server/transport/port.h"
 #include "server/transport/transport.h"
 
 namespace spectrad {
@@ -23,15 +25,23 @@ struct Server::Parts {
   Credentials credentials = {};
   std::unique_ptr<grpc::Service> service = nullptr;
   std::unique_ptr<grpc::Server> server = nullptr;
+  std::unique_ptr<Acceptor> acceptor = nullptr;
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, Admission& admission,
                                                       Batcher& batcher) {
+  if (options.descriptors < ConnectionLimit::kFewestDescriptors) {
+    return absl::UnavailableError(
+        absl::StrCat("the hard limit on open files (ulimit -Hn) is too low: raise it by at least ",
+                     ConnectionLimit::kFewestDescriptors - options.descriptors));
+  }
   const Limits& limits = admission.limits();
-  // A stream reserves its window, so a small budget gets small windows.
+  // A stream that stops reading reserves its window, so a small budget gets small windows.
   const std::int64_t window_bytes = std::clamp<std::int64_t>(
       limits.memory_budget_bytes / 512, 64 << 10, TransportOptions::kLargestWindowBytes);
-  const auto connections = std::make_shared<Connections>(limits.arriving_bytes());
+  const auto connections = std::make_shared<Connections>(
+      limits.arriving_bytes(), admission.ledger(),
+      ConnectionLimit::Options{options.descriptors, /*tls=*/!options.tls.cert.empty()});
   std::unique_ptr<Server> server(new Server);
   server->parts_.reset(
       new Parts{connections,
@@ -49,16 +59,24 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options, Ad
   builder.SetResourceQuota(grpc::ResourceQuota().Resize(
       std::min(limits.memory_budget_bytes, kTooLarge / 4) * 2 + (std::int64_t{256} << 20)));
   ABSL_ASSIGN_OR_RETURN(parts.credentials, CredentialsFor(options.tls));
-  int port = 0;
-  builder.AddListeningPort(options.listen, parts.credentials.for_grpc, &port);
+  absl::StatusOr<Port> port = Port::Open(options.listen);
+  if (!port.ok()) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot listen on ", options.listen, ": ", port.status().message()));
+  }
+  std::unique_ptr<Acceptor::Receiver> receiver =
+      builder.experimental().AddExternalConnectionAcceptor(
+          grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+          parts.credentials.for_grpc);
   builder.RegisterService(parts.service.get());
   parts.server = builder.BuildAndStart();
-  if (parts.server == nullptr) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot listen on ", options.listen,
-                     ": the port is in use, or the address is not this machine's"));
-  }
-  server->address_ = absl::StrCat(options.listen.substr(0, options.listen.rfind(':') + 1), port);
+  if (parts.server == nullptr) return absl::InternalError("gRPC could not start its server");
+  server->address_ = port->address;
+  // The limit keeps some descriptors free, so this waits only for closed sockets to go.
+  const auto has_room = [connections, most = options.descriptors] {
+    return connections->count() < most;
+  };
+  parts.acceptor = std::make_unique<Acceptor>(*std::move(port), std::move(receiver), has_room);
   return server;
 }
 
@@ -67,6 +85,8 @@ Server::Server() = default;
 Server::~Server() { Close({}); }
 
 void Server::Close(std::chrono::milliseconds linger) {
+  parts_->acceptor.reset();
+  parts_->connections->limit().Stop();
   if (parts_->server == nullptr) return;
   parts_->engine.admission.ledger().Expire(Clock::time_point::max());
   parts_->server->Shutdown(std::chrono::system_clock::now() + linger);
@@ -93,5 +113,10 @@ void Server::Drain() {
 bool Server::HasOpenCalls() const { return parts_->gate.open_calls > 0; }
 std::int64_t Server::arriving_bytes() const { return parts_->connections->arriving_bytes(); }
 int Server::connections() const { return parts_->connections->count(); }
+int Server::streams() const { return parts_->gate.open_streams; }
+
+ConnectionLimit::Counts Server::connection_counts() const {
+  return parts_->connections->limit().counts();
+}
 
 }  // namespace spectrad

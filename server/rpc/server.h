@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/batching/admission.h"
 #include "server/batching/batcher.h"
 #include "server/metrics/metrics.h"
+#include "server/rpc/connection_limit.h"
 #include "server/security/tls.h"
 #include "server/security/tokens.h"
 
@@ -20,9 +22,11 @@ class Server {
  public:
   // What these point to must outlive the server.
   struct Options {
-    // HOST:PORT; port 0 picks a free one.
+    // HOST:PORT, as for Port::Open().
     std::string listen;
     std::string version;
+    // How many file descriptors its connections may have.
+    int descriptors = 0;
     TlsFiles tls = {};
     const Tokens* tokens = nullptr;
     Metrics* metrics = nullptr;
@@ -52,6 +56,8 @@ class Server {
   const std::string& address() const { return address_; }
   std::int64_t arriving_bytes() const;
   int connections() const;
+  ConnectionLimit::Counts connection_counts() const;
+  int streams() const;
 
  private:
   struct Parts;

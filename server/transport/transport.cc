@@ -13,8 +13,6 @@ void ConfigureTransport(grpc::ServerBuilder& builder, TransportOptions options) 
   grpc_event_engine::experimental::SetDefaultEventEngine(
       NewBurstEngine(std::move(options.new_meter)));
   builder.SetMaxReceiveMessageSize(options.max_message_bytes);
-  // Two servers must not share a port silently.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // A small compressed message could grow past every limit before we see it.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
@@ -30,7 +28,9 @@ void ConfigureTransport(grpc::ServerBuilder& builder, TransportOptions options) 
 
   // Finds clients that have vanished. Theirs may ping too, with or without a call.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMillis);
+  // This is the one that closes a silent connection. gRPC has no public name for it.
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", kPingTimeoutMillis);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);

@@ -11,6 +11,9 @@ namespace spectrad {
 // The free memory that ConfigureTransport() lets each of malloc's arenas keep.
 inline constexpr int kKeptHeapBytes = 64 << 20;
 
+// A connection is closed if its client takes longer to answer a ping, or to acknowledge bytes.
+inline constexpr int kPingTimeoutMillis = 20'000;
+
 struct TransportOptions {
   static constexpr std::int64_t kLargestWindowBytes = std::int64_t{8} << 20;
 

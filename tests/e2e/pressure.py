@@ -56,7 +56,8 @@ def wait_until(condition):
 
 def held_by_calls(samples):
     """What calls hold of the memory budget, in one scrape."""
-    return samples["spectrad_memory_used_bytes"] - samples["spectrad_plan_cache_bytes"]
+    others = samples["spectrad_plan_cache_bytes"] + samples["spectrad_connection_bytes"]
+    return samples["spectrad_memory_used_bytes"] - others
 
 
 def held_bytes(server):

@@ -24,7 +24,7 @@ class ServerProcess:
 
     `address` is HOST:PORT, `device` is as in the ready line ("cpu", "cuda:0"), and `pid` is the
     server's own, also under a wrapper. `env` adds to the environment. `wrap=False` ignores
-    SPECTRAD_SERVER_WRAPPER.
+    SPECTRAD_SERVER_WRAPPER. `descriptors` is the soft and the hard limit on open files.
     """
 
     def __init__(
@@ -36,11 +36,15 @@ class ServerProcess:
         wrap=True,
         program="bin/spectrad",
         exit_status=0,
+        descriptors=None,
     ):
         self._program = str(build_dir / program)
         self._exit_status = exit_status
         self._wrapper = WRAPPER if wrap else []
         self._command = [*self._wrapper, self._program, f"--listen={listen}", *flags]
+        if descriptors:
+            script = 'ulimit -Sn {} && ulimit -Hn {} && exec "$@"'.format(*descriptors)
+            self._command[:0] = ["sh", "-c", script, "sh"]
         self._env = os.environ | (env or {})
 
     def __enter__(self):

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import tensors
+from peer import Peer
+from pressure import METRICS, answered, download, wait_until
 from reference import assert_selected, assert_transformed
 from server_process import PATIENCE_SECONDS
 from service import Service, compute_request, step_request
@@ -104,6 +106,10 @@ BAD_VALUES = [
     "--memory_budget_bytes=-1",
     "--max_request_cost=plenty",
     "--max_request_cost=-1",
+    "--max_request_cost=1.5",
+    "--max_request_cost=1e19",
+    "--max_message_bytes=2GiB",
+    "--memory_budget_bytes=2",
     "--drain_delay=soon",
     "--drain_timeout=soon",
     "--drain_timeout=-1s",
@@ -148,6 +154,52 @@ def test_a_variable_sets_its_flag_unless_the_flag_is_given(start_service):
     assert start_service(env=env).describe().max_message_bytes == MIB
     for flags in [f"--max_message_bytes={2 * MIB}"], ["--max_message_bytes", str(2 * MIB)]:
         assert start_service(*flags, env=env).describe().max_message_bytes == 2 * MIB
+
+
+@pytest.mark.parametrize(
+    ("slip", "meant"),
+    [
+        ("SPECTRAD_TOKENFILE", "TOKEN_FILE"),
+        ("SPECTRAD_TOKEN-FILE", "TOKEN_FILE"),
+        ("spectrad_token_file", "TOKEN_FILE"),
+        ("SPECTRA_TOKEN_FILE", "TOKEN_FILE"),
+        ("SPECTRAD_TOKENS_FILES", "TOKEN_FILE"),
+        ("SPECTRAD_TSL_CERT", "TLS_CERT"),
+        ("SPECTRAD_TLS_KEY_FILE", "TLS_KEY"),
+        ("SPECTRAD_CLIENT_CA", "TLS_CLIENT_CA"),
+        ("SPECTRAD_MEMORY_BUDGET", "MEMORY_BUDGET_BYTES"),
+        ("SPECTRAD_DEVICES", "DEVICE"),
+    ],
+)
+def test_a_variable_that_is_a_slip_for_a_flags_stops_the_start(run_to_end, slip, meant):
+    ended = run_to_end(env={slip: "value"})
+    assert_did_not_start(ended, f"{slip} sets no flag: rename it to SPECTRAD_{meant},")
+    assert ended.returncode == 2
+
+
+def test_variables_that_are_for_others_do_not_stop_the_start(start_service):
+    ours = "SERVER TOKEN CUDA CUDA_ARCH BUILD_DIR NAMESERVER REPLICAS STOP_GRACE_PERIOD TESTS"
+    balancer = "BALANCER_LISTEN BALANCER_METRICS_LISTEN REPLICA_PORT"
+    # Kubernetes sets these for Services named spectrad, spectrad-tls and so on.
+    injected = [
+        service + name
+        for service in ["", "HEADLESS_", "METRICS_", "TLS_"]
+        for name in [
+            *["SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_GRPC", "PORT", "PORT_50051_TCP"],
+            *["PORT_50051_TCP_ADDR", "PORT_50051_TCP_PORT", "PORT_50051_TCP_PROTO"],
+        ]
+    ]
+    names = [*ours.split(), *balancer.split(), *injected, "SERVICE"]
+    env = {f"SPECTRAD_{name}": "value" for name in names} | {"SPECTRUM_TLS_CERT": "value"}
+    start_service(env=env, device="cpu").assert_serving()
+
+
+def test_numbers_are_taken_as_the_manual_spells_them(start_service):
+    service = start_service("--max_request_cost=2e12", "--memory_budget_bytes=2GiB")
+    assert service.describe().max_message_bytes == 512 * MIB
+    service = start_service("--max_request_cost=1e3", env={"SPECTRAD_MAX_MESSAGE_BYTES": "1.5MB"})
+    assert service.describe().max_message_bytes == 1_500_000
+    service.assert_refuses(step_request(signal_of([1024]), fft()), EXHAUSTED, "cost is 1000")
 
 
 @pytest.mark.parametrize("timeout", ["0", "30", "1.5", "250ms", "1m30s", "24h"])
@@ -250,3 +302,15 @@ def test_a_signal_stops_the_server_cleanly_with_calls_open(start_server, signal_
         assert server.stop(signal_number) == 0
         for future in futures:
             assert future.code().name in ("OK", "UNAVAILABLE", "CANCELLED")
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGHUP, signal.SIGPIPE], ids=["hup", "pipe"])
+def test_a_hangup_ends_neither_a_request_nor_the_server(start_server, signal_number):
+    server = start_server(METRICS, wrap=False)
+    with Peer(server.address) as peer:
+        unread = peer.start_unread(download(MIB))
+        wait_until(lambda: answered(server, "Compute") == 1)
+        os.kill(server.pid, signal_number)
+        assert len(list(unread)) == 1
+    with Service(server.address) as service:
+        service.assert_serving()

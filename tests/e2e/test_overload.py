@@ -9,6 +9,7 @@ import grpc
 import pytest
 
 from crowd import busy_work
+from http2 import BareConnection
 from peer import Flood, Peer
 from pressure import (
     ANY_COST,
@@ -192,23 +193,23 @@ def test_streams_that_nobody_reads_do_not_shut_out_a_quiet_connection(small, con
     assert failures > 0
 
 
-def test_idle_streams_leave_room_for_requests(small, connect):
-    streams = []
-    for peer in [connect() for _ in range(4)]:
-        while True:
-            stream = peer.stream()
-            try:
-                assert stream.ask(numbered(1)).output == [1]
-            except grpc.RpcError:
-                break
-            streams.append(stream)
-        assert stream.status == "UNAVAILABLE"
-    assert held_bytes(small) < ADMITTED * 0.8
-    assert_downloaded(streams[0].ask(download(8 * MIB)), 8 * MIB)
-
-    streams[0].half_close()
-    assert streams[0].status == "OK"
-    wait_until(lambda: held_bytes(small) < len(streams) * BUDGET // 512)
+def test_as_many_idle_streams_as_fit_leave_room_for_requests(small, connect):
+    stream = connect().stream()
+    assert stream.ask(numbered(1)).output == [1]
+    with contextlib.ExitStack() as stack:
+        for _ in range(4):
+            crowd = stack.enter_context(BareConnection(small.address))
+            crowd.open_streams(1000)
+            crowd.run_until(lambda crowd=crowd: crowd.ended)
+        wait_until(
+            lambda: scrape(small)["spectrad_streams"] + answered(small, "ComputeStream") == 4002
+        )
+        wait_until(lambda: ADMITTED * 0.7 < held_bytes(small) <= ADMITTED * 0.75)
+        refused = connect().stream()
+        assert refused.status == "UNAVAILABLE"
+        assert "no room for another stream" in refused.details
+        assert_downloaded(stream.ask(download(8 * MIB)), 8 * MIB)
+    wait_until(lambda: scrape(small)["spectrad_streams"] == 1)
     assert connect().stream().ask(numbered(1)).output == [1]
 
 
@@ -369,12 +370,13 @@ def test_health_keeps_no_call_open_that_sends_more_than_its_request(connect, met
     assert "more than one" in call.details()
 
 
-def test_a_reflection_stream_holds_a_window_of_the_budget(small, connect):
+def test_an_idle_reflection_stream_holds_as_little_as_any_stream(small, connect):
     questions = queue.SimpleQueue()
     reflection = connect().channel.stream_stream(
         "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
     )
     call = reflection(iter(questions.get, None), timeout=PATIENCE_SECONDS)
-    wait_until(lambda: held_bytes(small) == BUDGET // 512)
+    wait_until(lambda: 0 < held_bytes(small) < 32 * KIB)
+    assert scrape(small)["spectrad_streams"] == 1
     questions.put(None)
     assert list(call) == []

@@ -10,6 +10,7 @@ import threading
 import grpc
 import pytest
 
+from http2 import BareConnection, stream_message
 from peer import Peer
 from pressure import (
     KIB,
@@ -99,6 +100,7 @@ def a_response_that_is_never_read(server, relay):
         with pytest.raises(grpc.RpcError) as error:
             list(call)
         assert error.value.code().name == "CANCELLED"
+        assert "behind in reading" in error.value.details()
         assert peer.start(numbered(1)).code().name == "OK"
 
 
@@ -111,6 +113,7 @@ def a_stream_that_is_never_read(server, relay):
         wait_until_idle(server)
         assert answered(server, "ComputeStream", "OK") < 16
         assert (stream.rest(), stream.status) == ([], "CANCELLED")
+        assert "behind in reading" in stream.details
 
 
 def a_client_that_vanishes_before_its_response(server, relay):
@@ -171,7 +174,22 @@ def idle_streams(server, relay):
             assert stream.ask(numbered(1)).output == [1]
 
 
-LEFT_ALONE = [idle_streams, a_slow_upload, a_slow_stream, a_slow_reader]
+def idle_streams_whose_headers_add_up(server, relay):
+    with BareConnection(relay.address) as connection:
+        connection.open_streams(1000)
+        yield
+        connection.send(stream_message(numbered(1)))
+        connection.run_until(lambda: len(connection.answered | connection.ended) == 1000)
+        assert not connection.ended
+
+
+LEFT_ALONE = [
+    idle_streams,
+    idle_streams_whose_headers_add_up,
+    a_slow_upload,
+    a_slow_stream,
+    a_slow_reader,
+]
 CUT_OFF = [
     an_upload_that_stops,
     an_upload_that_trickles,

@@ -53,17 +53,19 @@ class Reflection final : public Call {
     status.Update(CheckToken());
     Count(status);
     if (!status.ok()) return End(status);
+    HoldWindow();
     Write(grpc::Slice(AnswerTo(question).SerializeAsString()));
   }
 
   void OnWriteDone(bool ok) override {
     Written();
     if (!ok) return End(absl::CancelledError());
+    ReleaseWindow();
     ReadAgain();
   }
 
-  void StopReading(const absl::Status& /*why*/) override { Cancel(); }
-  void Drain() override { Cancel(); }
+  void StopReading(const absl::Status& why) override { Cancel(why); }
+  void Drain() override { Cancel(ServerIsStopping()); }
 
  private:
   bool IsStream() const override { return true; }
