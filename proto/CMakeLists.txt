@@ -28,6 +28,8 @@ if(SPECTRAD_TESTS)
       --python_out=${python_dir} --grpc_out=${python_dir} --descriptor_set_out=${descriptor}
       --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_python_plugin>
     DEPENDS ${proto})
+  file(CONFIGURE OUTPUT ${python_dir}/spectrad.dist-info/METADATA
+    CONTENT "Metadata-Version: 2.1\nName: spectrad\nVersion: ${PROJECT_VERSION}\n")
   set(sources ${PROJECT_SOURCE_DIR}/client/python)
   file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${sources} ${sources}/spectrad/*.py)
   foreach(module IN LISTS modules ITEMS spectrad/py.typed)

@@ -8,7 +8,6 @@ import concurrent.futures
 import contextlib
 import inspect
 import itertools
-import os
 import pickle
 import queue
 import socket
@@ -43,7 +42,7 @@ class Blocking:
 
         return call
 
-    def stream(self, arrays, steps):
+    def stream(self, arrays, *args, **options):
         async def source():
             pending = iter(arrays)
             while (x := await asyncio.to_thread(next, pending, None)) is not None:
@@ -52,7 +51,8 @@ class Blocking:
         async def advance():
             return await anext(results, None)
 
-        results = self._client.stream(arrays if isinstance(arrays, list) else source(), steps)
+        inputs = arrays if isinstance(arrays, list) else source()
+        results = self._client.stream(inputs, *args, **options)
         with asyncio.Runner() as runner:
             while result := runner.run(advance()):
                 yield result
@@ -444,7 +444,31 @@ def test_a_closed_client_says_so(dial, server):
         client.fft(PAIR)
 
 
-def test_a_forked_client_says_so(client, monkeypatch):
-    monkeypatch.setattr("spectrad._connection.os", types.SimpleNamespace(getpid=os.getppid))
-    with pytest.raises(RuntimeError, match="fork"):
-        client.fft(PAIR)
+def test_a_stream_takes_branches(dial, server):
+    branches = (Steps().reduce(name) for name in ["max", "min"])
+    answers = dial(server.address).stream([PAIR, -2 * PAIR], Steps().abs(), branches=branches)
+    assert [[result.output for result in answer] for answer in answers] == [[3, 1], [6, 2]]
+    ((only,),) = dial(server.address).stream([PAIR], branches=[Steps().topk(1)])
+    assert only.indices.tolist() == [0] and only.execution.device == server.device
+
+
+def test_a_result_says_how_it_ran(dial, puppet):
+    def ran(batch):
+        execution = {"device": f"cuda:{batch}", "batch_requests": batch}
+        execution |= {"queue_micros": 10 * batch, "compute_micros": 100 * batch}
+        output = {"dtype": "DTYPE_INT8", "shape": [1, 1], "data": b"x"}
+        return lambda _: pb.ComputeResponse(output=output, execution=execution)
+
+    def execution(device, batch, queue, compute):
+        return spectrad.Execution(
+            device=device, batch_requests=batch, queue_micros=queue, compute_micros=compute
+        )
+
+    client, rows = dial(puppet.address), np.ones((3, 1), np.int8)
+    puppet.acts = [ran(2), ran(3)]
+    assert client.compute(rows, Steps()).execution == execution("cuda:2", 2, 20, 200)
+    assert next(client.stream([rows], Steps())).execution == execution("cuda:3", 3, 30, 300)
+
+    puppet.acts, puppet.limit = [ran(1), ran(4), ran(2)], 1
+    client.describe()
+    assert client.compute(rows, Steps()).execution == execution("cuda:1", 4, 70, 700)

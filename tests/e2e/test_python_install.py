@@ -10,6 +10,7 @@ import pytest
 
 from test_python_backend import METRICS, assert_scipys_tests_pass
 from test_python_docs import ROOT, assert_page_holds, output_of
+from test_python_processes import assert_forks_are_safe
 
 pytestmark = [
     pytest.mark.downloads,
@@ -29,7 +30,7 @@ def environment_with(folder, *requirements):
     return python
 
 
-def test_a_wheel_works_with_the_oldest_dependencies(server, tmp_path):
+def test_a_wheel_works_with_the_oldest_dependencies(server, client, tmp_path):
     pip("wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
     (wheel,) = tmp_path.glob("spectrad-*-py3-none-any.whl")
     with zipfile.ZipFile(wheel) as archive:
@@ -40,6 +41,9 @@ def test_a_wheel_works_with_the_oldest_dependencies(server, tmp_path):
     python = environment_with(tmp_path / "environment", wheel, *oldest)
     for page in ["python.md", "recipes.md"]:
         assert_page_holds(python, page, server, tmp_path, has_scipy=False)
+    version = output_of(python, "-c", "import spectrad; print(spectrad.__version__)", cwd=tmp_path)
+    assert version.strip() == client.describe().version
+    assert_forks_are_safe(python, server)
 
 
 def test_a_repository_works_with_the_newest_dependencies(server, start_server, tmp_path):
@@ -57,6 +61,7 @@ def test_a_repository_works_with_the_newest_dependencies(server, start_server, t
     for page in ["python.md", "recipes.md"]:
         assert_page_holds(python, page, server, tmp_path)
     assert_scipys_tests_pass(python, start_server(METRICS), tmp_path)
+    assert_forks_are_safe(python, server)
 
     # A program's own stubs stay within reach.
     (tmp_path / "spectrad/v1").mkdir(parents=True)

@@ -1,6 +1,7 @@
 """The Python client's methods give what SciPy's functions of the same names give, or raise."""
 
 import inspect
+import itertools
 import warnings
 
 import numpy as np
@@ -119,6 +120,79 @@ def test_odd_arguments_go_as_in_scipy(client, name, x, options):
     assert_agree(getattr(client, name), getattr(scipy.fft, name), x, **options)
 
 
+def spellings(value):
+    """A value, and others that a program might pass in its place."""
+    yield from [value, np.array(value), np.array(value)[()], np.array([value])]
+    if isinstance(value, bool):
+        yield from [int(value), None, ""]
+    elif isinstance(value, int):
+        yield from [float(value), value * 1.01, np.float32(value), np.array(float(value))]
+        yield from [np.int16(value), str(value), [value]]
+    elif isinstance(value, tuple):
+        yield from [list(value), tuple(map(np.array, value))]
+
+
+SEGMENT_ARGUMENTS = {
+    "fs": [64],
+    "window": ["hamming", ("tukey", 0.3), ("kaiser", 4.0)],
+    "nperseg": [32],
+    "noverlap": [3, -3],
+    "nfft": [300],
+    "detrend": ["linear", "l", False],
+    "return_onesided": [True, False],
+    "scaling": ["spectrum"],
+    "axis": [0, -1],
+}
+TRANSFORM_ARGUMENTS = {"norm": ["ortho"], "overwrite_x": [False], "workers": [1, -1]}
+ARGUMENTS = {
+    **{kind: TRANSFORM_ARGUMENTS | {"n": [8, 300], "axis": [0, -1]} for kind in KINDS},
+    **{f"{kind}n": TRANSFORM_ARGUMENTS | {"s": [8, (4, 6)], "axes": [0, (1, 0)]} for kind in KINDS},
+    "welch": SEGMENT_ARGUMENTS | {"average": ["median"]},
+    "spectrogram": SEGMENT_ARGUMENTS | {"mode": ["magnitude"]},
+    "fftconvolve": {"mode": ["same", "valid"], "axes": [0, (1, 0)]},
+}
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_every_spelling_of_an_argument_that_scipy_takes_works(client, name):
+    x = np.random.default_rng(0).standard_normal((4, 6) if name in TRANSFORMS else (260, 257))
+    arrays = (x[:5, :4], x[-5:, :4]) if name == "fftconvolve" else (x,)
+    scipys = getattr(scipy.fft if name in TRANSFORMS else scipy.signal, name)
+    for key, values in ARGUMENTS[name].items():
+        taken = 0
+        for value in itertools.chain(*map(spellings, values)):
+            expected, _ = outcome(scipys, *arrays, **{key: value})
+            if isinstance(expected, Exception):
+                continue
+            taken += 1
+            actual, _ = outcome(getattr(client, name), *arrays, **{key: value})
+            case = f"{key}={value!r}"
+            assert not isinstance(actual, Exception), case
+            for got, wanted in zip(actual, expected, strict=True):
+                np.testing.assert_allclose(got, wanted.astype(got.dtype), 1e-6, 1e-12, err_msg=case)
+        assert taken, key
+
+
+@pytest.mark.parametrize("name", ["welch", "spectrogram"])
+@pytest.mark.parametrize("fs", [np.array([8000.0]), np.array([[8000]], np.uint16)], ids=repr)
+def test_fs_may_be_an_array_of_one_element(client, name, fs):
+    x = np.random.default_rng(0).standard_normal(600)
+    scipys = getattr(scipy.signal, name)
+    assert assert_agree(lambda x: getattr(client, name)(x, fs), lambda x: scipys(x, 8000), x)
+
+
+@pytest.mark.parametrize("name", ["welch", "spectrogram"])
+@pytest.mark.parametrize("dtype", ["i2", "f4", "c16"])
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_function_as_detrend_sees_what_it_would_in_scipy(client, name, dtype, axis):
+    x = any_array(np.random.default_rng(0), (40, 50), dtype)
+    functions = getattr(client, name), getattr(scipy.signal, name)
+    for detrend in [scipy.signal.detrend, lambda part: part - part.mean()]:
+        for noverlap in [None, -3]:
+            options = {"nperseg": 16, "noverlap": noverlap, "detrend": detrend, "axis": axis}
+            assert assert_agree(*functions, x, **options)
+
+
 def test_results_are_ordinary_arrays_and_inputs_stay_as_they_were(client):
     x = np.asfortranarray(np.arange(12.0).reshape(3, 4) * 1j)
     before = x.copy()
@@ -146,7 +220,7 @@ def test_a_spectral_estimate_agrees_with_scipy(client, name):
             "fs": [48000, 0.5],
             "window": [*named, *tukeys, ("kaiser", 4), "none such", rng.random(32)],
             "nperseg": [32, 32, 33, 0],
-            "noverlap": [0, 7, 32],
+            "noverlap": [0, 7, 32, -5],
             "nfft": [32, 65, 256],
             "detrend": ["constant", "linear", False, "cubic"],
             "return_onesided": [False],
@@ -239,8 +313,6 @@ def test_fftconvolve_of_mixed_precisions_is_double_throughout(client):
     [
         ("fft", {"plan": object()}, NotImplementedError),
         ("irfft", {"n": 0}, ValueError),
-        ("welch", {"detrend": scipy.signal.detrend}, NotImplementedError),
-        ("welch", {"noverlap": -1}, NotImplementedError),
         ("welch", {"window": np.ones(8, complex)}, NotImplementedError),
         ("welch", {"window": np.ones(301)}, ValueError),
         ("welch", {"average": "max"}, ValueError),

@@ -63,6 +63,20 @@ def test_branches_give_a_result_each(client):
     np.testing.assert_allclose(peaks.positions, [3.1, 6, np.nan], rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"distance": d} for d in [None, 1, 2.0, 2.01, 3.5, np.float32(4.5), np.array(2.5), 1e9]),
+        *({"height": h} for h in [np.float32(1), (1, None), [0.5, np.inf], (None, None)]),
+    ],
+    ids=str,
+)
+def test_peaks_takes_what_find_peaks_takes(client, options):
+    x = X.ravel()
+    indices = client.compute(x, S.peaks(len(x), **options)).indices
+    assert sorted(indices[indices >= 0]) == scipy.signal.find_peaks(x, **options)[0].tolist()
+
+
 def test_a_chain_is_not_changed_by_later_steps_or_by_its_operands(client):
     factor = np.ones(2)
     steps = S.multiply(factor)
@@ -84,6 +98,18 @@ def test_iq_travels_unconverted(client):
         (lambda c: c.compute(X, S.fft(axis=2)), spectrad.Error, "axes"),
         (lambda c: c.compute(X, [S.fft()]), TypeError, "Steps"),
         (lambda c: c.compute(X, branches=[]), ValueError, "at least one"),
+        (lambda c: c.stream([X], branches=[]), ValueError, "at least one"),
+        (lambda c: c.compute(X, branches=S.fft()), TypeError, "list"),
+        (lambda c: S.peaks(1, distance=0.5), ValueError, "distance"),
+        (lambda c: S.peaks(1, distance=np.nan), ValueError, "distance"),
+        (lambda c: S.peaks(1, height=(0, 1)), NotImplementedError, "upper bound"),
+        (lambda c: S.peaks(1, height=X[0]), NotImplementedError, "one height"),
+        (lambda c: S.welch(fs=[1, 2]), TypeError, "fs"),
+        (lambda c: S.welch(fs=1j), TypeError, "fs"),
+        (lambda c: S.welch(nperseg=np.inf), ValueError, "nperseg"),
+        (lambda c: S.welch(scaling=["density"]), ValueError, "scaling"),
+        (lambda c: S.welch(noverlap=-1), NotImplementedError, "noverlap"),
+        (lambda c: S.welch(detrend=abs), NotImplementedError, "function"),
         (lambda c: c.compute(1.0, S), ValueError, "scalar"),
         (lambda c: c.compute(["a"], S), TypeError, "numbers"),
         (lambda c: c.compute(np.uint64([2**63]), S), ValueError, "uint64"),
@@ -132,7 +158,8 @@ CUTS = {
 def test_a_request_over_the_limit_gives_what_it_would_whole(client, narrow, x, steps, branches):
     pieced, whole = (c.compute(x, steps, branches=branches or [S]) for c in [narrow, client])
     for actual, expected in zip(pieced, whole, strict=True):
-        for name, array in vars(expected).items():
+        for name in ["output", "indices", "positions"]:
+            array = getattr(expected, name)
             if array is None:
                 assert getattr(actual, name) is None
             else:
@@ -172,3 +199,7 @@ def test_a_stream_cuts_what_is_too_large_and_keeps_its_order(narrow):
     arrays = [BIG[0, 0], BIG, BIG[0, 1], BIG[0], np.resize(BIG, (700, 128)), BIG[0, 2]]
     for x, result in zip(arrays, narrow.stream(arrays, S.fft()), strict=True):
         np.testing.assert_allclose(result.output, scipy.fft.fft(x), atol=1e-11)
+    answers = narrow.stream(arrays, branches=[S.abs(), S.reduce("max")])
+    for x, (magnitudes, largest) in zip(arrays, answers, strict=True):
+        assert np.array_equal(magnitudes.output, abs(x))
+        assert np.array_equal(largest.output, x.max(-1))

@@ -4,13 +4,14 @@ with spectrad.Client("127.0.0.1:50051") as client:
     spectrum = client.rfft(samples)
 """
 
+import importlib.metadata
 import pkgutil
 
 from spectrad._arrays import iq
 from spectrad._clients import AsyncClient, Client
 from spectrad._connection import Tls
 from spectrad._errors import Error
-from spectrad._results import Description, Result
+from spectrad._results import Description, Execution, Result
 from spectrad._scipy_backend import scipy_backend
 from spectrad._steps import Steps
 
@@ -19,6 +20,7 @@ __all__ = [
     "Client",
     "Description",
     "Error",
+    "Execution",
     "Result",
     "Steps",
     "Tls",
@@ -26,6 +28,8 @@ __all__ = [
     "scipy_backend",
 ]
 
+__version__ = importlib.metadata.version("spectrad")
+
 # Stubs that a program generates from the proto land in spectrad/v1, which this package would hide.
 __path__ = pkgutil.extend_path(__path__, __name__)
-del pkgutil
+del importlib, pkgutil

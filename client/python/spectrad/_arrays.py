@@ -1,5 +1,7 @@
 """Which NumPy types the wire carries, and what stands in for the others."""
 
+from __future__ import annotations
+
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,9 +39,11 @@ _WIDER = {"b1": "u1", "u2": "f4", "u4": "i8"}
 def iq(samples: ArrayLike) -> Array:
     """Marks int8, uint8 or int16 numbers as I/Q samples, so that they travel as they are.
 
-    The last axis is I, Q, I, Q, ...: shape [..., 2 n] becomes [..., n], and so does [..., n, 2].
-    uint8 is offset binary, with zero at 127.5. The result has the fields "real" and "imag", and is
-    a view of `samples` if that is contiguous.
+    The result has the fields "real" and "imag", and is a view of `samples` if that is contiguous.
+
+    Args:
+        samples: Numbers whose last axis is I, Q, I, Q, ...: shape [..., 2 n] becomes [..., n], and
+            so does [..., n, 2]. uint8 is offset binary, with zero at 127.5.
     """
     parts = np.asarray(samples)
     if parts.dtype.str[1:] not in ("i1", "u1", "i2"):

@@ -6,15 +6,16 @@ added while the others stay up. A new channel does.
 
 import contextlib
 import dataclasses
-import ipaddress
 import json
-import re
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc  # type: ignore[import-untyped]
+
+from spectrad import _fork
+from spectrad._address import Address
 
 _RENEWAL_SECONDS = 10.0
 
@@ -52,13 +53,14 @@ _BALANCING_OPTIONS = [
     ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
-_HOST = r"\[[^\]\s]+\]|[^\s:/]+"
 
 
-def _is_one_machine(host: str) -> bool:
-    with contextlib.suppress(ValueError):
-        return bool(ipaddress.ip_address(host.strip("[]")))
-    return host == "localhost"
+class Credentials(NamedTuple):
+    """The contents of the TLS files, in the order of grpc.ssl_channel_credentials."""
+
+    authorities: bytes | None
+    key: bytes | None
+    chain: bytes | None
 
 
 @dataclasses.dataclass(eq=False)
@@ -70,50 +72,54 @@ class _Channel:
 
 
 class Channels:
-    """The channel for new calls, and earlier ones until their calls have ended. Thread-safe."""
+    """The channel for new calls, and earlier ones until their calls have ended. Thread-safe.
 
-    def __init__(self, address: str, credentials: Any) -> None:
-        parts = re.fullmatch(rf"(dns://((?:{_HOST})(?::[0-9]+)?)?/)?({_HOST}):([0-9]+)", address)
-        if not parts or not 0 < int(parts[4]) < 2**16:
-            raise ValueError(f"the address is {address!r}, but must be HOST:PORT")
-        scheme, name_server, host, _ = parts.groups()
-        # The scheme keeps a host called "unix" or "dns" from being taken for one.
-        self._target = address if scheme else f"dns:///{address}"
+    It leaves gRPC alone until the first call, so until then it survives a fork. A pickle or a deep
+    copy holds only the constructor's arguments.
+    """
+
+    def __init__(self, address: Address, credentials: Credentials | None) -> None:
+        self._address = address
         self._credentials = credentials
-        self._balances = not _is_one_machine(host)
-        # gRPC follows http_proxy even to this machine, which a proxy would take to mean its own.
-        # Nor would a proxy ask the given name server.
-        direct = name_server or host.startswith("127.") or host in ("localhost", "[::1]")
         self._options = [
             *_OPTIONS,
-            *(_BALANCING_OPTIONS if self._balances else []),
-            ("grpc.enable_http_proxy", int(not direct)),
+            *(_BALANCING_OPTIONS if address.is_name else []),
+            ("grpc.enable_http_proxy", int(address.may_use_proxy)),
         ]
 
         # Guards all below. The garbage collector may end a call while its thread holds this.
         self._lock = threading.RLock()
         self._open: list[_Channel] = []
-        self._current = self._new_channel(checks_health=self._balances)
+        self._current: _Channel | None = None
         # The next channel, and a call on it that ends well once it has reached a healthy server.
         self._successor: tuple[_Channel, Any] | None = None
-        self._renewal = time.monotonic() + _RENEWAL_SECONDS
+        self._renewal = 0.0
         self.closed = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Channels, (self._address, self._credentials)
 
     @contextlib.contextmanager
     def method(self, name: str) -> Iterator[Any]:
         """gRPC's callable for an RPC, whose channel stays open until the block ends."""
+        # Checked before the lock too, which a forked process may have inherited in a locked state.
+        self._check_open()
+        _fork.start_using(self)
         with self._lock:
-            if self.closed:
-                raise ValueError("the client is closed")
-            if self._balances:
+            self._check_open()
+            if self._current is None:
+                self._current = self._new_channel(checks_health=self._address.is_name)
+                self._renewal = time.monotonic() + _RENEWAL_SECONDS
+            elif self._address.is_name:
                 self._renew()
             channel = self._current
             channel.calls += 1
         try:
             yield channel.methods[name]
         finally:
-            with self._lock:
-                channel.calls -= 1
+            if not _fork.grpc_is_inherited():
+                with self._lock:
+                    channel.calls -= 1
 
     def ignore_health(self) -> None:
         """Lets calls go to any server that is connected, until a later channel finds a healthy one.
@@ -121,15 +127,22 @@ class Channels:
         For when none is healthy: a server may still take calls, or be one of many behind a proxy.
         """
         with self._lock:
-            if self._current.checks_health and not self.closed:
+            if self._current and self._current.checks_health and not self.closed:
                 self._current = self._new_channel(checks_health=False)
 
     def close(self) -> None:
+        was_closed, self.closed = self.closed, True
+        if was_closed or _fork.grpc_is_inherited():
+            return
         with self._lock:
-            self.closed = True
             channels, self._open = self._open, []
         for channel in channels:
             channel.channel.close()
+        _fork.stop_using(self)
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise ValueError("the client is closed")
 
     def _renew(self) -> None:
         """Never waits, and keeps the current channel for as long as DNS is down."""
@@ -151,9 +164,10 @@ class Channels:
     def _new_channel(self, checks_health: bool) -> _Channel:
         options = [*self._options, ("grpc.inhibit_health_checking", int(not checks_health))]
         if self._credentials is None:
-            channel = grpc.insecure_channel(self._target, options)
+            channel = grpc.insecure_channel(self._address.target, options)
         else:
-            channel = grpc.secure_channel(self._target, self._credentials, options)
+            credentials = grpc.ssl_channel_credentials(*self._credentials)
+            channel = grpc.secure_channel(self._address.target, credentials, options)
         methods = {
             "Compute": channel.unary_unary(f"{_SERVICE}/Compute"),
             "Describe": channel.unary_unary(f"{_SERVICE}/Describe"),

@@ -1,11 +1,13 @@
 """The blocking client and the asynchronous one."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Generator, Iterable
-from typing import Any, Self
+from typing import Any, Self, overload
 
 from numpy.typing import ArrayLike
 
-from spectrad import _plans
+from spectrad import _help, _plans
 from spectrad._arrays import Array
 from spectrad._operations import Operations
 from spectrad._plans import Plan
@@ -18,20 +20,42 @@ class Client(
         Array, tuple[Array, Array], tuple[Array, Array, Array], Result, list[Result], Description
     ]
 ):
-    """A connection to a spectrad server. Threads may share it; processes may not.
+    """A connection to a spectrad server. Threads may share it.
 
     Arrays may have any layout and byte order, and are never changed. One that exceeds the server's
     limit goes in pieces, cut along an axis that the operation leaves alone. A call that fails
     raises spectrad.Error.
+
+    A pickle holds the options, with the token and the contents of the TLS files, and gives a client
+    with a connection of its own. In a process that was forked while its parent had a connection,
+    every call raises RuntimeError.
     """
 
-    def stream(self, arrays: Iterable[ArrayLike], steps: Steps) -> Generator[Result, None, None]:
+    @overload
+    def stream(
+        self, arrays: Iterable[ArrayLike], steps: Steps
+    ) -> Generator[Result, None, None]: ...
+
+    @overload
+    def stream(
+        self, arrays: Iterable[ArrayLike], steps: Steps | None = None, *, branches: Iterable[Steps]
+    ) -> Generator[list[Result], None, None]: ...
+
+    @_help.arguments(_help.STREAM)
+    def stream(
+        self,
+        arrays: Iterable[ArrayLike],
+        steps: Steps | None = None,
+        *,
+        branches: Iterable[Steps] | None = None,
+    ) -> Generator[Result | list[Result], None, None]:
         """Runs `steps` on each of `arrays`, and yields the results in order.
 
-        Another thread reads `arrays`, up to 64 of them or 64 MiB ahead. The timeout holds for each
-        result. The first failure is raised in its turn, and ends the stream.
+        Another thread reads `arrays`, up to 64 of them or 64 MiB ahead.
+        The timeout holds for each result. The first failure is raised in its turn, and ends the
+        stream.
         """
-        return self._new_stream(steps).results(arrays)
+        return self._new_stream(steps, branches).results(arrays)
 
     def close(self) -> None:
         """Ends the connection, and any calls on it."""
@@ -42,6 +66,12 @@ class Client(
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _without_patience(self, seconds: float) -> Self:
+        """A client on the same connection that never retries, and waits at most this long."""
+        other = self.with_timeout(min(seconds, self._timeout or seconds))
+        other._retry_for = 0
+        return other
 
     def _run(self, make_plan: Callable[..., Plan[Any]], *arguments: Any) -> Any:
         return _plans.run(make_plan(self._new_errand(), *arguments), self._connection)
@@ -62,11 +92,35 @@ class AsyncClient(
     Any number of tasks, event loops and threads may share it.
     """
 
+    @overload
     def stream(
         self, arrays: Iterable[ArrayLike] | AsyncIterable[ArrayLike], steps: Steps
-    ) -> AsyncGenerator[Result, None]:
-        """As Client.stream, for `async for`. A task of the running loop reads `arrays`."""
-        return self._new_stream(steps).results_async(arrays)
+    ) -> AsyncGenerator[Result, None]: ...
+
+    @overload
+    def stream(
+        self,
+        arrays: Iterable[ArrayLike] | AsyncIterable[ArrayLike],
+        steps: Steps | None = None,
+        *,
+        branches: Iterable[Steps],
+    ) -> AsyncGenerator[list[Result], None]: ...
+
+    @_help.arguments(_help.STREAM)
+    def stream(
+        self,
+        arrays: Iterable[ArrayLike] | AsyncIterable[ArrayLike],
+        steps: Steps | None = None,
+        *,
+        branches: Iterable[Steps] | None = None,
+    ) -> AsyncGenerator[Result | list[Result], None]:
+        """Runs `steps` on each of `arrays`, and yields the results in order, for `async for`.
+
+        A task of the running loop reads `arrays`, up to 64 of them or 64 MiB ahead.
+        The timeout holds for each result. The first failure is raised in its turn, and ends the
+        stream.
+        """
+        return self._new_stream(steps, branches).results_async(arrays)
 
     async def close(self) -> None:
         """Ends the connection, and any calls on it."""

@@ -1,5 +1,7 @@
 """Moves raw bytes to the servers at an address, and has plain words for its failures."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import math
@@ -8,19 +10,22 @@ import re
 from pathlib import Path
 from typing import Any
 
-import grpc  # type: ignore[import-untyped]
-
-from spectrad._channels import Channels
+from spectrad import _address
+from spectrad._channels import Channels, Credentials
 from spectrad._errors import CutOffError, Error, UnavailableError, error_for
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Tls:
-    """Turns TLS on. The files are PEM, and are read once, when a client is made."""
+    """Turns TLS on. The files are PEM, and are read once, when a client is made.
 
-    # The authorities to trust. None: the public ones that grpcio knows.
+    Attributes:
+        ca_file: The authorities to trust. None: the public ones that grpcio knows.
+        cert_file: For mutual TLS, the client's certificate chain.
+        key_file: The unencrypted private key of `cert_file`.
+    """
+
     ca_file: str | os.PathLike[str] | None = None
-    # For mutual TLS: the client's certificate chain, and its unencrypted private key.
     cert_file: str | os.PathLike[str] | None = None
     key_file: str | os.PathLike[str] | None = None
 
@@ -34,12 +39,12 @@ def _read_pem(path: str | os.PathLike[str] | None, label: str) -> bytes | None:
     return contents
 
 
-def _credentials(tls: Tls) -> Any:
+def _credentials(tls: Tls) -> Credentials:
     if not isinstance(tls, Tls):
         raise TypeError(f"tls must be a spectrad.Tls or None, not {type(tls).__name__}")
     if (tls.cert_file is None) != (tls.key_file is None):
         raise ValueError("give both of cert_file and key_file, or neither")
-    return grpc.ssl_channel_credentials(
+    return Credentials(
         _read_pem(tls.ca_file, "CERTIFICATE"),
         _read_pem(tls.key_file, "PRIVATE KEY"),
         _read_pem(tls.cert_file, "CERTIFICATE"),
@@ -57,32 +62,31 @@ def _was_cut_off(code: str, details: str) -> bool:
 class Connection:
     """Connects at the first call, and again whenever it must. Thread-safe."""
 
-    def __init__(self, address: str, tls: Tls | None, token: str | None) -> None:
+    def __init__(
+        self, address: str, tls: Tls | None, token: str | None, insecure_token: bool
+    ) -> None:
+        parsed = _address.parse(address)
+        if not isinstance(insecure_token, bool):
+            raise TypeError(f"insecure_token is {insecure_token!r}, but must be True or False")
         if token is not None and not re.fullmatch(r"[!-~]+", token.strip()):
             raise ValueError("the token must be one word of printable ASCII")
+        if token is not None and tls is None and not parsed.is_local and not insecure_token:
+            raise ValueError(
+                f"the token would travel to {address} unencrypted: give tls=spectrad.Tls(...), or "
+                "insecure_token=True if you trust the network"
+            )
         self.address = address
+        # For the service's own calls. Health checks go without it.
         self.metadata = () if token is None else (("authorization", f"Bearer {token.strip()}"),)
-        self._tls = tls
-        self._pid = os.getpid()
-        self._channels = Channels(address, None if tls is None else _credentials(tls))
-
-    @property
-    def inherited(self) -> bool:
-        """Whether this process is a fork of the one that made the connection."""
-        return os.getpid() != self._pid
+        self._uses_tls = tls is not None
+        self._channels = Channels(parsed, None if tls is None else _credentials(tls))
 
     def method(self, name: str) -> contextlib.AbstractContextManager[Any]:
         """gRPC's callable for an RPC. The call must end within the block."""
-        if self.inherited:
-            raise RuntimeError(
-                "a client does not survive a fork: start processes with the 'spawn' or "
-                "'forkserver' method, and make a client in each"
-            )
         return self._channels.method(name)
 
     def close(self) -> None:
-        if not self.inherited:
-            self._channels.close()
+        self._channels.close()
 
     def timed_out(self) -> Error:
         return error_for("DEADLINE_EXCEEDED", f"no answer from {self.address} within the timeout")
@@ -118,9 +122,11 @@ class Connection:
             why = f"the host of {self.address} is unknown"
         elif not re.search("failed to connect|all backends failing", details):
             return f"{self.address} is unavailable: {details}"
-        elif re.search("refused|unreachable|no route|timeout|timed out", details, re.IGNORECASE):
+        elif re.search(
+            "refused|unreachable|no route|no such file|timeout|timed out", details, re.IGNORECASE
+        ):
             why = f"no spectrad server answers at {self.address}"
-        elif self._tls is None:
+        elif not self._uses_tls:
             why = f"{self.address} hung up: it needs TLS, or is not a spectrad server"
         else:
             why = (

@@ -15,6 +15,7 @@ def fftconvolve(
     errand: Errand, in1: ArrayLike, in2: ArrayLike, mode: Mode, axes: Integers | None
 ) -> Plan[Array]:
     a, b = np.asarray(in1), np.asarray(in2)
+    mode = _options.unwrapped(mode)
     _options.choose("mode", mode, _options.MODES)
     if a.ndim != b.ndim:
         raise ValueError(f"in1 has {a.ndim} axes and in2 has {b.ndim}, but they must have as many")

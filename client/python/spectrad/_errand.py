@@ -6,7 +6,7 @@ import math
 import random
 import time
 
-from spectrad import _rows, _wire
+from spectrad import _results, _rows, _wire
 from spectrad._errors import CutOffError, ResourceExhaustedError, UnavailableError, error_for
 from spectrad._plans import Call, Pause, Plan
 from spectrad._results import Description, Result
@@ -89,6 +89,7 @@ class Errand:
         first = yield from self.compute(axis.cut(request, 0, 1))
         results = axis.allocate(first)
         axis.place(first, results, 0)
+        executions = [first[0].execution]
 
         fixed = _rows.bytes_of(axis.cut(request, 0, 0))
         sent = _rows.bytes_of(axis.cut(request, 0, 1)) - fixed
@@ -112,8 +113,10 @@ class Errand:
                     count //= 2
                     continue
             axis.place(part, results, start)
+            executions.append(part[0].execution)
             start += count
-        return results
+        execution = _results.combined(executions)
+        return [dataclasses.replace(result, execution=execution) for result in results]
 
     def _call(self, method: str, request: bytes, array_bytes: int = 0) -> Plan[bytes]:
         backoff = _FIRST_PAUSE_SECONDS

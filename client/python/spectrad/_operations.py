@@ -1,5 +1,7 @@
 """The methods that Client and AsyncClient share."""
 
+from __future__ import annotations
+
 import abc
 import copy
 from collections.abc import Callable, Iterable
@@ -7,13 +9,14 @@ from typing import Any, Generic, Literal, Self, TypeVar, cast, overload
 
 from numpy.typing import ArrayLike
 
-from spectrad import _convolution, _selection, _spectra, _transforms
+from spectrad import _convolution, _help, _selection, _spectra, _transforms
 from spectrad._connection import Connection, Tls
 from spectrad._errand import Errand, MessageLimit
-from spectrad._options import Integers
+from spectrad._options import Integers, Number
 from spectrad._plans import Plan
 from spectrad._results import Result
-from spectrad._steps import Detrend, Mode, Norm, Scaling, Steps, request_for
+from spectrad._spectra import DetrendFunction
+from spectrad._steps import Detrend, Mode, Norm, Scaling, Steps, checked_branches, request_for
 from spectrad._streams import Stream
 from spectrad._windows import Window
 
@@ -35,26 +38,37 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         retry_for: float = 5.0,
         tls: Tls | None = None,
         token: str | None = None,
+        insecure_token: bool = False,
     ) -> None:
-        """Makes a client for the server at HOST:PORT. It connects at the first call.
+        """Makes a client, which connects at its first call.
 
-        If HOST is a name with several addresses, calls take turns among the healthy servers there.
-        `timeout` is the most seconds for a call, with all its retries and pieces. While the server
-        is absent or full, a call tries again for `retry_for` seconds. `token` is a bearer token,
-        which travels unencrypted without `tls`.
+        Args:
+            address: HOST:PORT, dns://NAME_SERVER:PORT/HOST:PORT or unix:PATH. If HOST is a name
+                with several addresses, calls take turns among the healthy servers there.
+            timeout: The most seconds for a call with all its retries and pieces, or for a
+                stream's next result. None: no limit.
+            retry_for: For how many seconds a call tries again while the server is absent or full.
+            tls: A spectrad.Tls, which turns TLS on.
+            token: A bearer token. Without `tls`, it is refused unless the address is loopback or
+                a Unix socket.
+            insecure_token: Whether to send the token unencrypted to any address.
         """
         if not retry_for >= 0:
             raise ValueError(f"retry_for is {retry_for}, but must not be negative")
         self._timeout = _checked_timeout(timeout)
         self._retry_for = retry_for
         self._limit = MessageLimit()
-        self._connection = Connection(address, tls, token)
+        self._connection = Connection(address, tls, token, insecure_token)
 
     def __repr__(self) -> str:
         return f"<spectrad.{type(self).__name__} for {self._connection.address}>"
 
     def with_timeout(self, timeout: float | None) -> Self:
-        """A client with another timeout on the same connection. Closing one closes both."""
+        """A client with another timeout on the same connection. Closing one closes both.
+
+        Args:
+            timeout: The most seconds for each of its calls. None: no limit.
+        """
         other = copy.copy(self)
         other._timeout = _checked_timeout(timeout)
         return other
@@ -76,29 +90,35 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
     ) -> Any:
         """Runs `steps` on `x` in one trip, and gives a Result.
 
-        Each of `branches` goes on from there, and then the answer is a list with a Result for each.
+        Args:
+            x: The input, with at least one axis.
+            steps: The chain to run.
+            branches: Chains that each go on from the end of `steps`. With them, the answer is a
+                list with a Result for each.
         """
         return self._run(_compute, x, Steps() if steps is None else steps, branches)
 
+    @_help.arguments(_help.TOPK)
     def topk(
         self, x: ArrayLike, k: int, axis: int = -1, largest: bool = True, sorted: bool = True
     ) -> TwoArrays:
         """The k largest or smallest values along an axis, and their indices.
 
-        They come by rank if `sorted`, and else by index. NaN ranks above every number, complex
-        numbers rank by magnitude, and among equals the lowest index wins.
+        NaN ranks above every number, complex numbers rank by magnitude, and among equals the lowest
+        index wins.
         """
         return cast(TwoArrays, self._run(_selection.topk, x, k, axis, largest, sorted))
 
+    @_help.arguments(_help.SEGMENTS)
     def welch(
         self,
         x: ArrayLike,
-        fs: float = 1.0,
+        fs: Number = 1.0,
         window: Window = "hann_periodic",
-        nperseg: int | None = None,
-        noverlap: int | None = None,
-        nfft: int | None = None,
-        detrend: Detrend = "constant",
+        nperseg: Number | None = None,
+        noverlap: Number | None = None,
+        nfft: Number | None = None,
+        detrend: Detrend | DetrendFunction = "constant",
         return_onesided: bool = True,
         scaling: Scaling = "density",
         axis: int = -1,
@@ -108,15 +128,16 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         segments = fs, window, nperseg, noverlap, nfft, detrend, return_onesided, scaling
         return cast(TwoArrays, self._run(_spectra.welch, x, *segments, axis, average))
 
+    @_help.arguments(_help.SEGMENTS)
     def spectrogram(
         self,
         x: ArrayLike,
-        fs: float = 1.0,
+        fs: Number = 1.0,
         window: Window = ("tukey_periodic", 0.25),
-        nperseg: int | None = None,
-        noverlap: int | None = None,
-        nfft: int | None = None,
-        detrend: Detrend = "constant",
+        nperseg: Number | None = None,
+        noverlap: Number | None = None,
+        nfft: Number | None = None,
+        detrend: Detrend | DetrendFunction = "constant",
         return_onesided: bool = True,
         scaling: Scaling = "density",
         axis: int = -1,
@@ -129,9 +150,18 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
     def fftconvolve(
         self, in1: ArrayLike, in2: ArrayLike, mode: Mode = "full", axes: Integers | None = None
     ) -> OneArray:
-        """The convolution of two arrays, as scipy.signal.fftconvolve."""
+        """The convolution of two arrays, as scipy.signal.fftconvolve.
+
+        Args:
+            in1: The first array.
+            in2: The second, with as many axes.
+            mode: "full" keeps every output, "same" the middle in the shape of `in1`, and "valid"
+                those that need no padding.
+            axes: The axes to convolve along. None: all. The others broadcast.
+        """
         return cast(OneArray, self._run(_convolution.fftconvolve, in1, in2, mode, axes))
 
+    @_help.arguments(_help.ONE_AXIS)
     def fft(
         self,
         x: ArrayLike,
@@ -143,9 +173,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.fft."""
+        """The spectrum of a real or complex signal, as scipy.fft.fft."""
         return self._along_one_axis("fft", x, n, axis, norm, workers, plan)
 
+    @_help.arguments(_help.ONE_AXIS)
     def ifft(
         self,
         x: ArrayLike,
@@ -157,9 +188,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.ifft."""
+        """The signal that has this spectrum, as scipy.fft.ifft."""
         return self._along_one_axis("ifft", x, n, axis, norm, workers, plan)
 
+    @_help.arguments(_help.ONE_AXIS)
     def rfft(
         self,
         x: ArrayLike,
@@ -171,9 +203,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.rfft."""
+        """The half spectrum of a real signal, as scipy.fft.rfft."""
         return self._along_one_axis("rfft", x, n, axis, norm, workers, plan)
 
+    @_help.arguments(_help.ONE_AXIS)
     def irfft(
         self,
         x: ArrayLike,
@@ -185,9 +218,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.irfft."""
+        """The real signal that has this half spectrum, as scipy.fft.irfft."""
         return self._along_one_axis("irfft", x, n, axis, norm, workers, plan)
 
+    @_help.arguments(_help.ONE_AXIS)
     def hfft(
         self,
         x: ArrayLike,
@@ -199,9 +233,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.hfft."""
+        """The real spectrum of half a Hermitian signal, as scipy.fft.hfft."""
         return self._along_one_axis("hfft", x, n, axis, norm, workers, plan)
 
+    @_help.arguments(_help.ONE_AXIS)
     def ihfft(
         self,
         x: ArrayLike,
@@ -213,9 +248,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.ihfft."""
+        """The half Hermitian signal with this real spectrum, as scipy.fft.ihfft."""
         return self._along_one_axis("ihfft", x, n, axis, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def fft2(
         self,
         x: ArrayLike,
@@ -227,9 +263,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.fft2."""
+        """The spectrum of a real or complex signal, in 2-D, as scipy.fft.fft2."""
         return self._along_axes("fft", x, s, axes, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def ifft2(
         self,
         x: ArrayLike,
@@ -241,9 +278,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.ifft2."""
+        """The signal that has this spectrum, in 2-D, as scipy.fft.ifft2."""
         return self._along_axes("ifft", x, s, axes, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def rfft2(
         self,
         x: ArrayLike,
@@ -255,9 +293,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.rfft2."""
+        """The half spectrum of a real signal, in 2-D, as scipy.fft.rfft2."""
         return self._along_axes("rfft", x, s, axes, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def irfft2(
         self,
         x: ArrayLike,
@@ -269,9 +308,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.irfft2."""
+        """The real signal that has this half spectrum, in 2-D, as scipy.fft.irfft2."""
         return self._along_axes("irfft", x, s, axes, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def hfft2(
         self,
         x: ArrayLike,
@@ -283,9 +323,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.hfft2."""
+        """The real spectrum of half a Hermitian signal, in 2-D, as scipy.fft.hfft2."""
         return self._along_axes("hfft", x, s, axes, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def ihfft2(
         self,
         x: ArrayLike,
@@ -297,9 +338,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.ihfft2."""
+        """The half Hermitian signal with this real spectrum, in 2-D, as scipy.fft.ihfft2."""
         return self._along_axes("ihfft", x, s, axes, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def fftn(
         self,
         x: ArrayLike,
@@ -311,9 +353,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.fftn."""
+        """The spectrum of a real or complex signal, in N-D, as scipy.fft.fftn."""
         return self._along_axes("fft", x, s, axes, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def ifftn(
         self,
         x: ArrayLike,
@@ -325,9 +368,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.ifftn."""
+        """The signal that has this spectrum, in N-D, as scipy.fft.ifftn."""
         return self._along_axes("ifft", x, s, axes, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def rfftn(
         self,
         x: ArrayLike,
@@ -339,9 +383,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.rfftn."""
+        """The half spectrum of a real signal, in N-D, as scipy.fft.rfftn."""
         return self._along_axes("rfft", x, s, axes, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def irfftn(
         self,
         x: ArrayLike,
@@ -353,9 +398,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.irfftn."""
+        """The real signal that has this half spectrum, in N-D, as scipy.fft.irfftn."""
         return self._along_axes("irfft", x, s, axes, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def hfftn(
         self,
         x: ArrayLike,
@@ -367,9 +413,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.hfftn."""
+        """The real spectrum of half a Hermitian signal, in N-D, as scipy.fft.hfftn."""
         return self._along_axes("hfft", x, s, axes, norm, workers, plan)
 
+    @_help.arguments(_help.SEVERAL_AXES)
     def ihfftn(
         self,
         x: ArrayLike,
@@ -381,20 +428,22 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """As scipy.fft.ihfftn."""
+        """The half Hermitian signal with this real spectrum, in N-D, as scipy.fft.ihfftn."""
         return self._along_axes("ihfft", x, s, axes, norm, workers, plan)
 
     def _along_one_axis(self, *arguments: Any) -> OneArray:
-        return cast(OneArray, self._run(_transforms.along_one_axis, *arguments))
+        return cast(
+            OneArray, self._run(_transforms.compute, _transforms.along_one_axis, *arguments)
+        )
 
     def _along_axes(self, *arguments: Any) -> OneArray:
-        return cast(OneArray, self._run(_transforms.along_axes, *arguments))
+        return cast(OneArray, self._run(_transforms.compute, _transforms.along_axes, *arguments))
 
     def _new_errand(self) -> Errand:
         return Errand(self._limit, self._timeout, self._retry_for)
 
-    def _new_stream(self, steps: Steps) -> Stream:
-        return Stream(self._connection, self._limit, self._new_errand, steps)
+    def _new_stream(self, steps: Steps | None, branches: Iterable[Steps] | None) -> Stream:
+        return Stream(self._connection, self._limit, self._new_errand, steps, branches)
 
     @abc.abstractmethod
     def _run(self, make_plan: Callable[..., Plan[Any]], *arguments: Any) -> Any:
@@ -404,12 +453,8 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
 def _compute(
     errand: Errand, x: ArrayLike, steps: Steps, branches: Iterable[Steps] | None
 ) -> Plan[Result | list[Result]]:
-    if branches is None:
-        return (yield from errand.compute(request_for(x, steps)))[0]
-    request = request_for(x, steps, branches)
-    if not request["branches"]:
-        raise ValueError("branches must hold at least one chain of steps")
-    return (yield from errand.compute(request))
+    results = yield from errand.compute(request_for(x, steps, checked_branches(branches)))
+    return results[0] if branches is None else results
 
 
 def _checked_timeout(timeout: float | None) -> float | None:

@@ -1,17 +1,22 @@
 """Turns arguments with SciPy's names into the proto's options."""
 
+import contextlib
 import math
 import operator
+import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spectrad import _windows
 from spectrad._wire import Message
 
 T = TypeVar("T")
 Integers: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+# One real number: Python's, NumPy's, or an array of one element.
+Number: TypeAlias = float | ArrayLike
 
 NORMS = {
     None: "NORM_BACKWARD",
@@ -23,12 +28,37 @@ MODES = {name: f"MODE_{name.upper()}" for name in ["full", "same", "valid"]}
 REDUCTIONS = {name: f"REDUCTION_{name.upper()}" for name in ["mean", "median", "max", "min", "sum"]}
 SCALINGS = {"density": "SCALING_DENSITY", "spectrum": "SCALING_SPECTRUM"}
 _DETRENDS = {"constant": "DETREND_CONSTANT", "linear": "DETREND_LINEAR", False: "DETREND_NONE"}
+# Longer than any row, and exact as a float.
+_FARTHEST = 2**53
+
+
+def unwrapped(value: Any) -> Any:
+    """The element of an array that has just one, and anything else as it is."""
+    return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
 
 
 def choose(name: str, value: Any, choices: Mapping[Any, T]) -> T:
-    if value not in choices:
-        raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(map(repr, choices))}")
-    return choices[value]
+    try:
+        return choices[unwrapped(value)]
+    except (KeyError, TypeError):
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} is {value!r}, but must be one of {listed}") from None
+
+
+def number(name: str, value: Number) -> float:
+    array = np.asarray(value)
+    if array.size == 1 and array.dtype.kind in "biufO":
+        with contextlib.suppress(TypeError):
+            return float(array.item())
+    raise TypeError(f"{name} is {reprlib.repr(value)}, but must be one real number")
+
+
+def truncated(name: str, value: Number) -> int:
+    """Drops a fraction, as scipy.signal does with lengths and axes."""
+    real = int(value) if isinstance(value, str) else number(name, value)
+    if not math.isfinite(real):
+        raise ValueError(f"{name} is {real}, but must be finite")
+    return int(real)
 
 
 def integers(name: str, values: Any) -> tuple[int, ...]:
@@ -49,52 +79,76 @@ def distinct_axes(axes: Integers, ndim: int) -> tuple[int, ...]:
     return positive
 
 
-def segment_length(window: _windows.Window, nperseg: int | None) -> int:
+def segment_length(window: _windows.Window, nperseg: Number | None) -> int:
     if _windows.is_named(window):
-        length = 256 if nperseg is None else int(nperseg)
+        length = 256 if nperseg is None else truncated("nperseg", nperseg)
     else:
         shape = np.shape(window)
         if len(shape) != 1:
             raise ValueError(f"the window has shape {shape}, but must have one axis")
         length = shape[0]
-        if nperseg is not None and nperseg != length:
+        if nperseg is not None and truncated("nperseg", nperseg) != length:
             raise ValueError(f"nperseg is {nperseg}, but the window has {length} samples")
     if length < 1:
         raise ValueError(f"a segment would have {length} samples, but needs at least 1")
     return length
 
 
+def check_overlap(overlap: int, length: int) -> None:
+    if overlap >= length:
+        raise ValueError(f"noverlap is {overlap}, but must be less than nperseg, {length}")
+
+
 def segments(
-    fs: float,
+    fs: Number,
     window: _windows.Window,
     length: int,
-    noverlap: int | None,
-    nfft: int | None,
+    noverlap: Number | None,
+    nfft: Number | None,
     detrend: Any,
     return_onesided: bool,
     scaling: str,
 ) -> Message:
     """A Segments message. `scaling` is the proto's name."""
-    overlap = length // 2 if noverlap is None else int(noverlap)
-    fft_length = length if nfft is None else int(nfft)
-    if not 0 < fs < math.inf:
-        raise ValueError(f"fs is {fs}, but must be positive and finite")
-    if overlap >= length:
-        raise ValueError(f"noverlap is {overlap}, but must be less than nperseg, {length}")
+    overlap = length // 2 if noverlap is None else truncated("noverlap", noverlap)
+    fft_length = length if nfft is None else truncated("nfft", nfft)
+    sample_rate = number("fs", fs)
+    if not 0 < sample_rate < math.inf:
+        raise ValueError(f"fs is {sample_rate}, but must be positive and finite")
+    check_overlap(overlap, length)
     if fft_length < length:
         raise ValueError(f"nfft is {fft_length}, but must be at least nperseg, {length}")
     if overlap < 0:
-        raise NotImplementedError("the server leaves no gaps: noverlap must not be negative")
+        raise NotImplementedError("a step leaves no gaps: noverlap must not be negative")
     if callable(detrend):
-        raise NotImplementedError("the server cannot call a function to detrend")
-    detrend = {"c": "constant", "l": "linear", None: False}.get(detrend, detrend)
+        raise NotImplementedError("a step cannot call a function to detrend")
+    detrend = unwrapped(detrend) or False
+    if isinstance(detrend, str):
+        detrend = {"c": "constant", "l": "linear"}.get(detrend, detrend)
     return {
         "length": length,
         "overlap": overlap,
         "fft_length": fft_length,
         "detrend": choose("detrend", detrend, _DETRENDS),
         "scaling": scaling,
-        "sample_rate": float(fs),
+        "sample_rate": sample_rate,
         "two_sided": not return_onesided,
         **_windows.fields_for(window, length),
     }
+
+
+def peaks(k: int, distance: Number | None, height: Any) -> Message:
+    """A PeaksOptions message, from the arguments of scipy.signal.find_peaks."""
+    least = 1 if distance is None else number("distance", distance)
+    if not least >= 1:
+        raise ValueError(f"distance is {least}, but must be at least 1")
+    options: Message = {"k": operator.index(k), "distance": math.ceil(min(least, _FARTHEST))}
+    if np.iterable(height) and len(bounds := list(height)) == 2:
+        height, highest = bounds
+        if highest is not None and number("height", highest) != math.inf:
+            raise NotImplementedError("the server has no upper bound on height: give (least, None)")
+    if height is not None:
+        if np.size(height) > 1:
+            raise NotImplementedError("the server takes one height, not one for each sample")
+        options["height"] = number("height", height)
+    return options

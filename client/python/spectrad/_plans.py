@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import grpc  # type: ignore[import-untyped]
 
+from spectrad import _fork
 from spectrad._connection import Connection
 from spectrad._errors import Error
 
@@ -90,7 +91,8 @@ async def _call_async(call: Call, connection: Connection) -> Any:
             try:
                 await asyncio.wrap_future(ended)
             finally:
-                rpc.cancel()
+                if not _fork.grpc_is_inherited():
+                    rpc.cancel()
         return rpc.result()
     except grpc.RpcError as failure:
         return connection.explain(failure)

@@ -26,7 +26,7 @@ def bytes_of(part: Any) -> int:
 
 
 def arrays_of(result: Result) -> dict[str, Array]:
-    return {name: x for name, x in vars(result).items() if x is not None}
+    return {name: x for name, x in vars(result).items() if isinstance(x, np.ndarray)}
 
 
 @dataclasses.dataclass
@@ -45,7 +45,7 @@ class RowAxis:
     def allocate(self, like: list[Result]) -> list[Result]:
         """Room for all rows' results."""
 
-        def widen(x: Array, axis: int) -> Array:
+        def widen(x: Array, axis: int) -> Any:
             return np.empty((*x.shape[:axis], self.length, *x.shape[axis + 1 :]), x.dtype)
 
         return [

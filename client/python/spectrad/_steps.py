@@ -1,14 +1,17 @@
 """Chains of steps that the server runs in one trip."""
 
+from __future__ import annotations
+
+import functools
 import operator
-from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spectrad import _arrays, _options
-from spectrad._options import Integers, choose, integers
+from spectrad import _arrays, _help, _options
+from spectrad._options import Integers, Number, choose, integers
 from spectrad._windows import Window
 from spectrad._wire import Message
 
@@ -17,8 +20,26 @@ Mode: TypeAlias = Literal["full", "same", "valid"]
 Detrend: TypeAlias = Literal["constant", "linear", False] | None
 Scaling: TypeAlias = Literal["density", "spectrum"]
 Reduction: TypeAlias = Literal["mean", "median", "max", "min", "sum"]
+Height: TypeAlias = Number | tuple[Number | None, None] | None
 
 _SCALINGS = _options.SCALINGS | {None: "SCALING_NONE"}
+
+_Method = TypeVar("_Method", bound=Callable[..., "Steps"])
+
+
+def _step(method: _Method) -> _Method:
+    """Notes each call of the method in the chain that it returns, for that chain's repr."""
+    names = _help.parameters_of(method)
+
+    @functools.wraps(method)
+    def noting(self: Steps, *args: Any, **kwargs: Any) -> Steps:
+        longer = method(self, *args, **kwargs)
+        given = dict(zip(names, args, strict=False)) | kwargs
+        listed = ", ".join(f"{name}={_help.brief(value)}" for name, value in given.items())
+        longer._text = f"{self._text}.{method.__name__}({listed})"
+        return longer
+
+    return cast(_Method, noting)
 
 
 class Steps:
@@ -26,89 +47,129 @@ class Steps:
 
     Each method returns a longer chain and leaves this one as it is, so chains can be shared. They
     keep copies of their arrays. Only functions of each element may follow `topk` and `peaks`.
-
-    In the six transforms, `axis` and `n` may be sequences, as `axes` and `s` in scipy.fft.fftn.
     """
 
     def __init__(self) -> None:
         self._messages: list[Message] = []
+        self._text = "Steps()"
 
     def __repr__(self) -> str:
-        return f"<Steps: {', '.join(name for step in self._messages for name in step) or 'none'}>"
+        return self._text
 
-    def fft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> "Steps":
+    @_step
+    @_help.arguments(_help.TRANSFORM_STEP)
+    def fft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The full spectrum of a real or complex signal."""
         return self._transform("KIND_FFT", n, axis, norm)
 
-    def ifft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> "Steps":
+    @_step
+    @_help.arguments(_help.TRANSFORM_STEP)
+    def ifft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The inverse of `fft`."""
         return self._transform("KIND_IFFT", n, axis, norm)
 
-    def rfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> "Steps":
+    @_step
+    @_help.arguments(_help.TRANSFORM_STEP)
+    def rfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The n // 2 + 1 bins of a real signal, along the last listed axis."""
         return self._transform("KIND_RFFT", n, axis, norm)
 
-    def irfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> "Steps":
+    @_step
+    @_help.arguments(_help.TRANSFORM_STEP)
+    def irfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The inverse of `rfft`."""
         return self._transform("KIND_IRFFT", n, axis, norm)
 
-    def hfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> "Steps":
+    @_step
+    @_help.arguments(_help.TRANSFORM_STEP)
+    def hfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The real spectrum of half a Hermitian signal."""
         return self._transform("KIND_HFFT", n, axis, norm)
 
-    def ihfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> "Steps":
+    @_step
+    @_help.arguments(_help.TRANSFORM_STEP)
+    def ihfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The inverse of `hfft`."""
         return self._transform("KIND_IHFFT", n, axis, norm)
 
-    def conj(self) -> "Steps":
+    @_step
+    def conj(self) -> Steps:
         """The complex conjugate."""
         return self._then(elementwise="ELEMENTWISE_CONJ")
 
-    def real(self) -> "Steps":
+    @_step
+    def real(self) -> Steps:
         """The real part."""
         return self._then(elementwise="ELEMENTWISE_REAL")
 
-    def imag(self) -> "Steps":
+    @_step
+    def imag(self) -> Steps:
         """The imaginary part."""
         return self._then(elementwise="ELEMENTWISE_IMAG")
 
-    def abs(self) -> "Steps":
+    @_step
+    def abs(self) -> Steps:
         """The magnitude."""
         return self._then(elementwise="ELEMENTWISE_ABS")
 
-    def angle(self) -> "Steps":
+    @_step
+    def angle(self) -> Steps:
         """The phase, in radians."""
         return self._then(elementwise="ELEMENTWISE_ANGLE")
 
-    def power(self) -> "Steps":
+    @_step
+    def power(self) -> Steps:
         """The squared magnitude."""
         return self._then(elementwise="ELEMENTWISE_POWER")
 
-    def decibels(self) -> "Steps":
+    @_step
+    def decibels(self) -> Steps:
         """10 log10 of a real power."""
         return self._then(elementwise="ELEMENTWISE_DECIBELS")
 
-    def unit(self) -> "Steps":
+    @_step
+    def unit(self) -> Steps:
         """x / abs(x), and 0 for 0."""
         return self._then(elementwise="ELEMENTWISE_UNIT")
 
-    def multiply(self, factor: ArrayLike, steps: "Steps | None" = None) -> "Steps":
-        """Multiplies by `factor`, which first goes through `steps`, and broadcasts."""
+    @_step
+    def multiply(self, factor: ArrayLike, steps: Steps | None = None) -> Steps:
+        """Multiplies element by element.
+
+        Args:
+            factor: An array or a number, which broadcasts.
+            steps: Steps that `factor` goes through first.
+        """
         return self._then(multiply=_operand(factor, steps))
 
-    def make_complex(self, imag: ArrayLike, steps: "Steps | None" = None) -> "Steps":
-        """Joins an imaginary part, which first goes through `steps`, to a real result."""
+    @_step
+    def make_complex(self, imag: ArrayLike, steps: Steps | None = None) -> Steps:
+        """Joins an imaginary part to a real result.
+
+        Args:
+            imag: A real array or number, which broadcasts.
+            steps: Steps that `imag` goes through first.
+        """
         return self._then(make_complex=_operand(imag, steps))
 
+    @_step
     def convolve(
         self,
         kernel: ArrayLike,
-        steps: "Steps | None" = None,
+        steps: Steps | None = None,
         *,
         mode: Mode = "full",
         correlate: bool = False,
-    ) -> "Steps":
-        """Convolves or correlates the last axis with `kernel`, after its `steps`."""
+    ) -> Steps:
+        """Convolves or correlates the last axis with a kernel.
+
+        Args:
+            kernel: The taps, along its last axis. Its other axes broadcast.
+            steps: Steps that `kernel` goes through first.
+            mode: "full" keeps every output, "same" as many as the signal has samples, and "valid"
+                those that need no padding.
+            correlate: Whether to reverse and conjugate the kernel, which gives the correlation.
+        """
         return self._then(
             convolve={
                 "kernel": _operand(kernel, steps),
@@ -117,10 +178,17 @@ class Steps:
             }
         )
 
-    def shift(self, axis: Integers = -1, *, inverse: bool = False) -> "Steps":
-        """Moves the zero frequency to the middle, as fftshift does, or back."""
+    @_step
+    def shift(self, axis: Integers = -1, *, inverse: bool = False) -> Steps:
+        """Moves the zero frequency to the middle, as fftshift does.
+
+        Args:
+            axis: The axis, or a sequence of them.
+            inverse: Whether to move it back instead, as ifftshift does.
+        """
         return self._then(shift={"axes": _some_axes(axis), "inverse": bool(inverse)})
 
+    @_step
     def slice(
         self,
         start: int | None = None,
@@ -128,37 +196,54 @@ class Steps:
         step: int | None = None,
         *,
         axis: int = -1,
-    ) -> "Steps":
-        """Keeps [start:stop:step] of one axis."""
+    ) -> Steps:
+        """Keeps [start:stop:step] of one axis.
+
+        Args:
+            start: The first index. A negative one counts from the end.
+            stop: The index to stop before.
+            step: The distance between the indices. A negative one goes backwards.
+            axis: The axis to slice.
+        """
         given = {"axis": axis, "start": start, "stop": stop, "step": step}
         return self._then(slice={k: operator.index(v) for k, v in given.items() if v is not None})
 
-    def reshape(self, shape: Integers) -> "Steps":
-        """The same elements, in row-major order, in a new shape. One entry may be -1."""
+    @_step
+    def reshape(self, shape: Integers) -> Steps:
+        """The same elements, in row-major order, in a new shape.
+
+        Args:
+            shape: The new lengths. One may be -1, for whatever is left.
+        """
         return self._then(reshape={"shape": integers("shape", shape)})
 
-    def reduce(self, reduction: Reduction, axis: int = -1) -> "Steps":
-        """Folds one axis away."""
+    @_step
+    def reduce(self, reduction: Reduction, axis: int = -1) -> Steps:
+        """Folds one axis away.
+
+        Args:
+            reduction: "mean", "median", "max", "min" or "sum".
+            axis: The axis to fold.
+        """
         name = choose("reduction", reduction, _options.REDUCTIONS)
         return self._then(reduce={"reduction": name, "axis": operator.index(axis)})
 
+    @_step
+    @_help.arguments(_help.SEGMENTS_STEP)
     def welch(
         self,
-        fs: float = 1.0,
+        fs: Number = 1.0,
         window: Window = "hann",
-        nperseg: int | None = None,
-        noverlap: int | None = None,
-        nfft: int | None = None,
+        nperseg: Number | None = None,
+        noverlap: Number | None = None,
+        nfft: Number | None = None,
         detrend: Detrend = "constant",
         return_onesided: bool = True,
         scaling: Scaling | None = "density",
         *,
         average: Reduction = "mean",
-    ) -> "Steps":
-        """[..., samples] to [..., bins], as scipy.signal.welch. "max" is a max-hold.
-
-        With `scaling=None`, the power is that of the windowed transform as it is.
-        """
+    ) -> Steps:
+        """[..., samples] to [..., bins], as scipy.signal.welch."""
         length = _options.segment_length(window, nperseg)
         scale = choose("scaling", scaling, _SCALINGS)
         segments = _options.segments(
@@ -167,19 +252,21 @@ class Steps:
         reduction = choose("average", average, _options.REDUCTIONS)
         return self._then(welch={"segments": segments, "reduction": reduction})
 
+    @_step
+    @_help.arguments(_help.SEGMENTS_STEP)
     def spectrogram(
         self,
-        fs: float = 1.0,
+        fs: Number = 1.0,
         window: Window = "hann",
-        nperseg: int | None = None,
-        noverlap: int | None = None,
-        nfft: int | None = None,
+        nperseg: Number | None = None,
+        noverlap: Number | None = None,
+        nfft: Number | None = None,
         detrend: Detrend = "constant",
         return_onesided: bool = True,
         scaling: Scaling | None = "density",
         *,
         keep_phase: bool = False,
-    ) -> "Steps":
+    ) -> Steps:
         """[..., samples] to [..., segments, bins]: `welch`'s segments, not averaged."""
         length = _options.segment_length(window, nperseg)
         scale = choose("scaling", scaling, _SCALINGS)
@@ -188,7 +275,9 @@ class Steps:
         )
         return self._then(spectrogram={"segments": segments, "keep_phase": bool(keep_phase)})
 
-    def topk(self, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> "Steps":
+    @_step
+    @_help.arguments(_help.TOPK)
+    def topk(self, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> Steps:
         """The k largest or smallest elements, with their `indices`."""
         return self._then(
             top_k={
@@ -199,20 +288,21 @@ class Steps:
             }
         )
 
-    def peaks(self, k: int, *, distance: int = 1, height: float | None = None) -> "Steps":
+    @_step
+    def peaks(self, k: int, *, distance: Number | None = 1, height: Height = None) -> Steps:
         """The k highest local maxima of the last axis, with `indices` and `positions`.
 
-        Drops a peak that is lower than `height`, or nearer than `distance` to a higher one that is
-        kept. Places left over hold NaN, with index -1.
-        """
-        if distance < 1:
-            raise ValueError(f"distance is {distance}, but must be at least 1")
-        options: Message = {"k": operator.index(k), "distance": operator.index(distance)}
-        if height is not None:
-            options["height"] = float(height)
-        return self._then(peaks=options)
+        Places left over hold NaN, with index -1.
 
-    def _transform(self, kind: str, n: Integers | None, axis: Integers, norm: Norm) -> "Steps":
+        Args:
+            k: How many peaks to return.
+            distance: A peak that is fewer samples than this from a higher one that is kept is
+                dropped. A fraction is rounded up, as in scipy.signal.find_peaks.
+            height: A lower peak is dropped. Either a number, or (number, None).
+        """
+        return self._then(peaks=_options.peaks(k, distance, height))
+
+    def _transform(self, kind: str, n: Integers | None, axis: Integers, norm: Norm) -> Steps:
         return self._then(
             fft={
                 "kind": kind,
@@ -222,7 +312,7 @@ class Steps:
             }
         )
 
-    def _then(self, **step: Message | str) -> "Steps":
+    def _then(self, **step: Message | str) -> Steps:
         longer = Steps()
         longer._messages = [*self._messages, step]
         return longer
@@ -232,6 +322,17 @@ def messages_of(steps: Steps) -> list[Message]:
     if not isinstance(steps, Steps):
         raise TypeError(f"expected spectrad.Steps, not {type(steps).__name__}")
     return steps._messages
+
+
+def checked_branches(branches: Iterable[Steps] | None) -> list[Steps]:
+    """The `branches` that a caller gave, as a list that is empty only for None."""
+    if branches is None:
+        return []
+    if isinstance(branches, Steps):
+        raise TypeError("branches must be a list of spectrad.Steps, not one alone")
+    if not (listed := list(branches)):
+        raise ValueError("branches must hold at least one chain of steps")
+    return listed
 
 
 def request_for(x: ArrayLike, steps: Steps, branches: Iterable[Steps] = ()) -> Message:

@@ -13,19 +13,19 @@ import dataclasses
 import queue
 import threading
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import grpc  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spectrad import _plans, _rows, _wire
+from spectrad import _fork, _plans, _rows, _wire
 from spectrad._connection import Connection
-from spectrad._errand import Errand, MessageLimit
+from spectrad._errand import Errand, MessageLimit, result_count
 from spectrad._errors import Error, ResourceExhaustedError, UnavailableError, error_for
 from spectrad._plans import Plan
 from spectrad._results import Result
-from spectrad._steps import Steps, request_for
+from spectrad._steps import Steps, checked_branches, request_for
 from spectrad._wire import Message
 
 # A request takes one place in the window for each MiB, and at most half of them all.
@@ -94,25 +94,32 @@ class _Ticket:
 
 
 class Stream:
-    """Good for one run of `results` or `results_async`."""
+    """Good for one run of `results` or `results_async`.
+
+    They yield a Result for each array, or with `branches` a list of them. In a forked process they
+    raise, and leave alone the locks and the call, whose threads stayed in the parent.
+    """
 
     def __init__(
         self,
         connection: Connection,
         limit: MessageLimit,
         new_errand: Callable[[], Errand],
-        steps: Steps,
+        steps: Steps | None,
+        branches: Iterable[Steps] | None,
     ) -> None:
         self._connection = connection
         self._limit = limit
         self._new_errand = new_errand
-        self._steps = steps
+        self._steps = Steps() if steps is None else steps
+        self._branches = checked_branches(branches)
         # Guards the two below.
         self._lock = threading.Lock()
         self._pipe: _Pipe | None = None
         self._closed = False
 
-    def results(self, arrays: Iterable[ArrayLike]) -> Generator[Result, None, None]:
+    def results(self, arrays: Iterable[ArrayLike]) -> Generator[Any, None, None]:
+        _fork.start_using(self)
         tickets: queue.SimpleQueue[_Ticket | BaseException | None] = queue.SimpleQueue()
         window = threading.Semaphore(_WINDOW_PLACES)
 
@@ -137,14 +144,17 @@ class Stream:
                 except TimeoutError:
                     raise self._connection.timed_out() from None
                 yield _plans.run(self._redeem(ticket, errand), self._connection)
+                _fork.check_grpc_works()
                 window.release(ticket.places)
         finally:
-            self._close()
-            window.release(_WINDOW_PLACES)
+            if not _fork.grpc_is_inherited():
+                self._close()
+                window.release(_WINDOW_PLACES)
 
     async def results_async(
         self, arrays: Iterable[ArrayLike] | AsyncIterable[ArrayLike]
-    ) -> AsyncGenerator[Result, None]:
+    ) -> AsyncGenerator[Any, None]:
+        _fork.start_using(self)
         tickets: asyncio.Queue[_Ticket | BaseException | None] = asyncio.Queue()
         window = asyncio.Semaphore(_WINDOW_PLACES)
 
@@ -176,15 +186,17 @@ class Stream:
                 if not ticket.answer.done():
                     raise self._connection.timed_out()
                 yield await _plans.run_async(self._redeem(ticket, errand), self._connection)
+                _fork.check_grpc_works()
                 for _ in range(ticket.places):
                     window.release()
         finally:
-            self._close()
-            feeder.cancel()
+            if not _fork.grpc_is_inherited():
+                self._close()
+                feeder.cancel()
 
     def _submit(self, x: ArrayLike) -> _Ticket:
         # The source may fill its buffer again before a retry needs it.
-        request = request_for(np.array(x), self._steps)
+        request = request_for(np.array(x), self._steps, self._branches)
         size = _rows.bytes_of(request)
         ticket = _Ticket(request, _new_answer(), min(1 + (size >> 20), _WINDOW_PLACES // 2))
         if size <= self._limit.size and (pipe := self._open_pipe()):
@@ -193,13 +205,17 @@ class Stream:
             ticket.answer.set_result(None)
         return ticket
 
-    def _redeem(self, ticket: _Ticket, errand: Errand) -> Plan[Result]:
-        """The result, once the ticket has its answer."""
+    def _redeem(self, ticket: _Ticket, errand: Errand) -> Plan[Result | list[Result]]:
+        """What to yield, once the ticket has its answer."""
+        results = yield from self._results_of(ticket, errand)
+        return results if self._branches else results[0]
+
+    def _results_of(self, ticket: _Ticket, errand: Errand) -> Plan[list[Result]]:
         outcome = ticket.answer.result()
         failed = None
         try:
             if isinstance(outcome, bytes):
-                return _wire.decode_results(outcome, 1, streamed=True)[0]
+                return _wire.decode_results(outcome, result_count(ticket.request), streamed=True)
             # A pipe's end answers all of its requests, but counts as a failure only for the first.
             if self._pipe and self._pipe.end and outcome is self._pipe.end:
                 raise self._pipe.end
@@ -207,12 +223,12 @@ class Stream:
             failed = error
         except ResourceExhaustedError:
             pass
-        (result,) = yield from errand.compute(ticket.request, failed)
+        results = yield from errand.compute(ticket.request, failed)
         with self._lock:
             # The server is back, so another pipe is worth a try.
             if self._pipe and self._pipe.end:
                 self._pipe = None
-        return result
+        return results
 
     def _open_pipe(self) -> _Pipe | None:
         with self._lock:
@@ -225,6 +241,7 @@ class Stream:
             self._closed = True
         if self._pipe:
             self._pipe.close()
+        _fork.stop_using(self)
 
 
 def _checked(item: _Ticket | BaseException | None) -> _Ticket | None:

@@ -1,7 +1,9 @@
 """scipy.fft's transforms, with its defaults and its types of exception."""
 
+import dataclasses
 import operator
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,8 +20,49 @@ _FROM_REAL = ("rfft", "ihfft")
 _TO_REAL = ("irfft", "hfft")
 
 
+@dataclasses.dataclass
+class Transform:
+    """A call of one of the 18 functions, checked and with its defaults filled in."""
+
+    # The name of its function for one axis.
+    kind: str
+    # In a type that the wire carries, and cropped: what the server would drop need not travel.
+    x: Array
+    lengths: list[int]
+    axes: tuple[int, ...]
+    norm: Norm
+
+    def __post_init__(self) -> None:
+        _options.choose("norm", self.norm, _options.NORMS)
+        kept = [slice(None)] * self.x.ndim
+        for length, axis in zip(self.lengths, self.axes, strict=True):
+            kept[axis] = slice(length)
+        if self.axes:
+            self.x = self.x[tuple(kept)]
+
+    @property
+    def is_real(self) -> bool:
+        """Whether one side is real, and the other holds only half of the points."""
+        return self.kind in _FROM_REAL + _TO_REAL
+
+    @property
+    def shape(self) -> list[int]:
+        """The shape of the side that holds all of the points."""
+        lengths = dict(zip(self.axes, self.lengths, strict=True))
+        return [lengths.get(axis, n) for axis, n in enumerate(self.x.shape)]
+
+
+def compute(errand: Errand, check: Callable[..., Transform], *arguments: Any) -> Plan[Array]:
+    """Carries out check(*arguments)."""
+    transform = check(*arguments)
+    if not transform.axes:
+        return transform.x
+    steps = getattr(Steps(), transform.kind)(transform.lengths, transform.axes, transform.norm)
+    (result,) = yield from errand.compute(request_for(transform.x, steps))
+    return result.output
+
+
 def along_one_axis(
-    errand: Errand,
     kind: str,
     source: ArrayLike,
     n: int | None,
@@ -27,7 +70,7 @@ def along_one_axis(
     norm: Norm,
     workers: int | None,
     plan: Any,
-) -> Plan[Array]:
+) -> Transform:
     x = _input(kind, source, workers, plan)
     if n is not None and n < 1:
         raise ValueError(f"n is {n}, but must be at least 1")
@@ -37,11 +80,10 @@ def along_one_axis(
         n = 2 * (x.shape[axis] - 1) if kind in _TO_REAL else x.shape[axis]
         if n < 1:
             raise ValueError(f"axis {axis} of shape {x.shape} is too short for {kind} without n")
-    return (yield from _transform(errand, kind, x, [operator.index(n)], (axis,), norm))
+    return Transform(kind, x, [operator.index(n)], (operator.index(axis) % x.ndim,), norm)
 
 
 def along_axes(
-    errand: Errand,
     kind: str,
     source: ArrayLike,
     s: Integers | None,
@@ -49,7 +91,7 @@ def along_axes(
     norm: Norm,
     workers: int | None,
     plan: Any,
-) -> Plan[Array]:
+) -> Transform:
     x = _input(kind, source, workers, plan)
     given = None if s is None else _options.integers("s", s)
     if axes is None:
@@ -60,7 +102,7 @@ def along_axes(
     if not axes:
         if kind in _FROM_REAL + _TO_REAL:
             raise ValueError("a real transform needs at least one axis")
-        return np.asarray(source)
+        return Transform(kind, np.asarray(source), [], (), None)
     if given is not None and len(given) != len(axes):
         raise ValueError(f"s is {given}, but must have a length for each of {len(axes)} axes")
     wanted = given or (-1,) * len(axes)
@@ -69,27 +111,24 @@ def along_axes(
         raise ValueError(f"the transform would have {lengths} points, but needs at least 1 an axis")
     if given is None and kind in _TO_REAL:
         lengths[-1] = max(2 * (lengths[-1] - 1), 1)
-    return (yield from _transform(errand, kind, x, lengths, axes, norm))
+    return Transform(kind, x, lengths, axes, norm)
+
+
+def worker_count(workers: int) -> int:
+    """The number of threads that SciPy would use. A negative one counts from the cores."""
+    count = _options.truncated("workers", workers)
+    count += 1 + (os.cpu_count() or 1) if count < 0 else 0
+    if count < 1:
+        raise ValueError(f"workers is {workers}, which leaves no worker")
+    return count
 
 
 def _input(kind: str, source: ArrayLike, workers: int | None, plan: Any) -> Array:
     if plan is not None:
         raise NotImplementedError("the server makes its own plans: plan must be None")
-    if workers is not None and (operator.index(workers) == 0 or workers < -(os.cpu_count() or 1)):
-        raise ValueError(f"workers is {workers}, which leaves no worker")
+    if workers is not None:
+        worker_count(workers)
     x = _arrays.for_transforms(source)
     if kind in _FROM_REAL and _arrays.is_complex(x):
         raise TypeError(f"{kind} takes real input, not {x.dtype}")
     return x
-
-
-def _transform(
-    errand: Errand, kind: str, x: Array, lengths: list[int], axes: tuple[int, ...], norm: Norm
-) -> Plan[Array]:
-    # What the server would crop need not travel.
-    kept = [slice(None)] * x.ndim
-    for length, axis in zip(lengths, axes, strict=True):
-        kept[axis] = slice(length)
-    steps = getattr(Steps(), kind)(lengths, axes, norm)
-    (result,) = yield from errand.compute(request_for(x[tuple(kept)], steps))
-    return result.output

@@ -50,8 +50,9 @@ def fields_for(window: Window, length: int) -> Message:
     return {"taps": np.asarray(signal.get_window(window, length), np.float64)}
 
 
-def _tukey(length: int, tapered: float = 0.5) -> Array:
-    """Periodic and flat, but for a raised cosine at each end. Those take the share `tapered`."""
+def _tukey(length: int, share: ArrayLike = 0.5) -> Array:
+    """Periodic and flat, but for a raised cosine at each end. Those take `share` of it."""
+    tapered = float(np.asarray(share).item())
     if tapered <= 0 or length == 1:
         return np.ones(length)
     i = np.arange(length)

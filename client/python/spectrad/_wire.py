@@ -6,7 +6,7 @@ a dictionary by the proto's field names, in which an array stands for a Tensor.
 
 import functools
 import importlib.resources
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import grpc  # type: ignore[import-untyped]
@@ -16,9 +16,11 @@ from google.protobuf import descriptor_pb2, message, message_factory  # type: ig
 from spectrad import _copies
 from spectrad._arrays import WIRE_DTYPES, WIRE_NAMES, Array
 from spectrad._errors import Error, error_for
-from spectrad._results import Description, Result
+from spectrad._results import Description, Execution, Result
 
 Message: TypeAlias = dict[str, Any]
+# A field's number, its value, and all of its bytes.
+_Field: TypeAlias = tuple[int, memoryview, memoryview]
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 
@@ -35,6 +37,7 @@ def _load_classes() -> dict[str, Any]:
 _CLASSES = _load_classes()
 _TENSOR = _CLASSES["spectrad.v1.Tensor"]
 _RESPONSE = _CLASSES["spectrad.v1.ComputeResponse"]
+_EXECUTION = _CLASSES["spectrad.v1.Execution"]
 _STREAM_RESPONSE = _CLASSES["spectrad.v1.ComputeStreamResponse"]
 _DTYPES = {
     value.number: WIRE_DTYPES[value.name]
@@ -117,12 +120,14 @@ def decode_results(response: bytes, count: int, streamed: bool = False) -> list[
     """The `count` results of a response, or raises its failure. Each array owns its memory."""
     try:
         body = _open_streamed(memoryview(response)) if streamed else memoryview(response)
+        fields = list(_fields(body))
+        execution = _execution(fields)
         branches = [
-            _result(_RESPONSE.Branch, value)
-            for number, value, _ in _fields(body)
+            _result(_RESPONSE.Branch, _fields(value), execution)
+            for number, value, _ in fields
             if number == _RESPONSE.BRANCHES_FIELD_NUMBER
         ]
-        results = branches or [_result(_RESPONSE, body)]
+        results = branches or [_result(_RESPONSE, fields, execution)]
     except Error:
         raise
     except (LookupError, TypeError, ValueError, message.DecodeError) as error:
@@ -144,13 +149,25 @@ def _open_streamed(response: memoryview) -> memoryview:
     raise error_for(_CODE_NAMES.get(failure.code, "UNKNOWN"), failure.message)
 
 
-def _result(message_class: Any, body: memoryview) -> Result:
+def _execution(fields: list[_Field]) -> Execution:
+    parts = (value for n, value, _ in fields if n == _RESPONSE.EXECUTION_FIELD_NUMBER)
+    parsed = _EXECUTION.FromString(b"".join(parts))
+    return Execution(
+        device=parsed.device,
+        batch_requests=parsed.batch_requests,
+        queue_micros=parsed.queue_micros,
+        compute_micros=parsed.compute_micros,
+    )
+
+
+def _result(message_class: Any, fields: Iterable[_Field], execution: Execution) -> Result:
     names = {
         message_class.OUTPUT_FIELD_NUMBER: "output",
         message_class.INDICES_FIELD_NUMBER: "indices",
         message_class.POSITIONS_FIELD_NUMBER: "positions",
     }
-    return Result(**{names[n]: _array(value) for n, value, _ in _fields(body) if n in names})
+    arrays = {names[n]: _array(value) for n, value, _ in fields if n in names}
+    return Result(**arrays, execution=execution)
 
 
 def _array(tensor: memoryview) -> Array:
@@ -168,8 +185,7 @@ def _array(tensor: memoryview) -> Array:
     return _copies.owned(view)
 
 
-def _fields(body: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
-    """Each field's number, its value, and all of its bytes."""
+def _fields(body: memoryview) -> Iterator[_Field]:
     end = 0
     while end < len(body):
         start = end
