@@ -29,7 +29,7 @@ RUN test -s /etc/ssl/certs/ca-certificates.crt || test -s /etc/pki/tls/certs/ca-
 ENV PATH=/opt/spectrad/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
     SPECTRAD_LISTEN="[::]:50051"
 USER 65532:65532
-# 9464 is for SPECTRAD_METRICS_LISTEN=0.0.0.0:9464.
+# 9464 is for SPECTRAD_METRICS_LISTEN=[::]:9464.
 EXPOSE 50051 9464
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["spectrad-health"]
 ENTRYPOINT ["spectrad"]

@@ -21,7 +21,7 @@ x-server: &server
 x-settings: &settings
   # [::] is every address, whether the network has IPv4, IPv6 or both.
   SPECTRAD_LISTEN: "[::]:50051"
-  SPECTRAD_METRICS_LISTEN: 0.0.0.0:9464
+  SPECTRAD_METRICS_LISTEN: "[::]:9464"
   SPECTRAD_DEVICE: ${SPECTRAD_DEVICE:-cpu}
   # These reach the server only if they are set. It would refuse an empty one.
   SPECTRAD_MEMORY_BUDGET_BYTES:

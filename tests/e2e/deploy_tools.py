@@ -73,7 +73,7 @@ def seconds_to_stop(environment):
 def server_with(build_dir, environment):
     """A ServerProcess with a container's environment, but with free ports on loopback."""
     moved = {
-        name: re.sub(r"^(\[::\]|0\.0\.0\.0):\d+$", "127.0.0.1:0", value)
+        name: re.sub(r"^\[::\]:\d+$", "127.0.0.1:0", value)
         for name, value in environment.items()
         if value is not None
     }

@@ -200,7 +200,7 @@ def test_prometheus_scrapes_the_ports_that_the_services_open():
     assert targets == {
         "haproxy" + re.search(r"LISTEN-(:\d+)", exporter)[1],
         *(
-            config[name]["environment"]["SPECTRAD_METRICS_LISTEN"].replace("0.0.0.0", name)
+            config[name]["environment"]["SPECTRAD_METRICS_LISTEN"].replace("[::]", name)
             for name in SERVERS
         ),
     }

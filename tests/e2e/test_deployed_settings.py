@@ -44,7 +44,7 @@ def assert_reachable(request, build_dir):
             for host in hosts:
                 with Service(f"{host}:{grpc_port}") as service:
                     service.assert_serving()
-                scraper = HTTPConnection(f"127.0.0.1:{metrics_port}", timeout=PATIENCE_SECONDS)
+                scraper = HTTPConnection(f"{host}:{metrics_port}", timeout=PATIENCE_SECONDS)
                 scraper.request("GET", "/metrics")
                 assert b"spectrad_lanes" in scraper.getresponse().read()
                 scraper.close()
@@ -79,7 +79,7 @@ def has_ipv6():
 
 
 @pytest.mark.skipif(not has_ipv6(), reason="this machine has no IPv6")
-def test_calls_arrive_over_ipv4_and_ipv6(assert_reachable):
+def test_calls_and_scrapes_arrive_over_ipv4_and_ipv6(assert_reachable):
     assert_reachable("127.0.0.1", "[::1]")
 
 

@@ -91,7 +91,7 @@ def test_everything_selects_the_pods(built):
 
 def test_services_and_probes_use_the_ports_that_the_server_opens(built):
     assert built.environment["SPECTRAD_LISTEN"] == f"[::]:{built.ports['grpc']}"
-    assert built.environment["SPECTRAD_METRICS_LISTEN"] == f"0.0.0.0:{built.ports['metrics']}"
+    assert built.environment["SPECTRAD_METRICS_LISTEN"] == f"[::]:{built.ports['metrics']}"
     for probe in "startupProbe", "readinessProbe", "livenessProbe":
         assert built.container[probe]["grpc"] == {"port": built.ports["grpc"]}
     for name, address in ("spectrad", None), ("spectrad-headless", "None"):

@@ -43,7 +43,7 @@ spec:
           env:
             # [::] is every address, whether the cluster has IPv4, IPv6 or both.
             - { name: SPECTRAD_LISTEN, value: "[::]:50051" }
-            - { name: SPECTRAD_METRICS_LISTEN, value: "0.0.0.0:9464" }
+            - { name: SPECTRAD_METRICS_LISTEN, value: "[::]:9464" }
             - { name: SPECTRAD_DEVICE, value: cpu }
             # New calls are served until the pod has left the endpoints and DNS.
             - { name: SPECTRAD_DRAIN_DELAY, value: 10s }
