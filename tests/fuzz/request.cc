@@ -111,7 +111,7 @@ struct SmallServer {
   std::unique_ptr<Backend> backend = NewCpuBackend(2);
   std::unique_ptr<Batcher> batcher = Batcher::Create(*backend).value();
   Admission admission{*backend, {1 << 20, 64 << 20, 5'000'000}};
-  Connections connections{1 << 20};
+  Connections connections{1 << 20, admission.ledger(), {}};
   Ledger::Account account;
   Engine engine{admission, *batcher, connections, nullptr};
 };
