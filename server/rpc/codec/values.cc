@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <concepts>
 #include <cstring>
 #include <limits>
+#include <string>
 #include <type_traits>
 #include <utility>
 
@@ -48,21 +50,44 @@ T FromValue(double value) {
   }
 }
 
-absl::Status CheckIntegers(std::string_view field, Dtype dtype, const Source& doubles,
-                           std::int64_t count) {
+// The range of T, as far as a double tells its integers apart.
+template <typename T>
+constexpr double kHighest = std::min(static_cast<double>(std::numeric_limits<T>::max()),
+                                     std::is_integral_v<T> ? 0x1p53 : INFINITY);
+template <>
+constexpr double kHighest<Float16> = 0x1.ffcp15;
+template <>
+constexpr double kHighest<Bfloat16> = 0x1.fep127;
+template <typename T>
+constexpr double kLowest = -kHighest<T>;
+template <std::integral T>
+constexpr double kLowest<T> = std::max<double>(std::numeric_limits<T>::min(), -0x1p53);
+
+// Whether a number fits T. Rounding to the nearest float is no loss; becoming infinite is.
+template <typename T>
+bool Fits(double value) {
+  if constexpr (std::is_integral_v<T>) {
+    return value >= kLowest<T> && value <= kHighest<T> && value == std::trunc(value);
+  } else {
+    return std::fabs(value) <= kHighest<T> || !std::isfinite(value) ||
+           std::isfinite(ValueOf(FromValue<T>(value)));
+  }
+}
+
+absl::Status CheckRange(std::string_view field, Dtype dtype, const Source& doubles,
+                        std::int64_t count) {
   absl::Status status;
   VisitPart(dtype, [&]<typename T>(T) {
-    if constexpr (std::is_integral_v<T>) {
-      const double lowest = std::max<double>(std::numeric_limits<T>::min(), -0x1p53);
-      const double highest = std::min(static_cast<double>(std::numeric_limits<T>::max()), 0x1p53);
-      ForEachValue(doubles, 0, count, [&](std::int64_t i, double value) {
-        if (value >= lowest && value <= highest && value == std::trunc(value)) return true;
-        status = absl::InvalidArgumentError(
-            absl::StrFormat("%s.values[%d] is %.17g, but %s takes whole numbers from %.0f to %.0f",
-                            field, i, value, NameOf(dtype), lowest, highest));
-        return false;
-      });
-    }
+    ForEachValue(doubles, 0, count, [&](std::int64_t i, double value) {
+      if (Fits<T>(value)) return true;
+      const std::string range =
+          std::is_integral_v<T>
+              ? absl::StrFormat("whole numbers from %.0f to %.0f", kLowest<T>, kHighest<T>)
+              : absl::StrFormat("numbers from %.8g to %.8g", kLowest<T>, kHighest<T>);
+      status = absl::InvalidArgumentError(absl::StrFormat("%s.values[%d] is %.17g, but %s takes %s",
+                                                          field, i, value, NameOf(dtype), range));
+      return false;
+    });
   });
   return status;
 }
@@ -94,7 +119,7 @@ absl::StatusOr<std::unique_ptr<Source>> NewValuesSource(std::string_view field, 
                                                         std::unique_ptr<Source> doubles,
                                                         std::int64_t count) {
   if (PartOf(dtype) == Dtype::kFloat64) return doubles;
-  ABSL_RETURN_IF_ERROR(CheckIntegers(field, dtype, *doubles, count));
+  ABSL_RETURN_IF_ERROR(CheckRange(field, dtype, *doubles, count));
   return std::make_unique<ValuesSource>(dtype, std::move(doubles));
 }
 
