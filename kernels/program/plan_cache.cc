@@ -38,15 +38,15 @@ absl::StatusOr<std::shared_ptr<Plan>> PlanCache::Build(const PlanKey& key) {
     ++counts_.misses;
   }
   absl::StatusOr<std::shared_ptr<Plan>> built = backend_.NewPlan(key);
-  if (!built.ok()) {
-    // cuFFT can report a lack of memory as any error.
+  if (absl::IsUnavailable(built.status())) {
     EvictDownTo(0);
     std::promise<void> reaped;
     const std::future<void> room = reaped.get_future();
     reaper_.Post([reaped = std::move(reaped)]() mutable { reaped.set_value(); });
     room.wait();
-    ABSL_ASSIGN_OR_RETURN(built, backend_.NewPlan(key));
+    built = backend_.NewPlan(key);
   }
+  if (!built.ok()) return built.status();
   Plan* const address = built->get();
   std::shared_ptr<Plan> plan(address, [this, owner = *std::move(built)](Plan*) mutable {
     reaper_.Post([owner = std::move(owner)] {});

@@ -42,7 +42,8 @@ class PlanCache {
   std::optional<Plans> Find(const Program& program) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // The program's plans, building those that are missing. Asks `wanted()` before each, and if that
-  // is false returns CANCELLED without looking at the program again.
+  // is false returns CANCELLED without looking at the program again. If memory runs out for a plan,
+  // drops all the others and tries once more.
   absl::StatusOr<Plans> Build(
       const Program& program, absl::FunctionRef<bool()> wanted = [] { return true; })
       ABSL_LOCKS_EXCLUDED(mutex_);

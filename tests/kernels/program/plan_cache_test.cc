@@ -51,18 +51,28 @@ TEST(PlanCache, DestroysAPlanAwayFromItsLastHolder) {
   EXPECT_NE(destroyer, std::this_thread::get_id());
 }
 
-TEST(PlanCache, MakesRoomAndRetriesOnceAfterAFailure) {
+TEST(PlanCache, MakesRoomAndRetriesOnceWhenMemoryRunsOut) {
   PuppetBackend backend;
   PlanCache cache(backend, {});
   ASSERT_TRUE(cache.Build(TransformOf(10)).ok());
   int failures = 1;
   backend.plan = [&](const PlanKey&) {
-    return failures-- > 0 ? absl::InternalError("no memory") : absl::OkStatus();
+    return failures-- > 0 ? absl::UnavailableError("no memory") : absl::OkStatus();
   };
   EXPECT_TRUE(cache.Build(TransformOf(11)).ok());
   EXPECT_FALSE(cache.Find(TransformOf(10)));
   failures = 2;
   EXPECT_EQ(cache.Build(TransformOf(12)).status().message(), "no memory");
+}
+
+TEST(PlanCache, AnyOtherFailureEvictsNothing) {
+  PuppetBackend backend;
+  PlanCache cache(backend, {});
+  ASSERT_TRUE(cache.Build(TransformOf(10)).ok());
+  backend.plan = [](const PlanKey&) { return absl::InternalError("no such plan"); };
+  EXPECT_EQ(cache.Build(TransformOf(11)).status().message(), "no such plan");
+  EXPECT_TRUE(cache.Find(TransformOf(10)));
+  EXPECT_EQ(cache.counts().evictions, 0);
 }
 
 }  // namespace
