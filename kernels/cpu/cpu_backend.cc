@@ -7,16 +7,19 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "kernels/cpu/aligned_bytes.h"
-#include "kernels/cpu/fftw_plan.h"
+#include "kernels/cpu/fft/fft.h"
+#include "kernels/cpu/fft/fftw_handle.h"
 #include "kernels/cpu/gather.h"
 #include "kernels/cpu/grain.h"
+#include "kernels/cpu/normalize.h"
 #include "kernels/cpu/peaks.h"
 #include "kernels/cpu/segments.h"
 #include "kernels/cpu/select.h"
+#include "kernels/cpu/vectors.h"
+#include "kernels/program/products.h"
 #include "kernels/program/spectral_formulas.h"
 #include "kernels/threads/worker_pool.h"
 
@@ -26,6 +29,9 @@ namespace {
 
 // A lane keeps this much memory between batches, so that only long rows allocate.
 constexpr std::int64_t kKeptBytes = std::int64_t{2} << 20;
+// A long row is copied in and out in parts of this size, between which it can stop.
+constexpr std::int64_t kCopiedBytes = std::int64_t{16} << 20;
+constexpr std::int64_t kTurnCost = 100 * kSerialCost;
 
 std::string ModelName() {
   std::ifstream info("/proc/cpuinfo");
@@ -41,106 +47,108 @@ std::int64_t BufferBytes(const Program& program, std::int64_t rows) {
   return AddSizes(MultiplySizes(program.bytes(), rows), kAlignment * program.buffer_bytes.size());
 }
 
+// Runs one primitive on the buffers of a batch.
+struct PrimitiveRunner {
+  const Plan* plan;
+  std::int64_t rows;
+  std::byte* const* buffers;
+  Workers& workers;
+
+  const Fft& fft() const { return static_cast<const Fft&>(*plan); }
+
+  void operator()(const Gather& gather) const {
+    RunGather(gather, rows, buffers[gather.source], buffers[gather.target], workers);
+  }
+  void operator()(const Transform& transform) const {
+    RunTransform(transform, fft(), rows, buffers, workers);
+  }
+  void operator()(const Normalize& normalize) const {
+    RunNormalize(normalize, rows, buffers, workers);
+  }
+  void operator()(const Select& select) const {
+    RunSelect(select, rows, buffers[select.source], buffers[select.values],
+              reinterpret_cast<std::int64_t*>(buffers[select.indices]), workers);
+  }
+  void operator()(const Window& window) const { RunWindow(window, rows, buffers, workers); }
+  void operator()(const Segments& segments) const {
+    RunSegments(segments, fft(), rows, buffers, workers);
+  }
+  void operator()(const MarkPeaks& mark) const { RunPeaks(mark, rows, buffers, workers); }
+  void operator()(const PickPeaks& pick) const { RunPeaks(pick, rows, buffers, workers); }
+
+  // Those of elementwise.h.
+  void operator()(const auto& primitive) const {
+    ForEachElement(primitive, rows, buffers, [&](std::int64_t count, const auto& body) {
+      workers.ParallelFor(count, GrainFor(CostOf(primitive) * rows / count),
+                          [&](std::int64_t i, std::int64_t end) {
+                            if constexpr (requires { body.Line(i, end); }) {
+                              WithWideVectors([&] {
+                                while (i < end) i += body.Line(i, end - i);
+                              });
+                            } else {
+                              while (i < end) body(i++);
+                            }
+                          });
+    });
+  }
+};
+
 class CpuLane final : public Lane {
  public:
   explicit CpuLane(WorkerPool& pool) : pool_(pool) {}
 
   absl::Status Run(const Program& program, const Plans& plans, Batch& batch) override {
-    rows_ = batch.rows();
-    ABSL_RETURN_IF_ERROR(PlaceBuffers(program));
-    const absl::Status status = RunPlaced(program, plans, batch);
-    if (capacity_ > kKeptBytes) {
+    Workers workers(pool_, &batch);
+    if (PlaceBuffers(program, batch.rows(), workers)) RunPlaced(program, plans, batch, workers);
+    // There can be any number of lanes whose rows take turns, so those keep nothing.
+    if (capacity_ > kKeptBytes || program.cost > kTurnCost) {
       memory_.reset();
       capacity_ = 0;
     }
-    return status;
+    return workers.status();
   }
 
  private:
-  absl::Status PlaceBuffers(const Program& program) {
-    const std::int64_t bytes = BufferBytes(program, rows_);
+  bool PlaceBuffers(const Program& program, std::int64_t rows, Workers& workers) {
+    const std::int64_t bytes = BufferBytes(program, rows);
     if (bytes > capacity_) {
       memory_.reset();
-      memory_ = AllocateAligned(bytes);
+      memory_ = workers.Allocate(bytes);
       capacity_ = memory_ != nullptr ? bytes : 0;
-      if (memory_ == nullptr) {
-        return absl::UnavailableError(absl::StrCat("the server cannot allocate ", bytes, " bytes"));
-      }
+      if (memory_ == nullptr) return false;
     }
     buffers_.clear();
     std::byte* next = memory_.get();
     for (const std::int64_t row_bytes : program.buffer_bytes) {
       buffers_.push_back(next);
-      next += Aligned(row_bytes * rows_);
+      next += Aligned(row_bytes * rows);
     }
-    return absl::OkStatus();
+    return true;
   }
 
-  absl::Span<std::byte> BytesOf(const Program::Port& port) const {
-    return absl::MakeSpan(buffers_[port.buffer], port.bytes * rows_);
-  }
-
-  absl::Status RunPlaced(const Program& program, const Plans& plans, Batch& batch) {
-    for (int i = 0; i < program.inputs.size(); ++i) batch.Read(i, 0, BytesOf(program.inputs[i]));
-    for (int i = 0; i < program.primitives.size(); ++i) {
-      if (batch.Abandoned()) return absl::CancelledError("the request was abandoned");
-      const auto* plan = static_cast<const FftwPlan*>(plans[i].get());
-      ABSL_RETURN_IF_ERROR(
-          std::visit([&](const auto& typed) { return Run(typed, plan); }, program.primitives[i]));
+  void RunPlaced(const Program& program, const Plans& plans, Batch& batch, Workers& workers) {
+    // Calls `copy(port's number, offset, bytes)` for parts of each port.
+    const auto copy_ports = [&](const std::vector<Program::Port>& ports, auto copy) {
+      for (int i = 0; i < ports.size(); ++i) {
+        const absl::Span<std::byte> bytes(buffers_[ports[i].buffer], ports[i].bytes * batch.rows());
+        for (std::int64_t at = 0; at < bytes.size() && workers.Proceed(); at += kCopiedBytes) {
+          copy(i, at, bytes.subspan(at, kCopiedBytes));
+        }
+      }
+    };
+    copy_ports(program.inputs, [&](int i, std::int64_t at, auto to) { batch.Read(i, at, to); });
+    for (int i = 0; i < program.primitives.size() && workers.Proceed(); ++i) {
+      std::visit(PrimitiveRunner{plans[i].get(), batch.rows(), buffers_.data(), workers},
+                 program.primitives[i]);
     }
-    for (int i = 0; i < program.outputs.size(); ++i) batch.Write(i, 0, BytesOf(program.outputs[i]));
-    return absl::OkStatus();
-  }
-
-  absl::Status Run(const Gather& gather, const FftwPlan* /*plan*/) {
-    RunGather(gather, rows_, buffers_[gather.source], buffers_[gather.target], pool_);
-    return absl::OkStatus();
-  }
-
-  absl::Status Run(const Transform& transform, const FftwPlan* plan) {
-    return plan->Run(transform.count * rows_, transform.scale, buffers_[transform.source],
-                     buffers_[transform.target], pool_);
-  }
-
-  absl::Status Run(const Select& select, const FftwPlan* /*plan*/) {
-    RunSelect(select, rows_, buffers_[select.source], buffers_[select.values],
-              reinterpret_cast<std::int64_t*>(buffers_[select.indices]), pool_);
-    return absl::OkStatus();
-  }
-
-  absl::Status Run(const Window& window, const FftwPlan* /*plan*/) {
-    RunWindow(window, rows_, buffers_.data());
-    return absl::OkStatus();
-  }
-
-  absl::Status Run(const Segments& segments, const FftwPlan* plan) {
-    return RunSegments(segments, *plan, rows_, buffers_.data(), pool_);
-  }
-
-  template <typename Typed>
-  absl::Status Run(const Typed& primitive, const FftwPlan* /*plan*/) {
-    if constexpr (std::is_same_v<Typed, MarkPeaks> || std::is_same_v<Typed, PickPeaks>) {
-      RunPeaks(primitive, rows_, buffers_.data(), pool_);
-    } else {
-      ForEachElement(primitive, rows_, buffers_.data(), [&](std::int64_t count, const auto& body) {
-        pool_.ParallelFor(count, GrainFor(CostOf(primitive) * rows_ / count),
-                          [&](std::int64_t i, std::int64_t end) {
-                            if constexpr (std::is_same_v<Typed, Combine>) {
-                              while (i < end) i += body.Line(i, end - i);
-                            } else {
-                              while (i < end) body(i++);
-                            }
-                          });
-      });
-    }
-    return absl::OkStatus();
+    copy_ports(program.outputs,
+               [&](int i, std::int64_t at, auto from) { batch.Write(i, at, from); });
   }
 
   WorkerPool& pool_;
   AlignedBytes memory_;
   std::int64_t capacity_ = 0;
   // Of the batch that is running.
-  std::int64_t rows_ = 0;
   std::vector<std::byte*> buffers_;
 };
 
@@ -162,41 +170,56 @@ class CpuBackend final : public Backend {
             .max_batch_bytes = std::int64_t{1} << 20,
             .max_batch_cost = kSerialCost,
             .launch_cost = 200'000,
-            .brief_cost = 2'000'000};
+            .brief_cost = 2'000'000,
+            .turn_cost = kTurnCost};
   }
 
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
     std::int64_t scratch = 0;
-    const auto on_each_thread = [&](std::int64_t count, std::int64_t bytes) {
-      const std::int64_t threads = std::min<std::int64_t>(cores_, MultiplySizes(count, rows));
-      scratch = std::max(scratch, MultiplySizes(threads, bytes));
-    };
     for (const Primitive& primitive : program.primitives) {
-      if (const auto* transform = std::get_if<Transform>(&primitive)) {
-        on_each_thread(transform->count, FftwPlan::ScratchBytes(transform->plan));
-      } else if (const auto* select = std::get_if<Select>(&primitive)) {
-        on_each_thread(select->count, SelectScratchBytes(*select));
-      } else if (const auto* segments = std::get_if<Segments>(&primitive)) {
-        on_each_thread(MultiplySizes(segments->signals, segments->lanes),
-                       FftwPlan::ScratchBytes(segments->plan));
-      } else if (const auto* pick = std::get_if<PickPeaks>(&primitive)) {
-        on_each_thread(pick->runs, PeakCells::CountFor(*pick) * sizeof(std::int32_t));
-      }
+      scratch = std::max(scratch, ScratchBytes(primitive, rows));
     }
     return AddSizes(BufferBytes(program, rows), scratch);
   }
 
-  std::int64_t PlanBytes(const PlanKey& key) const override { return key.table_bytes(); }
+  std::int64_t PlanBytes(const PlanKey& key) const override { return Fft::FootprintOf(key).tables; }
 
   absl::StatusOr<std::unique_ptr<Lane>> NewLane() override {
     return std::make_unique<CpuLane>(pool_);
   }
 
   absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) override {
-    return FftwPlan::Create(key);
+    return Fft::Create(key);
   }
 
  private:
+  std::int64_t ScratchBytes(const Primitive& primitive, std::int64_t rows) const {
+    const auto on_each_thread = [&](std::int64_t tasks, std::int64_t bytes) {
+      return MultiplySizes(std::min<std::int64_t>(cores_, MultiplySizes(tasks, rows)), bytes);
+    };
+    if (const auto* transform = std::get_if<Transform>(&primitive)) {
+      const Footprint fft = Fft::FootprintOf(transform->plan);
+      const std::int64_t tasks = IsShort(transform->plan) ? transform->count : cores_;
+      return AddSizes(fft.scratch, on_each_thread(tasks, fft.per_thread));
+    }
+    if (const auto* segments = std::get_if<Segments>(&primitive)) {
+      // A short transform needs no scratch here, since a segment is aligned.
+      const PlanKey& key = segments->plan;
+      const Footprint fft = IsShort(key) ? Footprint{} : Fft::FootprintOf(key);
+      const std::int64_t lane =
+          AddSizes(AddSizes(key.input_bytes(), key.output_bytes()), fft.scratch);
+      return AddSizes(on_each_thread(MultiplySizes(segments->signals, segments->lanes), lane),
+                      on_each_thread(cores_, fft.per_thread));
+    }
+    if (const auto* select = std::get_if<Select>(&primitive)) {
+      return on_each_thread(select->count, SelectScratchBytes(*select));
+    }
+    if (const auto* pick = std::get_if<PickPeaks>(&primitive)) {
+      return on_each_thread(pick->runs, PeakCells::CountFor(*pick) * sizeof(std::int32_t));
+    }
+    return 0;
+  }
+
   const int cores_;
   const Device device_;
   WorkerPool pool_;

@@ -112,16 +112,17 @@ void CopyTile(const Tile& tile, const void* source, void* target) {
 }  // namespace
 
 void RunGather(const Gather& gather, std::int64_t rows, const void* source, void* target,
-               WorkerPool& pool) {
+               Workers& workers) {
   const Tiling tiling(gather, rows);
   source = static_cast<const std::byte*>(source) + gather.offset * BytesOf(gather.from);
   const auto copy =
       VisitConversion(gather.from, gather.to,
                       []<typename From, typename To>(From, To) { return &CopyTile<From, To>; });
-  pool.ParallelFor(tiling.tiles(), GrainFor(tiling.tile_elements() * BytesOf(gather.to)),
-                   [&](std::int64_t begin, std::int64_t end) {
-                     for (std::int64_t i = begin; i < end; ++i) copy(tiling.At(i), source, target);
-                   });
+  workers.ParallelFor(tiling.tiles(), GrainFor(tiling.tile_elements() * BytesOf(gather.to)),
+                      [&](std::int64_t begin, std::int64_t end) {
+                        for (std::int64_t i = begin; i < end; ++i)
+                          copy(tiling.At(i), source, target);
+                      });
 }
 
 }  // namespace spectrad::cpu

@@ -3,13 +3,13 @@
 
 #include <cstdint>
 
+#include "kernels/cpu/workers.h"
 #include "kernels/program/primitives.h"
-#include "kernels/threads/worker_pool.h"
 
 namespace spectrad::cpu {
 
 void RunGather(const Gather& gather, std::int64_t rows, const void* source, void* target,
-               WorkerPool& pool);
+               Workers& workers);
 
 }  // namespace spectrad::cpu
 

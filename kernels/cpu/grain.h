@@ -14,6 +14,12 @@ constexpr std::int64_t GrainFor(std::int64_t item_cost) {
   return std::max<std::int64_t>(1, kSerialCost / std::max<std::int64_t>(1, item_cost));
 }
 
+// The same for the parts of a transform that is worth waking threads for, each of `points` points.
+// It is finer, so that even the shortest such transform has work for many threads.
+constexpr std::int64_t FftGrainFor(std::int64_t points) {
+  return std::max<std::int64_t>(1, (1 << 14) / points);
+}
+
 }  // namespace spectrad::cpu
 
 #endif  // SPECTRAD_KERNELS_CPU_GRAIN_H_

@@ -7,15 +7,15 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/cpu/workers.h"
 #include "kernels/program/primitives.h"
-#include "kernels/threads/worker_pool.h"
 
 namespace spectrad::cpu {
 
 void RunPeaks(const MarkPeaks& mark, std::int64_t rows, std::byte* const* buffers,
-              WorkerPool& pool);
+              Workers& workers);
 void RunPeaks(const PickPeaks& pick, std::int64_t rows, std::byte* const* buffers,
-              WorkerPool& pool);
+              Workers& workers);
 
 }  // namespace spectrad::cpu
 

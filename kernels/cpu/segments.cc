@@ -3,149 +3,232 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <mutex>
 
-#include "absl/status/status_macros.h"
-#include "kernels/cpu/aligned_bytes.h"
 #include "kernels/cpu/grain.h"
+#include "kernels/cpu/normalize.h"
+#include "kernels/cpu/vectors.h"
 #include "kernels/program/spectral_formulas.h"
 
 namespace spectrad::cpu {
 namespace {
 
-template <typename T>
-Trend<RealOf<T>> TrendOf(const Segments& segments, const T* samples) {
-  if (segments.detrend == Detrend::kNone) return {};
+// The loops here name a sample as i + j, where j is a small int: a vector of those converts to
+// times, and one of 64-bit integers does not.
+
+// The sum of `term(i, j)` over `length` samples. Unless it is complex, only real parts count.
+template <bool kComplex>
+Complex<double> SumOfTerms(std::int64_t length, Workers& workers, auto term) {
   // Several sums at once, so that each addition need not wait for the last.
-  constexpr int kSums = 4;
-  std::array<Complex<double>, kSums> sums = {};
-  Complex<double> moment = {};
-  const auto sample = [&](std::int64_t i) { return Convert<Complex<RealOf<T>>>(samples[i]); };
-  const auto add = [&](int j, std::int64_t i) {
-    sums[j] = {sums[j].re + sample(i).re, sums[j].im + sample(i).im};
-  };
-  std::int64_t first = 0;
-  for (; first + kSums <= segments.length; first += kSums) {
-    for (int j = 0; j < kSums; ++j) add(j, first + j);
-  }
-  for (; first < segments.length; ++first) add(0, first);
-  for (int j = 1; j < kSums; ++j) sums[0] = {sums[0].re + sums[j].re, sums[0].im + sums[j].im};
-  const Complex<double> mean = {sums[0].re / segments.length, sums[0].im / segments.length};
-  for (std::int64_t i = 0; segments.detrend == Detrend::kLinear && i < segments.length; ++i) {
-    const double time = Trend<double>::TimeOf(i, segments.length);
-    moment = {moment.re + (sample(i).re - mean.re) * time,
-              moment.im + (sample(i).im - mean.im) * time};
-  }
-  return Trend<RealOf<T>>::Fit(segments, sums[0], moment);
+  constexpr int kParts = kComplex ? 2 : 1, kAtOnce = 16 / kParts;
+  Complex<double> total = {};
+  workers.InSteps(length, [&](std::int64_t i, std::int64_t end) {
+    std::array<double, kAtOnce * kParts> sums = {};
+    for (; i + kAtOnce <= end; i += kAtOnce) {
+#pragma GCC unroll 1
+      for (int j = 0; j < kAtOnce; ++j) {
+        sums[j * kParts] += term(i, j).re;
+        if constexpr (kComplex) sums[j * kParts + 1] += term(i, j).im;
+      }
+    }
+    for (; i < end; ++i) total = SumOf(total, term(i, 0));
+    for (int j = 0; j < kAtOnce; ++j) {
+      total = SumOf(total, {sums[j * kParts], kComplex ? sums[j * kParts + 1] : 0});
+    }
+  });
+  return total;
 }
 
-// Writes the first `length` elements of a plan's input.
 template <typename T>
-void Frame(const Segments& segments, const std::byte* source, const std::byte* window,
-           std::byte* frame) {
-  using Real = RealOf<T>;
-  const auto* samples = reinterpret_cast<const T*>(source);
-  const Trend<Real> trend = TrendOf(segments, samples);
+Trend TrendOf(const Segments& segments, Samples<T> samples, Workers& workers) {
   const std::int64_t length = segments.length;
-  const auto write = [&](auto time_of) {
-    const auto weighed = [&](std::int64_t i) {
-      return trend.Weigh(Convert<Complex<Real>>(samples[i]), time_of(i),
-                         reinterpret_cast<const Real*>(window)[i]);
-    };
-    if (segments.plan.domain == PlanKey::Domain::kComplex) {
-      for (std::int64_t i = 0; i < length; ++i)
-        reinterpret_cast<Complex<Real>*>(frame)[i] = weighed(i);
-    } else {
-      for (std::int64_t i = 0; i < length; ++i) reinterpret_cast<Real*>(frame)[i] = weighed(i).re;
-    }
-  };
-  if (segments.detrend != Detrend::kLinear) return write([](std::int64_t) { return Real{0}; });
-  write([&](std::int64_t i) { return Trend<Real>::TimeOf(i, length); });
+  const Complex<double> sum = SumOfTerms<kIsComplex<T>>(
+      length, workers, [=](std::int64_t i, int j) { return samples[i + j]; });
+  Trend trend = {{sum.re / length, sum.im / length}};
+  if (segments.detrend == Detrend::kLinear) {
+    const auto moment = SumOfTerms<kIsComplex<T>>(length, workers, [=](std::int64_t i, int j) {
+      return ProductOf(trend.WithoutLevel(samples[i + j]), Trend::TimeOf(i, length) + j);
+    });
+    trend.slope = ProductOf(moment, 1 / Trend::SquaredTimes(length));
+  }
+  return trend;
 }
 
-// Puts the spectrum of one of a signal's segments in the target.
-template <typename Real>
-void Deliver(const Segments& segments, std::int64_t signal, std::int64_t segment,
-             const std::byte* spectrum, std::byte* target) {
-  const std::int64_t bins = segments.plan.bins();
-  const std::int64_t line = signal * segments.count + segment;
-  const auto power = [&](std::int64_t bin) {
-    return PowerOf(reinterpret_cast<const Complex<Real>*>(spectrum)[bin]) *
-           SidesOf<Real>(segments, bin);
+// Writes the first `length` elements of a plan's input, divided by 2^shift. Returns the shift.
+template <typename T>
+int Frame(const Segments& segments, const std::byte* source, const std::byte* window,
+          std::byte* frame, Workers& workers) {
+  using Real = RealOf<T>;
+  const std::int64_t length = segments.length;
+  const bool complex = kIsComplex<T> || segments.plan.domain == PlanKey::Domain::kComplex;
+  const auto* weights = reinterpret_cast<const Real*>(window);
+  auto* reals = reinterpret_cast<Real*>(frame);
+  const auto write = [&](auto sample) {
+    workers.InSteps(length, [=](std::int64_t i, std::int64_t end) {
+      const int count = end - i;
+      if (complex) {
+        for (int j = 0; j < count; ++j) {
+          const auto z = sample(i, j);
+          reals[2 * (i + j)] = static_cast<Real>(z.re * weights[i + j]);
+          reals[2 * (i + j) + 1] = kIsComplex<T> ? static_cast<Real>(z.im * weights[i + j]) : 0;
+        }
+      } else {
+        for (int j = 0; j < count; ++j)
+          reals[i + j] = static_cast<Real>(sample(i, j).re * weights[i + j]);
+      }
+    });
   };
+  Samples<T> samples = {reinterpret_cast<const T*>(source)};
+  const bool shifts_samples = Samples<T>::kAreDoubles && segments.detrend != Detrend::kNone;
+  if (shifts_samples) {
+    samples.shift = ShiftOf(reinterpret_cast<const double*>(source),
+                            length * sizeof(T) / sizeof(double), workers);
+  }
+  WithWideVectors([&] {
+    if (segments.detrend == Detrend::kNone) {
+      return write(
+          [=](std::int64_t i, int j) { return Convert<Complex<Real>>(samples.first[i + j]); });
+    }
+    const Trend trend = TrendOf(segments, samples, workers);
+    if (segments.detrend == Detrend::kConstant) {
+      return write([=](std::int64_t i, int j) { return trend.WithoutLevel(samples[i + j]); });
+    }
+    write([=](std::int64_t i, int j) {
+      return trend.WithoutLine(samples[i + j], Trend::TimeOf(i, length) + j);
+    });
+  });
+  if (shifts_samples || !kHasWideRange<T>) return samples.shift;
+  const std::int64_t count = complex ? 2 * length : length;
+  const int shift = ShiftOf(reals, count, workers);
+  if (shift != 0) CopyScaled<Real>(reals, count, PowerOfTwo<Real>(-shift), 1, reals, workers);
+  return shift;
+}
+
+// One segment's transform, whose amplitudes lack a factor of 2^exponent.
+struct SegmentSpectrum {
+  std::int64_t signal;
+  std::int64_t segment;
+  const std::byte* bins;
+  int exponent;
+};
+
+// Puts the bins from `begin` to `end` in the target. All must be doubled, or none.
+template <typename Real>
+void DeliverBins(const Segments& segments, const SegmentSpectrum& spectrum, std::int64_t begin,
+                 std::int64_t end, std::byte* target) {
+  const auto* from = reinterpret_cast<const Complex<Real>*>(spectrum.bins);
+  const bool folds = segments.output == Segments::Output::kFold;
+  const std::int64_t line =
+      folds ? spectrum.signal * segments.lanes + spectrum.segment % segments.lanes
+            : spectrum.signal * segments.count + spectrum.segment;
+  const std::int64_t start = line * segments.plan.bins();
+  const int power_exponent = PowerExponent(segments, spectrum.exponent, begin);
   if (segments.output == Segments::Output::kSpectrum) {
-    std::memcpy(target + line * segments.plan.output_bytes(), spectrum,
-                segments.plan.output_bytes());
-  } else if (segments.output == Segments::Output::kPower) {
-    Real* powers = reinterpret_cast<Real*>(target) + line * bins;
-    for (std::int64_t bin = 0; bin < bins; ++bin) powers[bin] = power(bin);
+    const Gain<Real> gain(spectrum.exponent);
+    Complex<Real>* to = reinterpret_cast<Complex<Real>*>(target) + start;
+    for (std::int64_t i = begin; i < end; ++i) to[i] = gain(from[i]);
+  } else if (!folds) {
+    const Gain<Real> gain(power_exponent);
+    Real* to = reinterpret_cast<Real*>(target) + start;
+    for (std::int64_t i = begin; i < end; ++i) to[i] = gain(PowerOf(from[i]));
   } else {
-    double* folded = reinterpret_cast<double*>(target) +
-                     (signal * segments.lanes + segment % segments.lanes) * bins;
-    const bool first = segment < segments.lanes;
-    for (std::int64_t bin = 0; bin < bins; ++bin) {
-      folded[bin] = first ? power(bin) : FoldIn<double>(segments.fold, folded[bin], power(bin));
+    const Gain<double> gain(power_exponent);
+    double* to = reinterpret_cast<double*>(target) + start;
+    const Fold::Kind kind = segments.fold;
+    if (spectrum.segment < segments.lanes) {
+      for (std::int64_t i = begin; i < end; ++i) to[i] = gain(PowerOf(from[i]));
+    } else if (kind == Fold::Kind::kSum) {
+      for (std::int64_t i = begin; i < end; ++i) to[i] += gain(PowerOf(from[i]));
+    } else {
+      for (std::int64_t i = begin; i < end; ++i)
+        to[i] = FoldIn(kind, to[i], gain(PowerOf(from[i])));
     }
   }
+}
+
+template <typename Real>
+void Deliver(const Segments& segments, const SegmentSpectrum& spectrum, std::byte* target,
+             Workers& workers) {
+  // DC and the last bin, which may be Nyquist's, go by themselves.
+  const std::int64_t last = segments.plan.bins() - 1;
+  if (last > 0) DeliverBins<Real>(segments, spectrum, 0, 1, target);
+  workers.InSteps(last - 1, [&](std::int64_t begin, std::int64_t end) {
+    WithWideVectors([&] { DeliverBins<Real>(segments, spectrum, begin + 1, end + 1, target); });
+  });
+  DeliverBins<Real>(segments, spectrum, last, last + 1, target);
+}
+
+template <typename Real>
+int WriteWindow(const Window& window, const std::byte* taps, Real* weights, Workers& workers) {
+  int largest = taps != nullptr ? -kMaxExponent<double> : 0;
+  if (taps != nullptr) {
+    workers.ForEach(window.length, [&](std::int64_t i) {
+      largest = std::max(largest, ExponentOf(WeightOf(window, taps, i)));
+    });
+  }
+  const Gain<double> below_two(-largest);
+  long double sum = 0;
+  workers.ForEach(window.length, [&](std::int64_t i) {
+    weights[i] = static_cast<Real>(below_two(WeightOf(window, taps, i)));
+    sum += ScalingTerm(window, weights[i]);
+  });
+  const WindowScale scale(window, largest, static_cast<double>(sum));
+  workers.ForEach(window.length, [&](std::int64_t i) {
+    weights[i] = static_cast<Real>(weights[i] * scale.factor);
+  });
+  return scale.exponent;
 }
 
 }  // namespace
 
-void RunWindow(const Window& window, std::int64_t rows, std::byte* const* buffers) {
+void RunWindow(const Window& window, std::int64_t rows, std::byte* const* buffers,
+               Workers& workers) {
   VisitPrecision(window.dtype, [&]<typename Real>(Real) {
     for (std::int64_t row = 0; row < (window.taps >= 0 ? rows : 1); ++row) {
       const std::byte* taps =
           window.taps >= 0 ? buffers[window.taps] + row * window.length * BytesOf(window.taps_dtype)
                            : nullptr;
       Real* weights = reinterpret_cast<Real*>(buffers[window.target]) + row * window.length;
-      long double sum = 0;
-      for (std::int64_t i = 0; i < window.length; ++i) {
-        weights[i] = static_cast<Real>(WeightOf(window, taps, i));
-        sum += ScalingTerm(window, weights[i]);
-      }
-      const double factor = RootOfScaling(window, static_cast<double>(sum));
-      for (std::int64_t i = 0; i < window.length; ++i)
-        weights[i] = static_cast<Real>(weights[i] * factor);
+      reinterpret_cast<std::int32_t*>(buffers[window.exponent])[row] =
+          WriteWindow(window, taps, weights, workers);
     }
   });
 }
 
-absl::Status RunSegments(const Segments& segments, const FftwPlan& plan, std::int64_t rows,
-                         std::byte* const* buffers, WorkerPool& pool) {
+void RunSegments(const Segments& segments, const Fft& fft, std::int64_t rows,
+                 std::byte* const* buffers, Workers& workers) {
   const auto frame_segment = VisitDtype(segments.dtype, []<typename T>(T) { return &Frame<T>; });
   const auto deliver =
       VisitPrecision(segments.dtype, []<typename Real>(Real) { return &Deliver<Real>; });
-  const auto run_lanes = [&](std::int64_t begin, std::int64_t end) -> absl::Status {
-    const AlignedBytes frame = AllocateAligned(segments.plan.input_bytes());
-    const AlignedBytes spectrum = AllocateAligned(segments.plan.output_bytes());
-    if (frame == nullptr || spectrum == nullptr)
-      return absl::UnavailableError("the server has no memory for a segment");
-    std::memset(frame.get(), 0, segments.plan.input_bytes());
-    for (std::int64_t lane = begin; lane < end; ++lane) {
+  const std::int64_t lanes = segments.signals * segments.lanes;
+  // A lane can be long, so a thread also looks up after this many of its segments.
+  const std::int64_t at_once = GrainFor(CostOf(segments) / (segments.signals * segments.count));
+  const auto run_lanes = [&](std::int64_t begin, std::int64_t end) {
+    const AlignedBytes frame = workers.Allocate(segments.plan.input_bytes());
+    const AlignedBytes bins = workers.Allocate(segments.plan.output_bytes());
+    if (frame == nullptr || bins == nullptr) return;
+    workers.InSteps(segments.plan.input_bytes(), [&](std::int64_t from, std::int64_t to) {
+      std::memset(frame.get() + from, 0, to - from);
+    });
+    Fft::Scratch scratch;
+    for (std::int64_t lane = begin, done = 0; lane < end; ++lane) {
       const std::int64_t signal = lane / segments.lanes;
-      const std::byte* window = buffers[segments.window] + signal / segments.signals *
-                                                               segments.window_stride *
-                                                               BytesOf(RealFor(segments.dtype));
+      const std::int64_t row = segments.window_per_row ? signal / segments.signals : 0;
+      const std::byte* window =
+          buffers[segments.window] + row * segments.length * BytesOf(RealFor(segments.dtype));
+      const int exponent = reinterpret_cast<std::int32_t*>(buffers[segments.window_exponent])[row];
       for (std::int64_t s = lane % segments.lanes; s < segments.count; s += segments.lanes) {
-        const std::int64_t start = signal * segments.n + s * segments.hop;
-        frame_segment(segments, buffers[segments.source] + start * BytesOf(segments.dtype), window,
-                      frame.get());
-        ABSL_RETURN_IF_ERROR(plan.Run(1, 1, frame.get(), spectrum.get(), pool));
-        deliver(segments, signal, s, spectrum.get(), buffers[segments.target]);
+        if (++done % at_once == 0 && !workers.Proceed()) return;
+        const std::int64_t start =
+            (signal * segments.n + s * segments.hop) * BytesOf(segments.dtype);
+        const int shift =
+            frame_segment(segments, buffers[segments.source] + start, window, frame.get(), workers);
+        fft.Run(frame.get(), 1, bins.get(), scratch, workers);
+        deliver(segments, {signal, s, bins.get(), exponent + shift}, buffers[segments.target],
+                workers);
       }
     }
-    return absl::OkStatus();
   };
-  std::mutex mutex;
-  absl::Status status;
-  const std::int64_t lanes = segments.signals * segments.lanes;
-  pool.ParallelFor(rows * lanes, GrainFor(CostOf(segments) / lanes),
-                   [&](std::int64_t begin, std::int64_t end) {
-                     const absl::Status own = run_lanes(begin, end);
-                     const std::lock_guard lock(mutex);
-                     status.Update(own);
-                   });
-  return status;
+  workers.ParallelFor(rows * lanes, GrainFor(CostOf(segments) / lanes), run_lanes);
 }
 
 }  // namespace spectrad::cpu

@@ -6,16 +6,17 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "absl/status/status.h"
-#include "kernels/cpu/fftw_plan.h"
+#include "kernels/cpu/fft/fft.h"
+#include "kernels/cpu/workers.h"
 
 namespace spectrad::cpu {
 
-void RunWindow(const Window& window, std::int64_t rows, std::byte* const* buffers);
+void RunWindow(const Window& window, std::int64_t rows, std::byte* const* buffers,
+               Workers& workers);
 
-// Each thread holds one segment and its spectrum at a time.
-absl::Status RunSegments(const Segments& segments, const FftwPlan& plan, std::int64_t rows,
-                         std::byte* const* buffers, WorkerPool& pool);
+// A thread takes one lane at a time, and holds one segment and its spectrum.
+void RunSegments(const Segments& segments, const Fft& fft, std::int64_t rows,
+                 std::byte* const* buffers, Workers& workers);
 
 }  // namespace spectrad::cpu
 

@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -104,8 +105,9 @@ class Selector {
   using Item = ItemOf<T>;
 
  public:
-  explicit Selector(const Select& select)
+  Selector(const Select& select, Workers& workers)
       : select_(select),
+        workers_(workers),
         sampling_(select),
         flip_(select.smallest ? Key{0} : static_cast<Key>(~Key{0})),
         index_shift_(std::countl_zero(static_cast<std::uint32_t>(select.n - 1) | 1U)),
@@ -120,22 +122,18 @@ class Selector {
       elements = dense_.data();
     }
     const std::uint32_t k = select_.k;
-    std::uint32_t count = select_.n;
-    if (sampling_.stride == 0) {
-      for (std::uint32_t i = 0; i < count; ++i) items_[i] = ItemAt(elements, i);
-    } else {
-      count = Filter(elements, Threshold(elements));
-      if (count < k) count = Filter(elements, ~Item{0});
-    }
-    Sort(count, k);
+    const std::optional<std::uint32_t> count = Candidates(elements);
+    if (!count || !Sort(*count, k)) return;
     if (!select_.sorted) {
-      for (std::uint32_t i = 0; i < k; ++i) items_[i] &= 0xffffffffU;
-      Sort(k, k);
+      const bool by_index = workers_.ForEach(k, [&](std::int64_t i) { items_[i] &= 0xffffffffU; });
+      if (!by_index || !Sort(k, k)) return;
     }
-    for (std::int64_t i = 0, to = run / inner * k * inner + run % inner; i < k; ++i, to += inner) {
-      indices[to] = IndexOf(items_[i]);
-      values[to] = elements[indices[to]];
-    }
+    const std::int64_t first = run / inner * k * inner + run % inner;
+    workers_.ForEach(k, [&](std::int64_t i) {
+      const std::uint32_t index = IndexOf(items_[i]);
+      indices[first + i * inner] = index;
+      values[first + i * inner] = elements[index];
+    });
   }
 
  private:
@@ -146,43 +144,61 @@ class Selector {
     return static_cast<std::uint32_t>(item) >> index_shift_;
   }
 
-  void Sort(std::uint32_t count, std::uint32_t wanted) {
-    SortSmallest(&items_[0], &items_[sampling_.capacity], count, wanted);
+  // These return false or nothing if the work has stopped.
+
+  bool Sort(std::uint32_t count, std::uint32_t wanted) {
+    return SortSmallest(&items_[0], &items_[sampling_.capacity], count, wanted, workers_);
   }
 
-  Item Threshold(const T* elements) {
+  // Puts items in the buffer, the first k among them, and returns how many.
+  std::optional<std::uint32_t> Candidates(const T* elements) {
+    if (sampling_.stride == 0) {
+      const auto keep = [&](std::uint32_t i) { items_[i] = ItemAt(elements, i); };
+      if (!workers_.ForEach(select_.n, keep)) return std::nullopt;
+      return select_.n;
+    }
+    const std::optional<Item> threshold = Threshold(elements);
+    if (!threshold) return std::nullopt;
+    const std::optional<std::uint32_t> count = Filter(elements, *threshold);
+    return count && *count < select_.k ? Filter(elements, ~Item{0}) : count;
+  }
+
+  std::optional<Item> Threshold(const T* elements) {
     const std::uint32_t count = select_.n / sampling_.stride;
-    for (std::uint32_t i = 0; i < count; ++i) {
+    const bool sampled = workers_.ForEach(count, [&](std::uint32_t i) {
       random_ = random_ * 6364136223846793005 + 1;
       items_[i] =
           ItemAt(elements, i * sampling_.stride + ((random_ >> 32) * sampling_.stride >> 32));
-    }
-    Sort(count, sampling_.rank);
+    });
+    if (!sampled || !Sort(count, sampling_.rank)) return std::nullopt;
     return items_[sampling_.rank - 1];
   }
 
   // Returns how many items are in the buffer.
-  std::uint32_t Filter(const T* elements, Item threshold) {
+  std::optional<std::uint32_t> Filter(const T* elements, Item threshold) {
     const std::uint32_t whole_blocks = select_.n / kBlock * kBlock;
     std::uint32_t count = 0;
     const auto offer = [&](std::uint32_t i) {
       items_[count] = ItemAt(elements, i);
       count += items_[count] <= threshold;
     };
-    for (std::uint32_t i = 0; i < whole_blocks;) {
+    for (std::uint32_t i = 0, step_end = 0; i < whole_blocks;) {
+      if (i == step_end) {
+        if (i > 0 && !workers_.Proceed()) return std::nullopt;
+        step_end = std::min<std::int64_t>(whole_blocks, i + Workers::kStep);
+      }
       // Beyond the threshold's own index, an equal key loses.
       const auto key = static_cast<Key>(threshold >> 32);
       const bool beyond = i > IndexOf(threshold);
       if (beyond && key == 0) return count;
       const std::uint32_t end =
-          beyond ? whole_blocks
-                 : std::min(whole_blocks, (IndexOf(threshold) / kBlock + 1) * kBlock);
+          beyond ? step_end : std::min(step_end, (IndexOf(threshold) / kBlock + 1) * kBlock);
       std::uint64_t bits = scan_(elements, i, end, flip_, key - beyond);
       if (bits == 0) continue;
       for (; bits != 0; bits &= bits - 1) offer(i + std::countr_zero(bits));
       i += kBlock;
       if (count + kBlock > sampling_.capacity) {
-        Sort(count, select_.k);
+        if (!Sort(count, select_.k)) return std::nullopt;
         count = select_.k;
         threshold = items_[count - 1];
       }
@@ -192,6 +208,7 @@ class Selector {
   }
 
   const Select select_;
+  Workers& workers_;
   const Sampling sampling_;
   const Key flip_;
   // Leaves no gap between an item's key and its index, so that equal keys spread over the bins.
@@ -214,16 +231,16 @@ std::int64_t SelectScratchBytes(const Select& select) {
 }
 
 void RunSelect(const Select& select, std::int64_t rows, const void* source, void* values,
-               std::int64_t* indices, WorkerPool& pool) {
+               std::int64_t* indices, Workers& workers) {
   const auto select_runs = [&](std::int64_t begin, std::int64_t end) {
     VisitDtype(select.dtype, [&]<typename T>(T) {
-      Selector<T> selector(select);
+      Selector<T> selector(select, workers);
       for (std::int64_t run = begin; run < end; ++run) {
         selector.Run(run, static_cast<const T*>(source), static_cast<T*>(values), indices);
       }
     });
   };
-  pool.ParallelFor(select.count * rows, GrainFor(CostOf(select) / select.count), select_runs);
+  workers.ParallelFor(select.count * rows, GrainFor(CostOf(select) / select.count), select_runs);
 }
 
 }  // namespace spectrad::cpu

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
+#include "kernels/cpu/workers.h"
 #include "kernels/program/primitives.h"
-#include "kernels/threads/worker_pool.h"
 
 namespace spectrad::cpu {
 
@@ -12,7 +12,7 @@ namespace spectrad::cpu {
 std::int64_t SelectScratchBytes(const Select& select);
 
 void RunSelect(const Select& select, std::int64_t rows, const void* source, void* values,
-               std::int64_t* indices, WorkerPool& pool);
+               std::int64_t* indices, Workers& workers);
 
 }  // namespace spectrad::cpu
 

@@ -3,8 +3,8 @@ find_package(CUDAToolkit REQUIRED)
 # cuFFT is loaded at run time and the runtime is static, so the server starts on any machine.
 spectrad_library(spectrad_cuda
   SOURCES checked_plan.cc chirp_plan.cc cuda_backend.cc cufft_plan.cc enqueue.cc lane.cc runtime.cc
-    transform.cc block_transform.cu chirp_kernels.cu elementwise.cu gather.cu peaks.cu
-    real_kernels.cu
+    transform.cc workspace.cc block_transform.cu chirp_kernels.cu elementwise.cu gather.cu
+    normalize.cu peaks.cu real_kernels.cu
     segments/fused.cu segments/passes.cu segments/segments.cc
     select/buckets.cu select/index_order.cu select/one_block.cu select/plan.cc select/select.cc
     select/short_runs.cu

@@ -12,6 +12,7 @@
 #include <bit>
 
 #include "kernels/cuda/real_passes.cuh"
+#include "kernels/program/exponents.h"
 #include "kernels/tensor/sizes.h"
 
 namespace spectrad::cuda {
@@ -32,17 +33,19 @@ __host__ __device__ int ComplexLength(const PlanKey& key, int axis) {
   return axis == 2 && key.domain != Domain::kComplex && n % 2 == 0 ? n / 2 : n;
 }
 
+__host__ __device__ int LongestAxis(const PlanKey& key) {
+  return std::max({ComplexLength(key, 0), ComplexLength(key, 1), ComplexLength(key, 2)});
+}
+
 // One transform's room in a buffer, in complex elements.
 std::int64_t RoomFor(const PlanKey& key) {
   const std::int64_t points = key.lengths[0] * key.lengths[1] * ComplexLength(key, 2);
   return key.domain == Domain::kComplex ? points : std::max(points, key.bins());
 }
 
-// Two buffers, and the twiddle factors of the longest axis.
+// Two buffers, the twiddle factors of the longest axis, and an exponent for each transform.
 std::int64_t SharedBytes(const PlanKey& key, std::int64_t group) {
-  const int longest =
-      std::max({ComplexLength(key, 0), ComplexLength(key, 1), ComplexLength(key, 2)});
-  return (2 * group * RoomFor(key) + longest) * key.complex_bytes();
+  return (2 * group * RoomFor(key) + LongestAxis(key)) * key.complex_bytes() + group * sizeof(int);
 }
 
 struct Task {
@@ -144,6 +147,37 @@ __device__ void Load(const Real* source, int count, Real* target) {
   __syncthreads();
 }
 
+// Finds the largest exponent of each of `count` runs of n numbers. Returns whether any run needs a
+// shift.
+template <typename Real>
+__device__ bool FindExponents(const Real* numbers, int count, int n, int* exponents) {
+  for (int i = threadIdx.x; i < count; i += blockDim.x) exponents[i] = -kMaxExponent<Real>;
+  __syncthreads();
+  const Divisor by_n(n);
+  for (int i = threadIdx.x, run = -1, largest = 0; i < count * n; i += blockDim.x) {
+    // A thread that stays within a run seldom has to tell the others.
+    const int exponent = ExponentOf(numbers[i]);
+    if (const int own = by_n.Quotient(i); own != run || exponent > largest) {
+      run = own;
+      largest = max(exponent, atomicMax(&exponents[run], exponent));
+    }
+  }
+  __syncthreads();
+  bool shifts = false;
+  for (int i = threadIdx.x; i < count; i += blockDim.x) shifts |= ShiftFor<Real>(exponents[i]) != 0;
+  return __syncthreads_or(shifts);
+}
+
+// Multiplies each such run by 2^(sign * shift).
+template <typename Real>
+__device__ void ApplyShifts(Real* numbers, int count, int n, const int* exponents, int sign) {
+  const Divisor by_n(n);
+  for (int i = threadIdx.x; i < count * n; i += blockDim.x) {
+    numbers[i] *= PowerOfTwo<Real>(sign * ShiftFor<Real>(exponents[by_n.Quotient(i)]));
+  }
+  __syncthreads();
+}
+
 template <typename Real>
 __device__ void RunGroup(const Task& task, std::int64_t first, Complex<Real>* shared) {
   const BlockTransform& transform = task.transform;
@@ -153,8 +187,13 @@ __device__ void RunGroup(const Task& task, std::int64_t first, Complex<Real>* sh
   const int elements = count * n0 * n1 * n2;
   const bool odd = key.lengths[2] % 2 == 1;
   Buffers<Real> buffers = {shared, shared + task.room};
-  Load(reinterpret_cast<const Real*>(transform.source + first * task.input_bytes),
-       count * task.input_bytes / sizeof(Real), reinterpret_cast<Real*>(buffers.data));
+  Real* loaded = reinterpret_cast<Real*>(buffers.data);
+  const int inputs = task.input_bytes / sizeof(Real);
+  Load(reinterpret_cast<const Real*>(transform.source + first * task.input_bytes), count * inputs,
+       loaded);
+  int* exponents = reinterpret_cast<int*>(shared + 2 * task.room + LongestAxis(key));
+  const bool shifts = !transform.in_range && FindExponents(loaded, count, inputs, exponents);
+  if (shifts) ApplyShifts(loaded, count, inputs, exponents, -1);
 
   Lines<Real> lines = LinesOf<Real>(key, transform.scale);
   lines.source = buffers.data;
@@ -180,6 +219,10 @@ __device__ void RunGroup(const Task& task, std::int64_t first, Complex<Real>* sh
     if (key.domain == Domain::kRealOutput) lines.scale = 1;  // The bins were scaled.
     buffers.Step(elements, Scale<Real>{lines});
   }
+  if (shifts) {
+    ApplyShifts(reinterpret_cast<Real*>(lines.target), count, task.output_bytes / sizeof(Real),
+                exponents, 1);
+  }
 }
 
 __global__ void __launch_bounds__(kThreads) RunTasks(const __grid_constant__ Tasks tasks) {
@@ -200,7 +243,7 @@ __global__ void __launch_bounds__(kThreads) RunTasks(const __grid_constant__ Tas
 
 bool RunsInBlock(const PlanKey& key) {
   if (key.points() > kSharedBytes || SharedBytes(key, 1) > kSharedBytes) return false;
-  if (key.domain == Domain::kComplex && key.points() == key.lengths[2] &&
+  if (key.domain == Domain::kComplex && key.points() == key.lengths[2] && key.points() >= 64 &&
       std::has_single_bit<std::uint64_t>(key.points())) {
     return false;
   }

@@ -15,8 +15,9 @@
 
 namespace spectrad::cuda {
 
-// False also for a complex transform of one axis whose length is a power of two: cuFFT is several
-// times as fast there, and needs no other launch.
+// False also for a complex transform of one axis whose length is a power of two from 64 on: cuFFT
+// is several times as fast there, and needs no other launch. Shorter ones would take it up to a
+// million launches a tile, until its plan for many at once is built.
 bool RunsInBlock(const PlanKey& key);
 
 // `count` transforms of a key that RunsInBlock(), each multiplied by `scale`.
@@ -24,6 +25,8 @@ struct BlockTransform {
   PlanKey key;
   std::int64_t count;
   double scale;
+  // As in Transform.
+  bool in_range;
   const std::byte* source;
   std::byte* target;
 };

@@ -21,14 +21,17 @@ namespace {
 // From this size on, a result's own trip across PCIe is quicker than a copy from the staging.
 constexpr std::int64_t kPinnedResultBytes = std::int64_t{128} << 10;
 
-// Shows whether this build has code for the GPU.
-absl::Status RunOneKernel(Gpu& gpu) {
+// Shows whether this build has code for the GPU, and whether cuFFT can plan and run there.
+absl::Status TryOut(Gpu& gpu) {
+  const PlanKey key = {.lengths = {1, 1, 1024}};
   ABSL_ASSIGN_OR_RETURN(const Stream stream, gpu.NewStream());
-  ABSL_ASSIGN_OR_RETURN(const DeviceBytes zeros, gpu.Allocate(sizeof(float), stream.get()));
+  ABSL_ASSIGN_OR_RETURN(const DeviceBytes zeros, gpu.Allocate(2 * key.input_bytes(), stream.get()));
   const std::string doing =
       absl::StrCat("running a kernel on sm_", gpu.properties().major, gpu.properties().minor);
-  ABSL_RETURN_IF_ERROR(
-      Check(EnqueueGather({.axes = {{.valid = 0}}}, 1, nullptr, zeros.get(), stream.get()), doing));
+  const Gather clear = {.axes = {{.length = 2 * key.points(), .valid = 0}}};
+  ABSL_RETURN_IF_ERROR(Check(EnqueueGather(clear, 1, nullptr, zeros.get(), stream.get()), doing));
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<CufftPlan> plan, CufftPlan::Create(gpu, key, 1));
+  ABSL_RETURN_IF_ERROR(plan->Enqueue(zeros.get(), zeros.get() + key.input_bytes(), {stream.get()}));
   return Check(cudaStreamSynchronize(stream.get()), doing);
 }
 
@@ -44,14 +47,15 @@ class GpuBackend final : public CudaBackend {
 
   // A lane spends most of its time copying, so it takes several to fill PCIe both ways.
   Appetite appetite() const override {
-    return {.lanes = 8,
+    return {.lanes = kLanes,
             .long_lanes = 6,
             .max_batch_bytes = kMaxBatchBytes,
-            .max_batch_cost = 1'000'000'000,
+            .max_batch_cost = kMaxBatchCost,
             .launch_cost = 100'000,
             .brief_cost = 3'000'000,
             .long_row_bytes = device_.memory_bytes / 2,
-            .batches_together = 32};
+            .batches_together = 32,
+            .turn_cost = 50 * kMaxBatchCost};
   }
 
   // An error that spoils the context comes back from every call; any other is reported only once.
@@ -79,7 +83,9 @@ class GpuBackend final : public CudaBackend {
     return RunsInBlock(key) || ChirpPlanner::Takes(complex) ? 0 : complex.table_bytes();
   }
 
-  absl::StatusOr<std::unique_ptr<Lane>> NewLane() override { return cuda::NewLane(*gpu_); }
+  absl::StatusOr<std::unique_ptr<Lane>> NewLane() override {
+    return cuda::NewLane(*gpu_, workspaces_);
+  }
 
   absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) override {
     if (RunsInBlock(key)) return std::make_shared<Plan>();
@@ -100,6 +106,7 @@ class GpuBackend final : public CudaBackend {
  private:
   const std::unique_ptr<Gpu> gpu_;
   const Device device_;
+  Workspaces workspaces_{*gpu_};
   // They build the plans for larger batches.
   WorkerPool planners_{2};
   ChirpPlanner chirps_{*gpu_, planners_};
@@ -126,7 +133,7 @@ absl::StatusOr<std::unique_ptr<CudaBackend>> NewCudaBackend(int gpu) {
   }
   ABSL_RETURN_IF_ERROR(cuda::LoadCufft());
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<cuda::Gpu> opened, cuda::Gpu::Open(gpu));
-  ABSL_RETURN_IF_ERROR(cuda::RunOneKernel(*opened));
+  ABSL_RETURN_IF_ERROR(cuda::TryOut(*opened));
   return std::make_unique<cuda::GpuBackend>(std::move(opened));
 }
 

@@ -20,8 +20,8 @@ class CudaBackend : public Backend {
   virtual cuda::Gpu& gpu() = 0;
 };
 
-// Runs programs on the GPU of this number. Fails, and says why, unless cuFFT can be loaded and our
-// kernels can run there.
+// Runs programs on the GPU of this number. Fails, and says why, unless our kernels and a cuFFT
+// plan can run there.
 absl::StatusOr<std::unique_ptr<CudaBackend>> NewCudaBackend(int gpu);
 
 }  // namespace spectrad

@@ -13,6 +13,9 @@
 namespace spectrad::cuda {
 namespace {
 
+// More than cuFFT loads for one plan.
+constexpr std::int64_t kKernelBytes = std::int64_t{256} << 20;
+
 struct Library {
   absl::Status status;
   decltype(&cufftCreate) create = nullptr;
@@ -95,10 +98,14 @@ absl::StatusOr<std::unique_ptr<CufftPlan>> CufftPlan::Create(Gpu& gpu, const Pla
   }
   if (lengths.empty()) lengths.push_back(1);
   ABSL_RETURN_IF_ERROR(CheckCufft(Cufft().set_auto_allocation(handle, 0), "planning"));
-  ABSL_RETURN_IF_ERROR(CheckCufft(
+  cufftResult result =
       Cufft().make_plan(handle, lengths.size(), lengths.data(), nullptr, 1, 0, nullptr, 1, 0,
-                        key.double_precision ? CUFFT_Z2Z : CUFFT_C2C, batch, &plan->work_bytes_),
-      "planning"));
+                        key.double_precision ? CUFFT_Z2Z : CUFFT_C2C, batch, &plan->work_bytes_);
+  // cuFFT can report a lack of memory, for its tables or its kernels, as any error.
+  if (result != CUFFT_SUCCESS && !gpu.HasFreeMemory(key.table_bytes() + kKernelBytes)) {
+    result = CUFFT_ALLOC_FAILED;
+  }
+  ABSL_RETURN_IF_ERROR(CheckCufft(result, "planning"));
   // Our streams do not wait for the default one, on which the plan's tables may still be coming.
   ABSL_RETURN_IF_ERROR(Check(cudaStreamSynchronize(cudaStreamLegacy), "planning"));
   ++gpu.counters().plans_built;

@@ -5,8 +5,8 @@
 #include "kernels/cuda/gather.h"
 #include "kernels/cuda/segments/segments.h"
 #include "kernels/cuda/select/select.h"
+#include "kernels/cuda/sweep.h"
 #include "kernels/cuda/transform.h"
-#include "kernels/program/spectral_formulas.h"
 #include "kernels/tensor/shape.h"
 
 namespace spectrad::cuda {
@@ -14,7 +14,7 @@ namespace {
 
 std::int64_t ScratchBytes(const Gpu& gpu, const Primitive& primitive, std::int64_t rows) {
   if (const auto* transform = std::get_if<Transform>(&primitive)) {
-    return TransformScratchBytes(*transform, rows);
+    return TransformScratchBytes(*transform, MultiplySizes(rows, transform->count));
   }
   if (const auto* select = std::get_if<Select>(&primitive)) {
     return SelectScratchBytes(ProblemOf(*select, rows, gpu.properties()));
@@ -22,10 +22,14 @@ std::int64_t ScratchBytes(const Gpu& gpu, const Primitive& primitive, std::int64
   if (const auto* segments = std::get_if<Segments>(&primitive)) {
     return SegmentsScratchBytes(*segments, rows);
   }
-  if (const auto* pick = std::get_if<PickPeaks>(&primitive)) {
-    return MultiplySizes(MultiplySizes(rows, pick->runs),
-                         PeakCells::CountFor(*pick) * sizeof(std::int32_t));
+  if (const auto* normalize = std::get_if<Normalize>(&primitive)) {
+    return SweepScratchBytes(MultiplySizes(rows, normalize->runs), normalize->n);
   }
+  if (const auto* window = std::get_if<Window>(&primitive)) {
+    return SweepScratchBytes(window->taps >= 0 ? rows : 1, window->length);
+  }
+  if (const auto* mark = std::get_if<MarkPeaks>(&primitive)) return PeaksScratchBytes(*mark, rows);
+  if (const auto* pick = std::get_if<PickPeaks>(&primitive)) return PeaksScratchBytes(*pick, rows);
   return 0;
 }
 
@@ -33,12 +37,15 @@ struct Enqueuer {
   const Gpu& gpu;
   Plan* plan;
   std::int64_t rows;
+  std::int64_t part;
   const Memory& memory;
   const Workplace& place;
 
   std::byte* At(int buffer) const { return memory.buffers[buffer]; }
 
-  KernelCall Call() const { return {rows, memory.buffers.data(), memory.scratch, place.stream}; }
+  KernelCall Call() const {
+    return {rows, memory.buffers.data(), memory.scratch, place.stream, part};
+  }
 
   absl::Status operator()(const auto& primitive) const {
     return Check(EnqueueKernel(primitive, Call()), "running a kernel");
@@ -54,8 +61,12 @@ struct Enqueuer {
   }
 
   absl::Status operator()(const Transform& transform) const {
-    return EnqueueTransform(transform, *plan, rows, At(transform.source), At(transform.target),
-                            memory.scratch, place);
+    const std::int64_t first = part * TransformsPerPart(transform.plan);
+    const std::int64_t count =
+        std::min(rows * transform.count - first, TransformsPerPart(transform.plan));
+    return EnqueueTransforms(
+        transform, *plan, count, At(transform.source) + first * transform.plan.input_bytes(),
+        At(transform.target) + first * transform.plan.output_bytes(), memory.scratch, place);
   }
 
   absl::Status operator()(const Select& select) const {
@@ -95,9 +106,21 @@ Memory PlaceMemory(const Program& program, std::int64_t rows, std::byte* block) 
   return memory;
 }
 
+std::int64_t PartsOf(const Primitive& primitive, std::int64_t rows) {
+  if (const auto* transform = std::get_if<Transform>(&primitive)) {
+    return CeilDiv(rows * transform->count, TransformsPerPart(transform->plan));
+  }
+  if (const auto* segments = std::get_if<Segments>(&primitive))
+    return SegmentsParts(*segments, rows);
+  if (const auto* convolve = std::get_if<Convolve>(&primitive))
+    return ConvolveParts(*convolve, rows);
+  if (const auto* pick = std::get_if<PickPeaks>(&primitive)) return PickParts(*pick);
+  return 1;
+}
+
 absl::Status Enqueue(const Gpu& gpu, const Primitive& primitive, Plan* plan, std::int64_t rows,
-                     const Memory& memory, const Workplace& place) {
-  return std::visit(Enqueuer{gpu, plan, rows, memory, place}, primitive);
+                     std::int64_t part, const Memory& memory, const Workplace& place) {
+  return std::visit(Enqueuer{gpu, plan, rows, part, memory, place}, primitive);
 }
 
 }  // namespace spectrad::cuda

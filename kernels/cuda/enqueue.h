@@ -26,9 +26,14 @@ std::int64_t BufferBytes(std::int64_t row_bytes, std::int64_t rows);
 std::int64_t MemoryBytes(const Gpu& gpu, const Program& program, std::int64_t rows);
 Memory PlaceMemory(const Program& program, std::int64_t rows, std::byte* block);
 
-// Does not wait for the device. `plan` is the primitive's, or null.
+// A primitive that can take longer than a few passes over its memory runs in parts, each some
+// milliseconds at most, between which a lane can stop. How it is divided changes no bit.
+std::int64_t PartsOf(const Primitive& primitive, std::int64_t rows);
+
+// Starts one part, and does not wait for the device. Parts must come in order. `plan` is the
+// primitive's, or null.
 absl::Status Enqueue(const Gpu& gpu, const Primitive& primitive, Plan* plan, std::int64_t rows,
-                     const Memory& memory, const Workplace& place);
+                     std::int64_t part, const Memory& memory, const Workplace& place);
 
 }  // namespace spectrad::cuda
 

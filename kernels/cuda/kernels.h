@@ -1,4 +1,4 @@
-// The primitives that are one kernel each. `buffers` holds the address of each of the program's
+// The primitives that need no plan. `buffers` holds the address of each of the program's
 // buffers.
 
 #ifndef SPECTRAD_KERNELS_CUDA_KERNELS_H_
@@ -18,14 +18,26 @@ struct KernelCall {
   std::byte* const* buffers;
   std::byte* scratch;
   cudaStream_t stream;
+  // As PartsOf() in enqueue.h counts them.
+  std::int64_t part = 0;
 };
 
 cudaError_t EnqueueKernel(const Pointwise& pointwise, const KernelCall& call);
 cudaError_t EnqueueKernel(const Combine& combine, const KernelCall& call);
 cudaError_t EnqueueKernel(const Fold& fold, const KernelCall& call);
+
+std::int64_t ConvolveParts(const Convolve& convolve, std::int64_t rows);
+cudaError_t EnqueueKernel(const Convolve& convolve, const KernelCall& call);
+
+// These need SweepScratchBytes().
+cudaError_t EnqueueKernel(const Normalize& normalize, const KernelCall& call);
 cudaError_t EnqueueKernel(const Window& window, const KernelCall& call);
+
+std::int64_t PeaksScratchBytes(const MarkPeaks& mark, std::int64_t rows);
 cudaError_t EnqueueKernel(const MarkPeaks& mark, const KernelCall& call);
-// Needs PeakCells for each run as scratch.
+
+std::int64_t PeaksScratchBytes(const PickPeaks& pick, std::int64_t rows);
+std::int64_t PickParts(const PickPeaks& pick);
 cudaError_t EnqueueKernel(const PickPeaks& pick, const KernelCall& call);
 
 }  // namespace spectrad::cuda

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
@@ -14,10 +15,6 @@
 namespace spectrad::cuda {
 namespace {
 
-// The buffers with their spare rows, and the largest scratch: that of segments of odd length.
-constexpr std::int64_t kDeviceBytes = 2 * kMaxBatchBytes + 3 * kTileBytes + (1 << 20);
-constexpr std::int64_t kWorkAreaBytes = 4 * kTileBytes;
-constexpr std::int64_t kStagingBytes = kMaxBatchBytes;
 // An input crosses PCIe in chunks, each while the next is copied into the staging.
 constexpr std::int64_t kChunkBytes = std::int64_t{2} << 20;
 
@@ -40,15 +37,7 @@ bool RunsInStaging(const Program& program, std::int64_t rows) {
 
 class CudaLane final : public Lane {
  public:
-  explicit CudaLane(Gpu& gpu) : gpu_(gpu) {}
-
-  absl::Status Open() {
-    ABSL_ASSIGN_OR_RETURN(stream_, gpu_.NewStream());
-    ABSL_ASSIGN_OR_RETURN(staging_, gpu_.AllocatePinned(kStagingBytes));
-    ABSL_ASSIGN_OR_RETURN(block_, gpu_.Allocate(kDeviceBytes, stream_.get()));
-    ABSL_ASSIGN_OR_RETURN(work_area_, gpu_.Allocate(kWorkAreaBytes, stream_.get()));
-    return Wait();
-  }
+  CudaLane(Gpu& gpu, Workspaces& workspaces) : gpu_(gpu), workspaces_(workspaces) {}
 
   absl::Status Run(const Program& program, const Plans& plans, Batch& batch) override {
     return RunTogether({{program, plans, batch}});
@@ -56,6 +45,7 @@ class CudaLane final : public Lane {
 
   absl::Status RunTogether(absl::Span<const Work> works) override {
     ABSL_RETURN_IF_ERROR(gpu_.Use());
+    space_ = workspaces_.Take();
     absl::Status status;
     for (const Work& work : works) {
       status = RunsInStaging(work.program, work.batch.rows()) ? Stage(work) : RunOnDevice(work);
@@ -67,6 +57,8 @@ class CudaLane final : public Lane {
       Wait().IgnoreError();
       ClearStaged();
     }
+    own_block_.reset();
+    workspaces_.Put(std::move(space_));
     return status;
   }
 
@@ -89,7 +81,7 @@ class CudaLane final : public Lane {
     if (staged_bytes_ + bytes > kStagingBytes) {
       ABSL_RETURN_IF_ERROR(FinishStaged());
     }
-    Memory memory = PlaceMemory(program, rows, block_.get());
+    Memory memory = PlaceMemory(program, rows, space_->block.get());
     PlacePortsInStaging(program, rows, memory);
     for (int i = 0; i < program.inputs.size(); ++i) {
       batch.ReadPastCache(i, 0, BytesOf(program.inputs[i], memory, rows));
@@ -100,9 +92,9 @@ class CudaLane final : public Lane {
     const Transform* only = OnlyTransformOf(program);
     if (only == nullptr || !RunsInBlock(only->plan) || !IsPort(program, only->source) ||
         !IsPort(program, only->target)) {
-      return EnqueueAll(work, memory, /*in_passes=*/false);
+      return EnqueueAll(work, memory);
     }
-    block_transforms_.push_back({only->plan, only->count * rows, only->scale,
+    block_transforms_.push_back({only->plan, only->count * rows, only->scale, only->in_range,
                                  memory.buffers[only->source], memory.buffers[only->target]});
     return absl::OkStatus();
   }
@@ -110,7 +102,7 @@ class CudaLane final : public Lane {
   absl::Status FinishStaged() {
     if (staged_bytes_ == 0) return absl::OkStatus();
     ABSL_RETURN_IF_ERROR(
-        Check(EnqueueBlockTransforms(block_transforms_, stream_.get()), "transforming"));
+        Check(EnqueueBlockTransforms(block_transforms_, stream()), "transforming"));
     ABSL_RETURN_IF_ERROR(Wait());
     Deliver();
     return absl::OkStatus();
@@ -132,26 +124,37 @@ class CudaLane final : public Lane {
   absl::Status RunOnDevice(const Work& work) {
     ABSL_RETURN_IF_ERROR(FinishStaged());
     const auto& [program, plans, batch] = work;
-    DeviceBytes larger_block;
-    if (const std::int64_t bytes = MemoryBytes(gpu_, program, batch.rows()); bytes > kDeviceBytes) {
-      ABSL_ASSIGN_OR_RETURN(larger_block, gpu_.Allocate(bytes, stream_.get()));
+    own_block_.reset();
+    if (const std::int64_t bytes = MemoryBytes(gpu_, program, batch.rows());
+        bytes > kDeviceBytes || program.cost > kMaxBatchCost) {
+      ABSL_ASSIGN_OR_RETURN(own_block_, gpu_.Allocate(bytes, stream()));
     }
     const Memory memory =
-        PlaceMemory(program, batch.rows(), (larger_block ? larger_block : block_).get());
+        PlaceMemory(program, batch.rows(), (own_block_ ? own_block_ : space_->block).get());
     ABSL_RETURN_IF_ERROR(CopyIn(program, memory, batch));
-    ABSL_RETURN_IF_ERROR(EnqueueAll(work, memory, /*in_passes=*/larger_block != nullptr));
+    ABSL_RETURN_IF_ERROR(EnqueueAll(work, memory));
     return CopyOut(program, memory, batch);
   }
 
-  // `in_passes` waits before each primitive, and stops if the batch is abandoned.
-  absl::Status EnqueueAll(const Work& work, const Memory& memory, bool in_passes) {
-    const Workplace place = {stream_.get(), work_area_.get(), kWorkAreaBytes};
+  // Stays at most one part or a batch's worth of work ahead of the device, so that it can stop.
+  absl::Status EnqueueAll(const Work& work, const Memory& memory) {
+    const std::int64_t rows = work.batch.rows();
+    // A staged batch is brief, and shares its wait with others.
+    const bool staged = staged_bytes_ > 0;
+    const bool long_row = work.program.cost > kMaxBatchCost;
+    std::int64_t cost_ahead = 0;
     for (int i = 0; i < work.program.primitives.size(); ++i) {
-      if (in_passes) {
-        ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(work.batch));
+      const Primitive& primitive = work.program.primitives[i];
+      const std::int64_t parts = PartsOf(primitive, rows);
+      for (std::int64_t part = 0; part < parts; ++part) {
+        if (!staged && (part > 0 || cost_ahead > kMaxBatchCost)) {
+          ABSL_RETURN_IF_ERROR(CatchUp(work.batch));
+          cost_ahead = 0;
+        }
+        ABSL_RETURN_IF_ERROR(Enqueue(gpu_, primitive, work.plans[i].get(), rows, part, memory,
+                                     {stream(), space_->work_area.get(), kWorkAreaBytes}));
       }
-      ABSL_RETURN_IF_ERROR(Enqueue(gpu_, work.program.primitives[i], work.plans[i].get(),
-                                   work.batch.rows(), memory, place));
+      if (long_row) cost_ahead += CostOf(primitive);
     }
     return absl::OkStatus();
   }
@@ -170,7 +173,7 @@ class CudaLane final : public Lane {
   void PlacePortsInStaging(const Program& program, std::int64_t rows, Memory& memory) {
     for (int i = 0; i < memory.buffers.size(); ++i) {
       if (!IsPort(program, i)) continue;
-      memory.buffers[i] = staging_.get() + staged_bytes_;
+      memory.buffers[i] = space_->staging.get() + staged_bytes_;
       staged_bytes_ += BufferBytes(program.buffer_bytes[i], rows);
     }
   }
@@ -182,14 +185,14 @@ class CudaLane final : public Lane {
       for (std::int64_t offset = 0; offset < bytes; offset += kChunkBytes) {
         const std::int64_t size = std::min(kChunkBytes, bytes - offset);
         if (used + size > kStagingBytes) {
-          ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(batch));
+          ABSL_RETURN_IF_ERROR(CatchUp(batch));
           used = 0;
         }
-        std::byte* staged = staging_.get() + used;
+        std::byte* staged = space_->staging.get() + used;
         batch.ReadPastCache(i, offset, absl::MakeSpan(staged, size));
         ABSL_RETURN_IF_ERROR(
             Check(cudaMemcpyAsync(memory.buffers[program.inputs[i].buffer] + offset, staged, size,
-                                  cudaMemcpyHostToDevice, stream_.get()),
+                                  cudaMemcpyHostToDevice, stream()),
                   "copying in"));
         used += RoundUpSize(size, 256);
       }
@@ -205,14 +208,15 @@ class CudaLane final : public Lane {
       ABSL_ASSIGN_OR_RETURN(std::int64_t offset, CopyToPinned(i, output, bytes, batch));
       while (offset < bytes) {
         if (staged_bytes_ == kStagingBytes) {
-          ABSL_RETURN_IF_ERROR(WaitUnlessAbandoned(batch));
+          ABSL_RETURN_IF_ERROR(Wait());
           Deliver();
+          ABSL_RETURN_IF_ERROR(CatchUp(batch));
         }
         const std::int64_t size = std::min(kStagingBytes - staged_bytes_, bytes - offset);
-        std::byte* staged = staging_.get() + staged_bytes_;
-        ABSL_RETURN_IF_ERROR(Check(
-            cudaMemcpyAsync(staged, output + offset, size, cudaMemcpyDeviceToHost, stream_.get()),
-            "copying out"));
+        std::byte* staged = space_->staging.get() + staged_bytes_;
+        ABSL_RETURN_IF_ERROR(
+            Check(cudaMemcpyAsync(staged, output + offset, size, cudaMemcpyDeviceToHost, stream()),
+                  "copying out"));
         arrivals_.push_back({&batch, i, offset, absl::MakeSpan(staged, size)});
         staged_bytes_ += RoundUpSize(size, 256);
         offset += size;
@@ -232,7 +236,7 @@ class CudaLane final : public Lane {
       const absl::Span<std::byte> place = batch.PlaceOf(output, offset);
       if (!gpu_.results()->Holds(place.data())) break;
       ABSL_RETURN_IF_ERROR(Check(cudaMemcpyAsync(place.data(), from + offset, place.size(),
-                                                 cudaMemcpyDeviceToHost, stream_.get()),
+                                                 cudaMemcpyDeviceToHost, stream()),
                                  "copying out"));
       offset += place.size();
     }
@@ -241,18 +245,29 @@ class CudaLane final : public Lane {
 
   absl::Status Wait() {
     const Trace trace("wait for the GPU");
-    return Check(cudaStreamSynchronize(stream_.get()), "running a batch");
+    return Check(cudaStreamSynchronize(stream()), "running a batch");
   }
 
-  absl::Status WaitUnlessAbandoned(Batch& batch) {
-    return batch.Abandoned() ? absl::CancelledError("the request was abandoned") : Wait();
+  // Waits for the device, and fails if the batch is abandoned. A row in memory of its own then has
+  // nothing in the workspace, and lends that to the others if its turn is over.
+  absl::Status CatchUp(Batch& batch) {
+    ABSL_RETURN_IF_ERROR(Wait());
+    if (own_block_ != nullptr && batch.TurnIsOver()) {
+      workspaces_.Put(std::move(space_));
+      batch.AwaitTurn();
+      space_ = workspaces_.Take();
+      own_block_.get_deleter().stream = stream();
+    }
+    return batch.Abandoned() ? absl::CancelledError("the request was abandoned") : absl::OkStatus();
   }
+
+  cudaStream_t stream() const { return space_->stream.get(); }
 
   Gpu& gpu_;
-  Stream stream_;
-  PinnedBytes staging_;
-  DeviceBytes block_;
-  DeviceBytes work_area_;
+  Workspaces& workspaces_;
+  // Both only during a run.
+  std::unique_ptr<Workspace> space_;
+  DeviceBytes own_block_;
   // What is in the staging until the next wait, and what has yet to be launched on it.
   std::int64_t staged_bytes_ = 0;
   std::vector<Arrival> arrivals_;
@@ -261,10 +276,9 @@ class CudaLane final : public Lane {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Lane>> NewLane(Gpu& gpu) {
-  auto lane = std::make_unique<CudaLane>(gpu);
-  ABSL_RETURN_IF_ERROR(lane->Open());
-  return lane;
+absl::StatusOr<std::unique_ptr<Lane>> NewLane(Gpu& gpu, Workspaces& workspaces) {
+  ABSL_RETURN_IF_ERROR(workspaces.AddUnlessFull());
+  return std::make_unique<CudaLane>(gpu, workspaces);
 }
 
 }  // namespace spectrad::cuda

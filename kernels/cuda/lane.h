@@ -6,16 +6,17 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/cuda/runtime.h"
+#include "kernels/cuda/workspace.h"
 #include "kernels/program/backend.h"
 
 namespace spectrad::cuda {
 
-// A batch whose buffers are within this size runs in the memory that its lane keeps.
-inline constexpr std::int64_t kMaxBatchBytes = std::int64_t{8} << 20;
+// About a millisecond of work.
+inline constexpr std::int64_t kMaxBatchCost = 1'000'000'000;
 
-// A stream with its pinned staging, device memory and cuFFT work area. A larger batch takes device
-// memory from the GPU's pool, and passes through the staging in chunks.
-absl::StatusOr<std::unique_ptr<Lane>> NewLane(Gpu& gpu);
+// A lane borrows a workspace for each run. A row that is too large for that, or that may have to
+// take turns, has device memory of its own, and passes through the staging in chunks.
+absl::StatusOr<std::unique_ptr<Lane>> NewLane(Gpu& gpu, Workspaces& workspaces);
 
 }  // namespace spectrad::cuda
 

@@ -16,11 +16,25 @@ absl::Status Check(cudaError_t error, std::string_view doing) {
           absl::StrCat("CUDA failed while ", doing, ": ", cudaGetErrorString(error))};
 }
 
+void FreeInStream::operator()(std::byte* bytes) const {
+  if (pooled) {
+    cudaFreeAsync(bytes, stream);
+  } else {
+    cudaStreamSynchronize(stream);
+    cudaFree(bytes);
+  }
+}
+
 absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(int number) {
   std::unique_ptr<Gpu> gpu(new Gpu(number));
   ABSL_RETURN_IF_ERROR(gpu->Use());
   ABSL_RETURN_IF_ERROR(
       Check(cudaGetDeviceProperties(&gpu->properties_, number), "opening the GPU"));
+  int has_pools = 0;
+  ABSL_RETURN_IF_ERROR(
+      Check(cudaDeviceGetAttribute(&has_pools, cudaDevAttrMemoryPoolsSupported, number),
+            "opening the GPU"));
+  if (has_pools == 0) return gpu;
   cudaMemPoolProps properties = {};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location = {cudaMemLocationTypeDevice, number};
@@ -63,10 +77,19 @@ void Gpu::PinResults(std::int64_t bytes) {
 absl::StatusOr<DeviceBytes> Gpu::Allocate(std::int64_t bytes, cudaStream_t stream) {
   ++counters_.allocations;
   void* memory = nullptr;
-  ABSL_RETURN_IF_ERROR(
-      Check(cudaMallocFromPoolAsync(&memory, std::max<std::int64_t>(bytes, 1), pool_.get(), stream),
-            "allocating device memory"));
-  return DeviceBytes(static_cast<std::byte*>(memory), {stream});
+  bytes = std::max<std::int64_t>(bytes, 1);
+  ABSL_RETURN_IF_ERROR(Check(pool_ != nullptr
+                                 ? cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), stream)
+                                 : cudaMalloc(&memory, bytes),
+                             "allocating device memory"));
+  return DeviceBytes(static_cast<std::byte*>(memory), {stream, pool_ != nullptr});
+}
+
+bool Gpu::HasFreeMemory(std::int64_t bytes) const {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  // A device that cannot say has failed in another way.
+  return !Check(cudaMemGetInfo(&free, &total), "measuring memory").ok() || free >= bytes;
 }
 
 }  // namespace spectrad::cuda

@@ -30,13 +30,15 @@ using PinnedBytes = std::unique_ptr<std::byte, Release>;
 
 struct FreeInStream {
   cudaStream_t stream = nullptr;
-  void operator()(std::byte* bytes) const { cudaFreeAsync(bytes, stream); }
+  bool pooled = true;
+  void operator()(std::byte* bytes) const;
 };
 // Device memory for work on one stream, which must outlive it. It is freed in stream order, so its
 // owner need not wait for that work.
 using DeviceBytes = std::unique_ptr<std::byte, FreeInStream>;
 
-// One GPU and its pool of memory. Thread-safe.
+// One GPU and its pool of memory. Some virtual GPUs have no pools; there, memory comes straight
+// from the driver, and freeing it waits for the device. Thread-safe.
 class Gpu {
  public:
   // How often the slow things have happened.
@@ -58,6 +60,9 @@ class Gpu {
   absl::StatusOr<PinnedBytes> AllocatePinned(std::int64_t bytes);
   // Aligned to 256 bytes.
   absl::StatusOr<DeviceBytes> Allocate(std::int64_t bytes, cudaStream_t stream);
+
+  // Whether that much more memory is there.
+  bool HasFreeMemory(std::int64_t bytes) const;
 
   // Call it on one thread, before any batch runs. If that much cannot be pinned, results() stays
   // null. GPUs share one pool, since a result is allocated before its GPU is chosen.

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "absl/status/status_macros.h"
 #include "kernels/cuda/block_transform.h"
+#include "kernels/cuda/chirp_plan.h"
+#include "kernels/cuda/normalize.h"
 #include "kernels/cuda/real_kernels.h"
+#include "kernels/cuda/sweep.h"
 #include "kernels/tensor/shape.h"
 
 namespace spectrad::cuda {
@@ -13,14 +17,47 @@ namespace {
 
 using Domain = PlanKey::Domain;
 
+// The slowest transforms take about ten milliseconds for this much data.
+constexpr std::int64_t kPartBytes = std::int64_t{256} << 20;
+
 bool IsOdd(const PlanKey& key) { return key.lengths[2] % 2 == 1; }
 
-// The scratch for the complex form of one tile.
-std::int64_t TileBytes(const PlanKey& key, std::int64_t count) {
-  const PlanKey complex = ComplexKeyFor(key);
-  const std::int64_t tile = std::min(ComplexPlan::TileCount(complex), count);
-  return RoundUpSize(MultiplySizes(std::bit_ceil<std::uint64_t>(tile), complex.input_bytes()), 256);
+// Whether the source goes through a Normalize first. Without a scale, the values inside cuFFT are
+// averages of its results, so they are in range when those are. Bluestein's are not.
+bool IsNormalized(const Transform& transform) {
+  const PlanKey complex = ComplexKeyFor(transform.plan);
+  return !transform.in_range &&
+         (transform.scale != 1 || !complex.smooth() || ChirpPlanner::Takes(complex));
 }
+
+// Where the parts of one tile's scratch start.
+struct TileScratch {
+  TileScratch(const Transform& transform, std::int64_t count) {
+    const PlanKey& key = transform.plan;
+    const PlanKey complex = ComplexKeyFor(key);
+    const std::int64_t tile =
+        std::bit_ceil<std::uint64_t>(std::min(ComplexPlan::TileCount(complex), count));
+    const auto take = [&](std::int64_t size) {
+      return std::exchange(bytes, RoundUpSize(AddSizes(bytes, size), 256));
+    };
+    if (key.domain != Domain::kComplex) {
+      spectrum = take(MultiplySizes(tile, complex.input_bytes()));
+      if (IsOdd(key)) signal = take(MultiplySizes(tile, complex.input_bytes()));
+    }
+    if (IsNormalized(transform)) {
+      normalized = take(MultiplySizes(tile, key.input_bytes()));
+      factors = take(tile * key.complex_bytes() / 2);
+      sweep = take(SweepScratchBytes(tile, key.input_bytes() / (key.complex_bytes() / 2)));
+    }
+  }
+
+  std::int64_t spectrum = 0;
+  std::int64_t signal = 0;
+  std::int64_t normalized = 0;
+  std::int64_t factors = 0;
+  std::int64_t sweep = 0;
+  std::int64_t bytes = 0;
+};
 
 // `spectrum` and `signal` are scratch; only an odd length needs the second.
 absl::Status EnqueueTile(const RealPass& tile, ComplexPlan& plan, std::byte* spectrum,
@@ -48,6 +85,23 @@ absl::Status EnqueueTile(const RealPass& tile, ComplexPlan& plan, std::byte* spe
   return tile.scale != 1 ? pass(EnqueueScale, target, target) : absl::OkStatus();
 }
 
+// The same, on a normalized copy of the source. That takes the scale too, which saves a pass.
+absl::Status EnqueueNormalizedTile(const RealPass& tile, ComplexPlan& plan, std::byte* scratch,
+                                   const TileScratch& at, const Workplace& place) {
+  const std::int64_t real_bytes = tile.key.complex_bytes() / 2;
+  FactoredRuns runs = {tile.key.double_precision ? Dtype::kFloat64 : Dtype::kFloat32, tile.count,
+                       tile.key.input_bytes() / real_bytes, scratch + at.normalized,
+                       scratch + at.factors};
+  ABSL_RETURN_IF_ERROR(
+      Check(EnqueueNormalize(tile.source, tile.scale, runs, scratch + at.sweep, tile.stream),
+            "transforming"));
+  ABSL_RETURN_IF_ERROR(EnqueueTile({tile.key, tile.count, 1, runs.values, tile.target, tile.stream},
+                                   plan, scratch + at.spectrum, scratch + at.signal, place));
+  runs.n = tile.key.output_bytes() / real_bytes;
+  runs.values = tile.target;
+  return Check(EnqueueApplyFactors(runs, tile.stream), "transforming");
+}
+
 }  // namespace
 
 PlanKey ComplexKeyFor(const PlanKey& key) {
@@ -62,28 +116,40 @@ std::int64_t WithSpareRows(std::int64_t bytes) {
   return AddSizes(bytes, std::min(bytes, kTileBytes / 2));
 }
 
-std::int64_t TransformScratchBytes(const Transform& transform, std::int64_t rows) {
-  if (transform.plan.domain == Domain::kComplex || RunsInBlock(transform.plan)) return 0;
-  return MultiplySizes(TileBytes(transform.plan, MultiplySizes(transform.count, rows)),
-                       IsOdd(transform.plan) ? 2 : 1);
+std::int64_t TransformsPerPart(const PlanKey& key) {
+  const PlanKey complex = ComplexKeyFor(key);
+  const std::int64_t tile = ComplexPlan::TileCount(complex);
+  return tile * std::max<std::int64_t>(1, kPartBytes / (tile * complex.input_bytes()));
 }
 
-absl::Status EnqueueTransform(const Transform& transform, Plan& plan, std::int64_t rows,
-                              const std::byte* source, std::byte* target, std::byte* scratch,
-                              const Workplace& place) {
+std::int64_t TransformScratchBytes(const Transform& transform, std::int64_t count) {
+  return RunsInBlock(transform.plan) ? 0 : TileScratch(transform, count).bytes;
+}
+
+absl::Status EnqueueTransforms(const Transform& transform, Plan& plan, std::int64_t count,
+                               const std::byte* source, std::byte* target, std::byte* scratch,
+                               const Workplace& place) {
   const PlanKey& key = transform.plan;
-  const std::int64_t count = transform.count * rows;
   if (RunsInBlock(key)) {
     return Check(
-        EnqueueBlockTransforms({{key, count, transform.scale, source, target}}, place.stream),
+        EnqueueBlockTransforms({{key, count, transform.scale, transform.in_range, source, target}},
+                               place.stream),
         "transforming");
   }
-  const std::int64_t tile = ComplexPlan::TileCount(ComplexKeyFor(key));
-  for (std::int64_t done = 0; done < count; done += tile) {
-    ABSL_RETURN_IF_ERROR(EnqueueTile(
-        {key, std::min(tile, count - done), transform.scale, source + done * key.input_bytes(),
-         target + done * key.output_bytes(), place.stream},
-        static_cast<ComplexPlan&>(plan), scratch, scratch + TileBytes(key, count), place));
+  auto& complex = static_cast<ComplexPlan&>(plan);
+  const TileScratch at(transform, count);
+  const std::int64_t most = ComplexPlan::TileCount(ComplexKeyFor(key));
+  for (std::int64_t done = 0; done < count; done += most) {
+    const RealPass tile = {key,
+                           std::min(most, count - done),
+                           transform.scale,
+                           source + done * key.input_bytes(),
+                           target + done * key.output_bytes(),
+                           place.stream};
+    ABSL_RETURN_IF_ERROR(
+        IsNormalized(transform)
+            ? EnqueueNormalizedTile(tile, complex, scratch, at, place)
+            : EnqueueTile(tile, complex, scratch + at.spectrum, scratch + at.signal, place));
   }
   return absl::OkStatus();
 }

@@ -18,12 +18,16 @@ PlanKey ComplexKeyFor(const PlanKey& key);
 // The room that a source or target of `bytes` needs, since plans round their count up.
 std::int64_t WithSpareRows(std::int64_t bytes);
 
-std::int64_t TransformScratchBytes(const Transform& transform, std::int64_t rows);
+// How many transforms a lane starts before it waits: whole tiles.
+std::int64_t TransformsPerPart(const PlanKey& key);
+
+// Here and below, `count` stands in for the transform's own.
+std::int64_t TransformScratchBytes(const Transform& transform, std::int64_t count);
 
 // `plan` is a ComplexPlan, unless the key RunsInBlock().
-absl::Status EnqueueTransform(const Transform& transform, Plan& plan, std::int64_t rows,
-                              const std::byte* source, std::byte* target, std::byte* scratch,
-                              const Workplace& place);
+absl::Status EnqueueTransforms(const Transform& transform, Plan& plan, std::int64_t count,
+                               const std::byte* source, std::byte* target, std::byte* scratch,
+                               const Workplace& place);
 
 }  // namespace spectrad::cuda
 

@@ -44,8 +44,15 @@ class Batch {
   // does more than copy.
   virtual absl::Span<std::byte> PlaceOf(int /*output*/, std::int64_t /*offset*/) { return {}; }
 
-  // Whether nobody waits for the results any more. A lane asks between passes.
+  // Whether nobody waits for the results any more. A lane asks at least every few hundredths of a
+  // second, on any thread, and then stops.
   virtual bool Abandoned() = 0;
+
+  // Long rows take turns. The thread that runs the lane asks TurnIsOver() just as often, and then
+  // calls AwaitTurn(), which returns once the rows ahead have had theirs. Meanwhile another lane
+  // may run in this one's place.
+  virtual bool TurnIsOver() { return false; }
+  virtual void AwaitTurn() {}
 };
 
 // Runs one batch at a time, in memory of its own. Used by one thread.
@@ -93,10 +100,13 @@ class Backend {
     std::int64_t launch_cost = 0;
     // A batch up to this cost is not worth handing to another thread.
     std::int64_t brief_cost = 0;
-    // The most memory for the rows above the caps together.
+    // The most memory for the rows above the caps together, on a device with memory of its own.
+    // kTooLarge if they use the host's.
     std::int64_t long_row_bytes = kTooLarge;
     // How many batches, within `brief_cost` in all, are best given to Lane::RunTogether().
     int batches_together = 1;
+    // About the work that a lane does in a twentieth of a second, which is a long row's turn.
+    std::int64_t turn_cost = kTooLarge;
   };
 
   virtual ~Backend() = default;
@@ -112,8 +122,9 @@ class Backend {
   // An estimate of the memory that a plan holds.
   virtual std::int64_t PlanBytes(const PlanKey& key) const = 0;
 
+  // Lanes beyond `Appetite::lanes` are cheap, so long as the others are in Batch::AwaitTurn().
   virtual absl::StatusOr<std::unique_ptr<Lane>> NewLane() = 0;
-  // May take seconds: never call it from a lane.
+  // May take seconds: never call it from a lane. UNAVAILABLE means that memory ran out.
   virtual absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) = 0;
 
   // Lets the device set this much host memory aside for results. Call it before any batch runs.

@@ -1,8 +1,11 @@
-// Convolution as a product of spectra. A long signal with a short kernel goes by overlap-save:
-// blocks that overlap by the kernel's length less one, of which only the unwrapped part is kept.
+// Convolution. A short kernel is summed directly, so that a sample's rounding error stays within
+// the kernel's reach. A longer one is a product of spectra. If the signal is far longer still, that
+// goes by overlap-save: blocks that overlap by the kernel's length less one, of which only the
+// unwrapped part is kept.
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -11,6 +14,8 @@
 namespace spectrad {
 namespace {
 
+constexpr std::int64_t kMostDirectTaps = 64;
+
 // The least length of at least n that is 1, 3, 5 or 7 times a power of two: fast, and few in
 // number.
 std::int64_t FastLength(std::int64_t n) {
@@ -18,22 +23,80 @@ std::int64_t FastLength(std::int64_t n) {
   return MultiplySizes(CeilDiv(n, std::int64_t{1} << shift), std::int64_t{1} << shift);
 }
 
-// The circular convolution of length n, along the last axis, of `input` with `operand`.
-absl::StatusOr<View> Circular(const View& input, const View& operand, std::int64_t n,
-                              Builder& builder) {
-  const bool real = !IsComplex(input.dtype) && !IsComplex(operand.dtype);
-  const FftStep forward = {real ? FftKind::kRfft : FftKind::kFft, {}, {n}};
-  ABSL_ASSIGN_OR_RETURN(const View first, Lower(forward, input, builder));
-  ABSL_ASSIGN_OR_RETURN(const View second, Lower(forward, operand, builder));
-  ABSL_ASSIGN_OR_RETURN(const View product, LowerMultiply(first, second, builder));
-  return Lower(FftStep{real ? FftKind::kIrfft : FftKind::kIfft, {}, {n}}, product, builder);
-}
-
 // The part of the full convolution that a mode keeps.
 struct Part {
   std::int64_t start;
   std::int64_t length;
 };
+
+absl::StatusOr<View> Directly(const View& signal, const View& kernel, Part part, Builder& builder) {
+  const auto in_floats = [&](const View& view, const View& other) {
+    const Dtype floats = IsComplex(view.dtype) ? ComplexFor(view.dtype) : RealFor(view.dtype);
+    const bool shorter = view.shape.back() < other.shape.back();
+    if (view.dtype == floats && (shorter || view.strides.back() == 1)) return view;
+    return builder.Dense(view, {floats, view.shape}, view.OrderEndingWith({view.rank() - 1}));
+  };
+  const View a = in_floats(signal, kernel);
+  const View b = in_floats(kernel, signal);
+  ABSL_ASSIGN_OR_RETURN(Broadcast both, BroadcastTogether(a.Sliced(a.rank() - 1, 0, 1),
+                                                          b.Sliced(b.rank() - 1, 0, 1), builder));
+  const int last = both.type.shape.size() - 1;
+  both.type.shape[last] = part.length;
+  both.order.erase(std::ranges::find(both.order, last));
+  both.order.push_back(last);
+  View result = builder.NewValue(both.type, both.order);
+  result.origins = both.origins;
+  Convolve convolve = {both.combine,
+                       {a.shape.back(), a.strides.back()},
+                       {b.shape.back(), b.strides.back()},
+                       part.start,
+                       part.length};
+  convolve.pairs.target = result.buffer;
+  if (both.swapped) std::swap(convolve.first, convolve.second);
+  if (!result.empty()) builder.Add(std::move(convolve));
+  return result;
+}
+
+// The spectrum of each line of n points, as `values` times `factors`. Two spectra can be multiplied
+// in that form, where their plain product could overflow or underflow.
+struct Spectrum {
+  View values;
+  View factors;
+};
+
+absl::StatusOr<Spectrum> SpectrumOf(const View& input, std::int64_t n, bool real,
+                                    Builder& builder) {
+  const int last = input.rank() - 1;
+  const Axes order = input.OrderEndingWith({last});
+  TensorType type = {real ? RealFor(input.dtype) : ComplexFor(input.dtype), input.shape};
+  type.shape[last] = n;
+  const View padded = builder.Dense(input, type, order);
+  const View normalized = builder.NewValue(type, order).From(input, {last});
+  type.dtype = RealFor(input.dtype);
+  type.shape[last] = 1;
+  const View factors = builder.NewValue(type, order).From(input, {last});
+  if (!factors.empty()) {
+    builder.Add(Normalize{padded.buffer, normalized.buffer, factors.buffer, type.dtype,
+                          ElementCount(type.shape), real ? n : 2 * n});
+  }
+  ABSL_ASSIGN_OR_RETURN(const View values, Lower(FftStep{real ? FftKind::kRfft : FftKind::kFft},
+                                                 normalized, builder, /*in_range=*/true));
+  return Spectrum{values, factors};
+}
+
+// A part of the circular convolution of length n, along the last axis, of `input` with `operand`.
+absl::StatusOr<View> Circular(const View& input, const View& operand, std::int64_t n, Part part,
+                              Builder& builder) {
+  const bool real = !IsComplex(input.dtype) && !IsComplex(operand.dtype);
+  ABSL_ASSIGN_OR_RETURN(const Spectrum first, SpectrumOf(input, n, real, builder));
+  ABSL_ASSIGN_OR_RETURN(const Spectrum second, SpectrumOf(operand, n, real, builder));
+  ABSL_ASSIGN_OR_RETURN(const View product, LowerMultiply(first.values, second.values, builder));
+  ABSL_ASSIGN_OR_RETURN(const View whole,
+                        Lower(FftStep{real ? FftKind::kIrfft : FftKind::kIfft, {}, {n}}, product,
+                              builder, /*in_range=*/true));
+  ABSL_ASSIGN_OR_RETURN(const View factors, LowerMultiply(first.factors, second.factors, builder));
+  return LowerMultiply(whole.Sliced(whole.rank() - 1, part.start, part.length), factors, builder);
+}
 
 // [..., samples] to [..., blocks, block]: all that `part` needs, with zeros beyond both ends.
 View Blocks(const View& longer, Part part, std::int64_t overlap, std::int64_t block,
@@ -62,9 +125,9 @@ absl::StatusOr<View> ByBlocks(const View& signal, const View& kernel, Part part,
                                             : Blocks(view, part, overlap, block, builder);
   };
   const View input = in_blocks(signal);
-  ABSL_ASSIGN_OR_RETURN(const View wrapped, Circular(input, in_blocks(kernel), block, builder));
-  const int last = wrapped.rank() - 1;
-  const View kept = wrapped.Sliced(last, overlap, block - overlap);
+  ABSL_ASSIGN_OR_RETURN(const View kept, Circular(input, in_blocks(kernel), block,
+                                                  {overlap, block - overlap}, builder));
+  const int last = kept.rank() - 1;
   View joined = builder.Dense(kept, kept.type(), kept.OrderEndingWith({last - 1, last}));
   joined.shape[last] = part.length;
   return joined.WithoutAxis(last - 1);
@@ -116,14 +179,14 @@ absl::StatusOr<View> LowerConvolve(const ConvolveStep& step, const View& signal,
   Part part = {0, n + m - 1};
   if (step.mode == ConvolveMode::kSame) part = {(m - 1) / 2, n};
   if (step.mode == ConvolveMode::kValid) part = {shorter - 1, std::max(n, m) - shorter + 1};
+  if (shorter <= kMostDirectTaps) return Directly(input, operand, part, builder);
   const std::int64_t block =
       std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(1024, 8 * shorter));
   if (part.length >= 4 * block) return ByBlocks(input, operand, part, block, builder);
   // What wraps around falls before the part that is kept.
   const std::int64_t length =
       FastLength(std::max(n + m - 1 - part.start, part.start + part.length));
-  ABSL_ASSIGN_OR_RETURN(const View full, Circular(input, operand, length, builder));
-  return full.Sliced(full.rank() - 1, part.start, part.length);
+  return Circular(input, operand, length, part, builder);
 }
 
 }  // namespace spectrad

@@ -1,14 +1,14 @@
 // The primitives that compute each element of their target by itself, written once for both back
 // ends. Each becomes a functor, `body(i)`, that a back end calls for every i below a count.
+// Those with two arguments are in products.h.
 
 #ifndef SPECTRAD_KERNELS_PROGRAM_ELEMENTWISE_H_
 #define SPECTRAD_KERNELS_PROGRAM_ELEMENTWISE_H_
 
-#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <type_traits>
 
 #include "kernels/program/primitives.h"
 #include "kernels/tensor/element.h"
@@ -31,6 +31,43 @@ SPECTRAD_HOST_DEVICE Complex<Real> Multiply(Complex<Real> a, Complex<Real> b) {
   return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
 
+template <typename Real>
+SPECTRAD_HOST_DEVICE Complex<Real> Conjugate(Complex<Real> z) {
+  return {z.re, -z.im};
+}
+
+// Arithmetic on real and complex numbers alike. Of a real and a complex factor, the complex one
+// comes first.
+
+template <typename A, typename B>
+SPECTRAD_HOST_DEVICE A ProductOf(A a, B b) {
+  if constexpr (kIsComplex<B>) {
+    return Multiply(a, b);
+  } else if constexpr (kIsComplex<A>) {
+    return {a.re * b, a.im * b};
+  } else {
+    return a * b;
+  }
+}
+
+template <typename T>
+SPECTRAD_HOST_DEVICE T SumOf(T a, T b) {
+  if constexpr (kIsComplex<T>) {
+    return {a.re + b.re, a.im + b.im};
+  } else {
+    return a + b;
+  }
+}
+
+template <typename T>
+SPECTRAD_HOST_DEVICE bool IsFinite(T x) {
+  if constexpr (kIsComplex<T>) {
+    return IsFinite(x.re) && IsFinite(x.im);
+  } else {
+    return std::isfinite(x);
+  }
+}
+
 // One more element for a sum, a maximum or a minimum. A NaN stays.
 template <typename Real>
 SPECTRAD_HOST_DEVICE Real FoldIn(Fold::Kind kind, Real folded, Real x) {
@@ -48,7 +85,7 @@ struct PointwiseBody {
   SPECTRAD_HOST_DEVICE Complex<Real> Of(Complex<Real> z) const {
     switch (function) {
       case Function::kConj:
-        return {z.re, -z.im};
+        return Conjugate(z);
       case Function::kReal:
         return z;
       case Function::kImag:
@@ -83,49 +120,16 @@ struct PointwiseBody {
   }
 };
 
-template <typename A, typename B, typename To>
-struct CombineBody {
-  const A* first;
-  const B* second;
-  To* target;
-  // A tensor's axes, one for blocks, and one for the rows.
-  int rank;
-  CombineAxis axes[34];
+// A sum of doubles, and the same on a scale where it cannot overflow.
+struct WideSum {
+  double plain;
+  double small;
 
-  SPECTRAD_HOST_DEVICE static To Of(A a, B b) {
-    if constexpr (kIsComplex<B>) {
-      return Multiply(a, b);
-    } else if constexpr (kIsComplex<A>) {
-      return {a.re * b, a.im * b};
-    } else if constexpr (kIsComplex<To>) {
-      return {a, b};
-    } else {
-      return a * b;
-    }
+  SPECTRAD_HOST_DEVICE static WideSum Of(double x) { return {x, x * 0x1p-64}; }
+  SPECTRAD_HOST_DEVICE static WideSum Of(WideSum sum) { return sum; }
+  SPECTRAD_HOST_DEVICE double Times(double scale) const {
+    return std::isfinite(plain) ? plain * scale : small * scale * 0x1p64;
   }
-
-  // Up to `most` elements from the i-th, but not beyond the end of the last axis. Returns how many.
-  SPECTRAD_HOST_DEVICE std::uint64_t Line(std::uint64_t i, std::uint64_t most) const {
-    const A* a = first;
-    const B* b = second;
-    std::uint64_t rest = i;
-    for (int axis = rank - 1; axis >= 0; --axis) {
-      const std::uint64_t outer = axis > 0 ? rest / axes[axis].length : 0;
-      const std::int64_t place = rest - outer * axes[axis].length;
-      if (axis == rank - 1 && most > 1)
-        most = std::min<std::uint64_t>(most, axes[axis].length - place);
-      a += place * axes[axis].first_stride;
-      b += place * axes[axis].second_stride;
-      rest = outer;
-    }
-    const CombineAxis last = axes[rank - 1];
-    for (std::int64_t j = 0; j < static_cast<std::int64_t>(most); ++j) {
-      target[i + j] = Of(a[j * last.first_stride], b[j * last.second_stride]);
-    }
-    return most;
-  }
-
-  SPECTRAD_HOST_DEVICE void operator()(std::uint64_t i) const { Line(i, 1); }
 };
 
 // Neighbouring results read neighbouring elements, along whichever axis is folded.
@@ -140,15 +144,34 @@ struct FoldBody {
                         outer = i / step;
     const From* block = source + outer * size;
     std::uint64_t at = i - outer * step;
-    double folded = size > 0 ? block[at] : 0;
-    if (fold.kind == Fold::Kind::kLast || fold.kind == Fold::Kind::kMeanOfLastTwo) {
-      at += size - step;
-      const double other = block[fold.kind == Fold::Kind::kLast ? at : at - step];
-      if (!std::isnan(folded)) folded = other == block[at] ? other : other / 2 + block[at] / 2.0;
-    } else {
-      for (at += step; at < size; at += step) folded = FoldIn<double>(fold.kind, folded, block[at]);
+    if constexpr (!std::is_same_v<From, float> && !std::is_same_v<To, float>) {
+      if (fold.kind == Fold::Kind::kSum) {
+        WideSum sum = size > 0 ? WideSum::Of(block[at]) : WideSum{};
+        for (at += step; at < size; at += step) {
+          const WideSum term = WideSum::Of(block[at]);
+          sum = {sum.plain + term.plain, sum.small + term.small};
+        }
+        if constexpr (std::is_same_v<To, WideSum>) {
+          target[i] = sum;
+        } else {
+          target[i] = sum.Times(fold.scale);
+        }
+        return;
+      }
     }
-    target[i] = static_cast<To>(folded * fold.scale);
+    if constexpr (std::is_floating_point_v<From> && std::is_floating_point_v<To>) {
+      double folded = size > 0 ? block[at] : 0;
+      if (fold.kind == Fold::Kind::kLast || fold.kind == Fold::Kind::kMeanOfLastTwo) {
+        at += size - step;
+        const double other = block[fold.kind == Fold::Kind::kLast ? at : at - step];
+        if (!std::isnan(folded)) folded = other == block[at] ? other : other / 2 + block[at] / 2.0;
+      } else {
+        for (at += step; at < size; at += step) {
+          folded = FoldIn<double>(fold.kind, folded, block[at]);
+        }
+      }
+      target[i] = static_cast<To>(folded * fold.scale);
+    }
   }
 };
 
@@ -167,41 +190,19 @@ decltype(auto) ForEachElement(const Pointwise& pointwise, std::int64_t rows,
 }
 
 template <typename Runner>
-decltype(auto) ForEachElement(const Combine& combine, std::int64_t rows, std::byte* const* buffers,
-                              Runner run) {
-  std::vector<CombineAxis> axes;
-  AppendAxis({rows, combine.first.elements, combine.second.elements}, axes);
-  for (const CombineAxis& axis : combine.axes) AppendAxis(axis, axes);
-  if (axes.empty()) axes.emplace_back();
-  const auto run_typed = [&]<typename A, typename B, typename To>(A, B, To) {
-    CombineBody<A, B, To> body = {
-        reinterpret_cast<const A*>(buffers[combine.first.buffer]) + combine.first.offset,
-        reinterpret_cast<const B*>(buffers[combine.second.buffer]) + combine.second.offset,
-        reinterpret_cast<To*>(buffers[combine.target]),
-        static_cast<int>(axes.size()),
-        {}};
-    std::copy(axes.begin(), axes.end(), body.axes);
-    std::int64_t count = 1;
-    for (const CombineAxis& axis : axes) count *= axis.length;
-    return run(count, body);
-  };
-  return VisitPrecision(combine.first.dtype, [&]<typename Real>(Real x) {
-    const Complex<Real> z = {};
-    if (IsComplex(combine.second.dtype)) return run_typed(z, z, z);
-    if (IsComplex(combine.first.dtype)) return run_typed(z, x, z);
-    return combine.joins ? run_typed(x, x, z) : run_typed(x, x, x);
-  });
-}
-
-template <typename Runner>
 decltype(auto) ForEachElement(const Fold& fold, std::int64_t rows, std::byte* const* buffers,
                               Runner run) {
-  return VisitPrecision(fold.from, [&]<typename From>(From) {
-    return VisitPrecision(fold.to, [&]<typename To>(To) {
-      return run(rows * fold.results,
-                 FoldBody<From, To>{reinterpret_cast<const From*>(buffers[fold.source]),
-                                    reinterpret_cast<To*>(buffers[fold.target]), fold});
-    });
+  const auto run_typed = [&]<typename From, typename To>(From, To) {
+    return run(rows * fold.results,
+               FoldBody<From, To>{reinterpret_cast<const From*>(buffers[fold.source]),
+                                  reinterpret_cast<To*>(buffers[fold.target]), fold});
+  };
+  if (IsComplex(fold.from)) {
+    return IsComplex(fold.to) ? run_typed(WideSum{}, WideSum{}) : run_typed(WideSum{}, double{});
+  }
+  if (IsComplex(fold.to)) return run_typed(double{}, WideSum{});
+  return VisitPrecision(fold.from, [&](auto from) {
+    return VisitPrecision(fold.to, [&](auto to) { return run_typed(from, to); });
   });
 }
 

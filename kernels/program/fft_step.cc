@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
@@ -30,8 +29,9 @@ bool IsInverse(FftKind kind) {
   return kind == FftKind::kIfft || kind == FftKind::kIrfft || kind == FftKind::kIhfft;
 }
 
-double ScaleOf(const ResolvedFft& fft) {
-  const auto points = static_cast<double>(ElementCount(fft.lengths));
+// Each pass takes its own share of the scale, so that the values between passes stay in range.
+double ScaleOf(const ResolvedFft& fft, const PlanKey& pass) {
+  const auto points = static_cast<double>(pass.points());
   if (fft.norm == FftNorm::kOrtho) return 1 / std::sqrt(points);
   return (fft.norm == FftNorm::kBackward) == IsInverse(fft.kind) ? 1 / points : 1;
 }
@@ -124,7 +124,8 @@ absl::StatusOr<ResolvedFft> Resolve(const FftStep& step, const TensorType& input
 
 }  // namespace
 
-absl::StatusOr<View> Lower(const FftStep& step, const View& input, Builder& builder) {
+absl::StatusOr<View> Lower(const FftStep& step, const View& input, Builder& builder,
+                           bool in_range) {
   ABSL_ASSIGN_OR_RETURN(const ResolvedFft fft, Resolve(step, input.type()));
   const Domain domain = DomainOf(fft.kind);
   TensorType signal = {RealFor(input.dtype), input.shape};
@@ -138,7 +139,6 @@ absl::StatusOr<View> Lower(const FftStep& step, const View& input, Builder& buil
     return builder.Dense(input, result, input.Order()).From(input, fft.axes);
   }
   View value = input;
-  double scale = ScaleOf(fft);
   for (const Pass& pass : passes) {
     const Axes order = value.OrderEndingWith(pass.axes);
     const View source =
@@ -151,7 +151,7 @@ absl::StatusOr<View> Lower(const FftStep& step, const View& input, Builder& buil
       others[pass.axes[i]] = 1;
     }
     builder.Add(Transform{source.buffer, value.buffer, plan, ElementCount(others),
-                          std::exchange(scale, 1)});
+                          ScaleOf(fft, plan), in_range});
   }
   return value.From(input, fft.axes);
 }

@@ -21,7 +21,9 @@ struct Outputs {
   std::optional<View> positions = {};
 };
 
-absl::StatusOr<View> Lower(const FftStep& step, const View& input, Builder& builder);
+// `in_range` is as in Transform.
+absl::StatusOr<View> Lower(const FftStep& step, const View& input, Builder& builder,
+                           bool in_range = false);
 absl::StatusOr<View> Lower(const ElementwiseStep& step, const View& input, Builder& builder);
 absl::StatusOr<View> Lower(const ShiftStep& step, const View& input, Builder& builder);
 absl::StatusOr<View> Lower(const SliceStep& step, const View& input, Builder& builder);
@@ -38,6 +40,19 @@ absl::StatusOr<View> LowerMakeComplex(const View& real, const View& imaginary, B
 absl::StatusOr<View> LowerMultiply(const View& input, const View& factor, Builder& builder);
 absl::StatusOr<View> LowerConvolve(const ConvolveStep& step, const View& signal, const View& kernel,
                                    Builder& builder);
+
+// Two views broadcast against each other, as in NumPy.
+struct Broadcast {
+  // The arguments and axes, in one precision. A complex operand of a real input comes first.
+  Combine combine;
+  bool swapped;
+  // Of the result.
+  TensorType type;
+  Axes order;
+  Origins origins;
+};
+absl::StatusOr<Broadcast> BroadcastTogether(const View& input, const View& operand,
+                                            Builder& builder);
 
 // Folds `axis` away, multiplies by `scale`, and gives the result the precision of `precision`. The
 // axis is not empty, except for a sum; a mean is a sum here, whose `scale` has the divisor.

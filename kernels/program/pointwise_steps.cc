@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "kernels/program/lowering.h"
 
@@ -14,9 +15,22 @@ View WithRank(View view, int rank) {
   return view;
 }
 
-// `input` and `operand` broadcast, as in NumPy.
 absl::StatusOr<View> LowerCombine(bool joins, const View& input, const View& operand,
                                   Builder& builder) {
+  ABSL_ASSIGN_OR_RETURN(Broadcast both, BroadcastTogether(input, operand, builder));
+  if (joins) both.type.dtype = ComplexFor(both.type.dtype);
+  View result = builder.NewValue(both.type, both.order);
+  result.origins = both.origins;
+  both.combine.target = result.buffer;
+  both.combine.joins = joins;
+  if (!result.empty()) builder.Add(std::move(both.combine));
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<Broadcast> BroadcastTogether(const View& input, const View& operand,
+                                            Builder& builder) {
   const bool double_precision = IsDoublePrecision(input.dtype) || IsDoublePrecision(operand.dtype);
   const int rank = std::max(input.rank(), operand.rank());
   View a = WithRank(builder.InPrecision(input, double_precision), rank);
@@ -32,30 +46,25 @@ absl::StatusOr<View> LowerCombine(bool joins, const View& input, const View& ope
     }
     shape[axis] = b.shape[axis];
     if (a.shape[axis] == 1 || b.origins[axis] == kNoOrigin) origins[axis] = kNoOrigin;
-    if (origins[axis] != kNoOrigin) builder.rows().Tie(b.origins[axis], origins[axis]);
+    if (origins[axis] != kNoOrigin && origins[axis] != b.origins[axis]) {
+      builder.rows().Tie(b.origins[axis], origins[axis]);
+    }
   }
 
   const Axes order = shape == a.shape   ? a.Order()
                      : shape == b.shape ? b.Order()
                                         : MemoryOrder(rank, false);
-  if (IsComplex(b.dtype) && !IsComplex(a.dtype)) std::swap(a, b);
-  View result = builder.NewValue({joins ? ComplexFor(a.dtype) : a.dtype, shape}, order);
-  result.origins = origins;
-  if (result.empty()) return result;
+  const bool swapped = IsComplex(b.dtype) && !IsComplex(a.dtype);
+  if (swapped) std::swap(a, b);
   Combine combine = {.first = {a.buffer, a.dtype, a.buffer_elements, a.offset},
-                     .second = {b.buffer, b.dtype, b.buffer_elements, b.offset},
-                     .target = result.buffer,
-                     .joins = joins};
+                     .second = {b.buffer, b.dtype, b.buffer_elements, b.offset}};
   for (const int axis : order) {
     AppendAxis({shape[axis], a.shape[axis] == 1 ? 0 : a.strides[axis],
                 b.shape[axis] == 1 ? 0 : b.strides[axis]},
                combine.axes);
   }
-  builder.Add(std::move(combine));
-  return result;
+  return Broadcast{std::move(combine), swapped, {a.dtype, shape}, order, origins};
 }
-
-}  // namespace
 
 absl::StatusOr<View> Lower(const ElementwiseStep& step, const View& input, Builder& builder) {
   const Function function = step.function;

@@ -23,6 +23,10 @@ std::int64_t Cost(const Transform& transform) {
   return MultiplySizes(transform.count, MultiplySizes(plan.points(), per_point));
 }
 
+std::int64_t Cost(const Normalize& normalize) {
+  return MultiplySizes(normalize.runs, MultiplySizes(normalize.n, BytesOf(normalize.dtype)));
+}
+
 std::int64_t Cost(const Select& select) {
   const std::int64_t scan = MultiplySizes(select.n, BytesOf(select.dtype));
   const std::int64_t sort = MultiplySizes(select.k, 8 * Log2(select.k));
@@ -35,6 +39,12 @@ std::int64_t Cost(const Combine& combine) {
   std::int64_t cost = BytesOf(combine.first.dtype);
   for (const CombineAxis& axis : combine.axes) cost = MultiplySizes(cost, axis.length);
   return cost;
+}
+
+// A term of a sum takes about a quarter of the time of a product that is stored.
+std::int64_t Cost(const Convolve& convolve) {
+  const std::int64_t terms = std::min(convolve.first.length, convolve.second.length);
+  return MultiplySizes(Cost(convolve.pairs), MultiplySizes(convolve.length, 1 + terms / 4));
 }
 
 std::int64_t Cost(const Fold& fold) {
@@ -61,12 +71,16 @@ std::vector<int*> Buffers(auto& primitive) { return {&primitive.source, &primiti
 std::vector<int*> Buffers(Combine& combine) {
   return {&combine.first.buffer, &combine.second.buffer, &combine.target};
 }
+std::vector<int*> Buffers(Convolve& convolve) { return Buffers(convolve.pairs); }
+std::vector<int*> Buffers(Normalize& normalize) {
+  return {&normalize.source, &normalize.target, &normalize.factors};
+}
 std::vector<int*> Buffers(Window& window) {
-  if (window.taps < 0) return {&window.target};
-  return {&window.taps, &window.target};
+  if (window.taps < 0) return {&window.target, &window.exponent};
+  return {&window.taps, &window.target, &window.exponent};
 }
 std::vector<int*> Buffers(Segments& segments) {
-  return {&segments.source, &segments.window, &segments.target};
+  return {&segments.source, &segments.window, &segments.window_exponent, &segments.target};
 }
 std::vector<int*> Buffers(PickPeaks& pick) {
   return {&pick.source, &pick.heights, &pick.starts, &pick.values, &pick.indices, &pick.positions};

@@ -96,8 +96,23 @@ struct Transform {
   PlanKey plan = {};
   std::int64_t count = 1;
   double scale = 1;
+  // Whether the source is known to need no shift, as exponents.h describes it.
+  bool in_range = false;
 
   bool operator==(const Transform&) const = default;
+};
+
+// Divides each of `runs` runs of n real floats by 2^shift, as exponents.h describes it, and writes
+// that divisor to `factors`.
+struct Normalize {
+  int source = 0;
+  int target = 0;
+  int factors = 0;
+  Dtype dtype = Dtype::kFloat32;
+  std::int64_t runs = 1;
+  std::int64_t n = 1;
+
+  bool operator==(const Normalize&) const = default;
 };
 
 // The k first, by RankKey() and then by index, of each of `count` runs of n elements.
@@ -170,8 +185,29 @@ struct Combine {
   bool operator==(const Combine&) const = default;
 };
 
+// Convolves by direct sums. `pairs` picks the first elements of two sequences, and each such pair
+// gives `length` elements of its target: those of their full convolution from `start` on. The
+// longer sequence is dense.
+struct Convolve {
+  struct Sequence {
+    std::int64_t length = 1;
+    std::int64_t stride = 1;
+
+    bool operator==(const Sequence&) const = default;
+  };
+
+  Combine pairs;
+  Sequence first;
+  Sequence second;
+  std::int64_t start = 0;
+  std::int64_t length = 1;
+
+  bool operator==(const Convolve&) const = default;
+};
+
 // Real [outer, n, inner] to [outer, lanes, inner]. Lane w folds the elements w, w + lanes, and so
-// on, in that order and in double precision, and is then multiplied by `scale`.
+// on, in that order and in double precision, and is then multiplied by `scale`. The type
+// kComplex128 stands for a WideSum of elementwise.h, which only a sum may have.
 struct Fold {
   // The last two take one lane of elements in falling order, and give NaN if the first is NaN.
   enum class Kind { kSum, kMax, kMin, kLast, kMeanOfLastTwo };
@@ -196,12 +232,14 @@ constexpr Fold::Kind FoldFor(Reduction reduction) {
   return reduction == Reduction::kMin ? Fold::Kind::kMin : Fold::Kind::kSum;
 }
 
-// A window's weights times the root of its scaling. Without taps all rows have the same, and only
-// the first row's is written.
+// A window's weights times the root of its scaling, as weights below 1/4 and a power of two that
+// they share. Without taps all rows have the same, and only the first row's is written.
 struct Window {
   // A buffer of real floats, or -1.
   int taps = -1;
   int target = 0;
+  // Of int32: one for each window.
+  int exponent = 0;
   Dtype taps_dtype = Dtype::kFloat32;
   Dtype dtype = Dtype::kFloat32;
   WindowShape shape = WindowShape::kHann;
@@ -225,7 +263,9 @@ struct Segments {
   };
 
   int source = 0;
+  // The two results of a Window.
   int window = 0;
+  int window_exponent = 0;
   int target = 0;
   Dtype dtype = Dtype::kFloat32;
   std::int64_t signals = 1;
@@ -237,9 +277,11 @@ struct Segments {
   PlanKey plan = {};
   // Whether the power of every bin but DC and Nyquist is doubled.
   bool doubles = false;
-  // From one row's window to the next's.
-  std::int64_t window_stride = 0;
+  // Whether each row has a window of its own.
+  bool window_per_row = false;
   Output output = Output::kPower;
+  // Powers are divided by 2^headroom, so that those on the way to an average cannot overflow.
+  int headroom = 0;
   Fold::Kind fold = Fold::Kind::kSum;
   // At most `count`.
   std::int64_t lanes = 1;
@@ -280,8 +322,8 @@ struct PickPeaks {
   bool operator==(const PickPeaks&) const = default;
 };
 
-using Primitive = std::variant<Gather, Transform, Select, Pointwise, Combine, Fold, Window,
-                               Segments, MarkPeaks, PickPeaks>;
+using Primitive = std::variant<Gather, Transform, Normalize, Select, Pointwise, Combine, Convolve,
+                               Fold, Window, Segments, MarkPeaks, PickPeaks>;
 
 // The work on one row. A unit is about the time that a core takes to copy one byte.
 std::int64_t CostOf(const Primitive& primitive);

@@ -8,23 +8,44 @@ namespace {
 // Each level of a fold leaves one element for this many, so rounding errors grow with log n.
 constexpr std::int64_t kFoldWidth = 32;
 
-// One level. Complex elements are folded as pairs of reals.
-View AddFold(const View& input, int axis, Fold fold, Dtype precision, Builder& builder) {
+// The type of the levels between the first and the last. Partial sums have more range than the
+// result, so that none overflows on the way to a sum or a mean that fits.
+Dtype PartialType(const Fold& fold, Dtype precision) {
+  if (fold.kind != Fold::Kind::kSum) return fold.from;
+  return IsDoublePrecision(precision) ? Dtype::kComplex128 : Dtype::kFloat64;
+}
+
+// Folds `axis` to one element, level by level. Complex elements are folded as pairs of reals.
+View AddFolds(const View& input, int axis, Fold fold, Dtype precision, Builder& builder) {
   const Axes order = input.Order();
   const bool complex = IsComplex(input.dtype);
   const View source = builder.Dense(
       input, {complex ? ComplexFor(input.dtype) : RealFor(input.dtype), input.shape}, order);
   TensorType type = {complex ? ComplexFor(precision) : RealFor(precision), input.shape};
-  type.shape[axis] = fold.lanes;
+  type.shape[axis] = 1;
   View result = builder.NewValue(type, order);
+  if (result.empty()) return result;
   fold.source = source.buffer;
-  fold.target = result.buffer;
   fold.from = RealFor(input.dtype);
-  fold.to = RealFor(precision);
   fold.n = input.shape[axis];
   fold.inner = MultiplySizes(result.strides[axis], complex ? 2 : 1);
   fold.results = MultiplySizes(ElementCount(type.shape), complex ? 2 : 1);
-  if (!result.empty()) builder.Add(fold);
+  const bool picks = fold.kind == Fold::Kind::kLast || fold.kind == Fold::Kind::kMeanOfLastTwo;
+  while (fold.n > kFoldWidth && !picks) {
+    Fold level = fold;
+    level.to = PartialType(fold, precision);
+    level.lanes = CeilDiv(fold.n, kFoldWidth);
+    level.results = MultiplySizes(fold.results, level.lanes);
+    level.scale = 1;
+    level.target = builder.NewValue({level.to, {level.results}}, {0}).buffer;
+    builder.Add(level);
+    fold.source = level.target;
+    fold.from = level.to;
+    fold.n = level.lanes;
+  }
+  fold.target = result.buffer;
+  fold.to = RealFor(precision);
+  builder.Add(fold);
   return result;
 }
 
@@ -33,24 +54,15 @@ View AddFold(const View& input, int axis, Fold fold, Dtype precision, Builder& b
 absl::StatusOr<View> FoldAxis(const View& input, int axis, Reduction reduction, double scale,
                               Dtype precision, Builder& builder) {
   const std::int64_t n = input.shape[axis];
-  Fold fold = {.kind = FoldFor(reduction)};
+  Fold fold = {.kind = FoldFor(reduction), .scale = scale};
   View value = input;
   if (reduction == Reduction::kMedian) {
     ABSL_ASSIGN_OR_RETURN(const Outputs upper_half,
                           Lower(TopKStep{n / 2 + 1, axis}, input, builder));
     value = upper_half.output;
     fold.kind = n % 2 == 1 ? Fold::Kind::kLast : Fold::Kind::kMeanOfLastTwo;
-  } else {
-    while (value.shape[axis] > kFoldWidth) {
-      fold.lanes = CeilDiv(value.shape[axis], kFoldWidth);
-      // Partial sums are in double precision, so that a mean within range cannot overflow.
-      value = AddFold(value, axis, fold,
-                      fold.kind == Fold::Kind::kSum ? Dtype::kFloat64 : value.dtype, builder);
-    }
   }
-  fold.lanes = 1;
-  fold.scale = scale;
-  return AddFold(value, axis, fold, precision, builder).From(input, {axis}).WithoutAxis(axis);
+  return AddFolds(value, axis, fold, precision, builder).From(input, {axis}).WithoutAxis(axis);
 }
 
 absl::StatusOr<View> Lower(const ReduceStep& step, const View& input, Builder& builder) {

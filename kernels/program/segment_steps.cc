@@ -1,6 +1,7 @@
 // welch and spectrogram.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -105,7 +106,8 @@ View AddSegments(const SegmentOptions& options, Segments segments, const View& i
   if (!result.empty()) {
     segments.target = result.buffer;
     segments.window = window.target = builder.NewValue({real, {segments.length}}, {0}).buffer;
-    segments.window_stride = options.taps ? segments.length : 0;
+    segments.window_exponent = window.exponent = builder.NewValue({Dtype::kInt32, {1}}, {0}).buffer;
+    segments.window_per_row = options.taps.has_value();
     builder.Add(window);
     builder.Add(segments);
   }
@@ -137,8 +139,13 @@ absl::StatusOr<View> Lower(const WelchStep& step, const View& input, Builder& bu
     segments.output = Output::kFold;
     segments.fold = FoldFor(step.reduction);
   }
+  // A sum is `count` times its mean, and the larger of two powers up to twice their median.
+  if (step.reduction == Reduction::kMean) {
+    segments.headroom = std::bit_width<std::uint64_t>(segments.count);
+  }
+  if (step.reduction == Reduction::kMedian) segments.headroom = 1;
   return FoldAxis(AddSegments(step.segments, segments, input, builder), input.rank() - 1,
-                  step.reduction, scale, input.dtype, builder);
+                  step.reduction, std::ldexp(scale, segments.headroom), input.dtype, builder);
 }
 
 absl::StatusOr<View> Lower(const SpectrogramStep& step, const View& input, Builder& builder) {

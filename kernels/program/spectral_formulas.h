@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "kernels/program/elementwise.h"
+#include "kernels/program/exponents.h"
 
 namespace spectrad {
 
@@ -40,50 +41,75 @@ SPECTRAD_HOST_DEVICE double ScalingTerm(const Window& window, double weight) {
   return window.scaling == Scaling::kDensity ? weight * weight : weight;
 }
 
-// The factor on each weight.
-SPECTRAD_HOST_DEVICE double RootOfScaling(const Window& window, double sum) {
-  if (window.scaling == Scaling::kNone) return 1;
-  return 1 / (window.scaling == Scaling::kDensity ? std::sqrt(window.sample_rate) * std::sqrt(sum)
-                                                  : std::fabs(sum));
-}
+// What remains to be done to weights that were divided by 2^taps_exponent to bring them below 2.
+struct WindowScale {
+  // `sum` is that of their ScalingTerm().
+  SPECTRAD_HOST_DEVICE WindowScale(const Window& window, int taps_exponent, double sum) {
+    double root = 1;
+    if (window.scaling == Scaling::kDensity) {
+      root = 1 / (std::sqrt(window.sample_rate) * std::sqrt(sum));
+    } else if (window.scaling == Scaling::kSpectrum) {
+      root = 1 / std::fabs(sum);
+    }
+    exponent = std::isfinite(root) ? ExponentOf(root) + 4 : 0;
+    factor = Gain<double>(-exponent)(root);
+    if (window.scaling == Scaling::kNone) exponent += taps_exponent;
+  }
 
-// The least-squares line through a segment, in a time that is 0 at its middle.
-template <typename Real>
+  // For each weight, and the exponent that they then share.
+  double factor;
+  int exponent;
+};
+
+// The least-squares line through a segment, in a time that is 0 at its middle. It is in double
+// precision, since a float cannot hold the mean of large counts to a fraction of their noise.
 struct Trend {
-  Complex<Real> level = {};
-  Complex<Real> slope = {};
+  Complex<double> level = {};
+  Complex<double> slope = {};
 
-  SPECTRAD_HOST_DEVICE static Real TimeOf(std::int64_t i, std::int64_t length) {
-    return static_cast<Real>(i) - static_cast<Real>(length - 1) / 2;
+  SPECTRAD_HOST_DEVICE static double TimeOf(std::int64_t i, std::int64_t length) {
+    return static_cast<double>(i) - static_cast<double>(length - 1) / 2;
   }
 
-  // From the sums of the samples, and of the samples times their times.
-  template <typename Sum>
-  SPECTRAD_HOST_DEVICE static Trend Fit(const Segments& segments, Complex<Sum> sum,
-                                        Complex<Sum> moment) {
-    Trend trend;
-    const auto n = static_cast<Sum>(segments.length);
-    if (segments.detrend != Detrend::kNone) {
-      trend.level = {static_cast<Real>(sum.re / n), static_cast<Real>(sum.im / n)};
-    }
-    if (segments.detrend == Detrend::kLinear && segments.length > 1) {
-      const Sum squares = n * (n * n - 1) / 12;
-      trend.slope = {static_cast<Real>(moment.re / squares),
-                     static_cast<Real>(moment.im / squares)};
-    }
-    return trend;
+  // The sum of the squares of a segment's times, or 1 if that is 0.
+  SPECTRAD_HOST_DEVICE static double SquaredTimes(std::int64_t length) {
+    const auto n = static_cast<double>(length);
+    return length > 1 ? n * (n * n - 1) / 12 : 1;
   }
 
-  SPECTRAD_HOST_DEVICE Complex<Real> Weigh(Complex<Real> sample, Real time, Real weight) const {
-    return {(sample.re - level.re - slope.re * time) * weight,
-            (sample.im - level.im - slope.im * time) * weight};
+  SPECTRAD_HOST_DEVICE Complex<double> WithoutLevel(Complex<double> z) const {
+    return {z.re - level.re, z.im - level.im};
+  }
+  SPECTRAD_HOST_DEVICE Complex<double> WithoutLine(Complex<double> z, double time) const {
+    return {z.re - level.re - slope.re * time, z.im - level.im - slope.im * time};
   }
 };
 
-// 2 for a bin that also stands for its negative frequency, else 1.
-template <typename Real>
-SPECTRAD_HOST_DEVICE Real SidesOf(const Segments& segments, std::int64_t bin) {
-  return segments.doubles && bin != 0 && 2 * bin != segments.plan.lengths[2] ? 2 : 1;
+// Reads a segment's samples in double precision. Those that are doubles already have no wider type
+// to be summed in. They are divided by 2^shift instead.
+template <typename T>
+struct Samples {
+  static constexpr bool kAreDoubles = std::is_same_v<RealOf<T>, double> && kHasWideRange<T>;
+
+  SPECTRAD_HOST_DEVICE Complex<double> operator[](std::int64_t i) const {
+    const auto z = Convert<Complex<RealOf<T>>>(first[i]);
+    if constexpr (kAreDoubles) {
+      const double factor = PowerOfTwo<double>(-shift);
+      return {z.re * factor, z.im * factor};
+    } else {
+      return {z.re, z.im};
+    }
+  }
+
+  const T* first;
+  int shift = 0;
+};
+
+// The exponent of the factor on the power of a bin, where the segment's amplitudes lack a factor of
+// 2^exponent. It doubles a bin that also stands for its negative frequency.
+SPECTRAD_HOST_DEVICE int PowerExponent(const Segments& segments, int exponent, std::int64_t bin) {
+  const bool doubled = segments.doubles && bin != 0 && 2 * bin != segments.plan.lengths[2];
+  return 2 * exponent - segments.headroom + doubled;
 }
 
 // Whether a plateau that is high enough rises at i, short of the ends.
@@ -125,8 +151,10 @@ struct PeakResults {
         positions(static_cast<double*>(all_positions) + run * pick.k) {}
 
   SPECTRAD_HOST_DEVICE void Set(std::int64_t place, const Real* run, std::int64_t index) const {
-    const double rise = static_cast<double>(run[index]) - run[index - 1];
-    const double fall = static_cast<double>(run[index]) - run[index + 1];
+    const double top = run[index], before = run[index - 1], after = run[index + 1];
+    // The vertex is the same on any scale, so use one on which the differences fit.
+    const double scale = std::isfinite((top - before) + (top - after)) ? 1 : 0.125;
+    const double rise = top * scale - before * scale, fall = top * scale - after * scale;
     const double vertex = (rise - fall) / (rise + fall) / 2;
     values[place] = run[index];
     indices[place] = index;

@@ -3,8 +3,8 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <atomic>
-#include <memory>
+#include <chrono>
+#include <condition_variable>
 #include <utility>
 
 namespace spectrad {
@@ -34,33 +34,68 @@ void WorkerPool::Post(absl::AnyInvocable<void()> task) {
   Parking::Wakeup wakeup;
   const std::lock_guard lock(mutex_);
   tasks_.push_back(std::move(task));
+  waiting_ = tasks_.size();
   wakeup = idle_.TakeOne();
 }
 
+// A worker that comes after the loop has ended finds no range, and so never calls the functions.
+struct WorkerPool::Loop {
+  // Returns false if there was none left.
+  bool RunOneRange() {
+    const std::int64_t i = taken++;
+    if (i >= ranges) return false;
+    std::int64_t finished = 1;
+    if (proceed()) {
+      body(i * grain, std::min(count, (i + 1) * grain));
+    } else {
+      finished += std::max<std::int64_t>(0, ranges - taken.exchange(ranges));
+    }
+    if ((done += finished) == ranges) {
+      const std::lock_guard lock(mutex);
+      ended.notify_one();
+    }
+    return true;
+  }
+
+  const std::int64_t count;
+  const std::int64_t grain;
+  const std::int64_t ranges;
+  const absl::FunctionRef<void(std::int64_t, std::int64_t)> body;
+  const absl::FunctionRef<bool()> proceed;
+  std::atomic<std::int64_t> taken = 0;
+  std::atomic<std::int64_t> done = 0;
+  std::mutex mutex = {};
+  std::condition_variable ended = {};
+};
+
 void WorkerPool::ParallelFor(std::int64_t count, std::int64_t grain,
-                             absl::FunctionRef<void(std::int64_t, std::int64_t)> body) {
+                             absl::FunctionRef<void(std::int64_t, std::int64_t)> body,
+                             absl::FunctionRef<bool()> proceed) {
   if (count <= grain) {
-    if (count > 0) body(0, count);
+    if (count > 0 && proceed()) body(0, count);
     return;
   }
-  struct Progress {
-    std::atomic<std::int64_t> taken = 0;
-    std::atomic<std::int64_t> done = 0;
-  };
-  const std::int64_t ranges = (count + grain - 1) / grain;
-  // A worker that starts after the loop has ended finds no range, and so never calls `body`.
-  const auto progress = std::make_shared<Progress>();
-  const auto take_ranges = [=] {
-    for (std::int64_t i = progress->taken++; i < ranges; i = progress->taken++) {
-      body(i * grain, std::min(count, (i + 1) * grain));
-      if (++progress->done == ranges) progress->done.notify_one();
+  const std::shared_ptr<Loop> loop(
+      new Loop{count, grain, (count + grain - 1) / grain, body, proceed});
+  const std::int64_t workers = std::min<std::int64_t>(loop->ranges - 1, threads_.size());
+  for (std::int64_t i = 0; i < workers; ++i) Post([this, loop] { Help(loop); });
+  while (loop->RunOneRange()) {
+  }
+  const auto has_ended = [&] { return loop->done == loop->ranges; };
+  // The others' last ranges often end sooner than a sleeping thread would wake.
+  for (int spins = 0; spins < 1000 && !has_ended(); ++spins) Pause();
+  while (true) {
+    if (std::unique_lock lock(loop->mutex);
+        loop->ended.wait_for(lock, std::chrono::milliseconds(10), has_ended)) {
+      return;
     }
-  };
-  const std::int64_t workers = std::min<std::int64_t>(ranges - 1, threads_.size());
-  for (std::int64_t i = 0; i < workers; ++i) Post(take_ranges);
-  take_ranges();
-  for (std::int64_t done = progress->done; done < ranges; done = progress->done) {
-    progress->done.wait(done);
+    proceed();
+  }
+}
+
+void WorkerPool::Help(const std::shared_ptr<Loop>& loop) {
+  while (loop->RunOneRange()) {
+    if (waiting_ > 0) return Post([this, loop] { Help(loop); });
   }
 }
 
@@ -71,6 +106,7 @@ void WorkerPool::Work() {
     if (tasks_.empty()) return;
     absl::AnyInvocable<void()> task = std::move(tasks_.front());
     tasks_.pop_front();
+    waiting_ = tasks_.size();
     lock.unlock();
     task();
   }

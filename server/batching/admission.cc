@@ -1,6 +1,7 @@
 #include "server/batching/admission.h"
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 #include <string_view>
 
@@ -46,21 +47,22 @@ absl::StatusOr<Admission::Need> Admission::Weigh(const Compiled& compiled,
     need.lanes = std::min<std::int64_t>(compiled.rows, appetite.long_lanes);
   }
   const std::int64_t budget = ledger_.budget();
+  const std::int64_t device_share = appetite.long_row_bytes;
+  const bool on_host = device_share == kTooLarge;
   ABSL_RETURN_IF_ERROR(Check("the bytes of memory for the request",
-                             AddSizes(need.message_bytes, need.row_bytes),
+                             AddSizes(need.message_bytes, on_host ? need.row_bytes : 0),
                              "the share of --memory_budget_bytes for admitted requests", budget));
   if (need.row_bytes == 0) {
     need.plan_bytes = std::min(PlanBytes(backend_, program), (budget - need.message_bytes) / 4);
   }
+  if (on_host || need.row_bytes == 0) return need;
 
-  // Rows count for more where that keeps them within the device's share too.
-  const std::int64_t device_share = appetite.long_row_bytes;
+  // A row in a device's memory uses none of the host's. It reserves the same fraction of the budget
+  // as it takes of the device's share, so that one ledger guards both.
   ABSL_RETURN_IF_ERROR(Check("the bytes of memory for one row", need.row_bytes,
                              "the server's share of the device's memory", device_share));
-  if (budget > device_share) {
-    const double weight = static_cast<double>(budget) / device_share;
-    need.row_bytes = std::min<double>(need.row_bytes * weight, budget - need.message_bytes);
-  }
+  const double fraction = static_cast<double>(need.row_bytes) / device_share;
+  need.row_bytes = std::min<double>(std::ceil(fraction * budget), budget - need.message_bytes);
   return need;
 }
 

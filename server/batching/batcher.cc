@@ -4,6 +4,7 @@
 #include <chrono>
 #include <iterator>
 #include <optional>
+#include <system_error>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -54,6 +55,7 @@ Batcher::Batcher(std::vector<std::unique_ptr<Device>> devices, Options options)
       scheduler_(appetite_, devices_.size()),
       couriers_(options_.couriers),
       planners_(kPlanners) {
+  const std::lock_guard lock(mutex_);
   while (drivers_.size() < lanes()) drivers_.emplace_back([this] { Drive(); });
 }
 
@@ -62,7 +64,12 @@ Batcher::~Batcher() {
   Lock lock(mutex_);
   stopping_ = true;
   Release(lock);
-  for (std::thread& driver : drivers_) driver.join();
+  for (lock.lock(); !drivers_.empty(); lock.lock()) {
+    std::vector<std::thread> drivers = std::exchange(drivers_, {});
+    lock.unlock();
+    for (std::thread& driver : drivers) driver.join();
+  }
+  lock.unlock();
   while (borrowers_ > 0) std::this_thread::yield();
 }
 
@@ -142,6 +149,7 @@ void Batcher::Serve(Lock& lock, std::int64_t max_cost) {
   Scheduler::Tickets ended;
   const Clock::time_point end = Clock::now() + kServingTime;
   while (true) {
+    ResumeRows();
     const Clock::time_point now = Clock::now();
     if (now >= end && (!ended.empty() || Burst::IsOpen())) break;
     std::optional<Scheduler::Dispatch> dispatch = scheduler_.Next(now, max_cost);
@@ -208,14 +216,48 @@ absl::Status Batcher::RunOnLane(Lane& lane, absl::Span<const Scheduler::Dispatch
   const int device = dispatches[0].device;
   absl::InlinedVector<RunningBatch, 8> batches;
   absl::InlinedVector<Lane::Work, 8> works;
+  const auto await_turn = [this](const Scheduler::Dispatch& dispatch) { AwaitTurn(dispatch); };
   batches.reserve(dispatches.size());
   for (const Scheduler::Dispatch& dispatch : dispatches) {
     works.push_back({*dispatch.queue->program, dispatch.queue->sites[device].plans,
-                     batches.emplace_back(couriers, dispatch)});
+                     batches.emplace_back(couriers, dispatch, await_turn)});
   }
   const absl::Status status = lane.RunTogether(works);
   if (!status.ok() && !absl::IsCancelled(status)) CheckDevice(device);
   return status;
+}
+
+void Batcher::AwaitTurn(const Scheduler::Dispatch& dispatch) {
+  Device& device = *devices_[dispatch.device];
+  Lock lock(mutex_);
+  if (device.spare_lanes == 0 && !AddSpareLane(device)) return;
+  --device.spare_lanes;
+  Parking parking;
+  paused_[&dispatch] = &parking;
+  scheduler_.Pause(dispatch);
+  ResumeRows();
+  WakeDriver().reset();
+  while (paused_.contains(&dispatch)) parking.Sleep(lock);
+  ++device.spare_lanes;
+}
+
+bool Batcher::AddSpareLane(Device& device) {
+  absl::StatusOr<std::unique_ptr<Lane>> lane = device.backend.NewLane();
+  if (!lane.ok()) return false;
+  try {
+    drivers_.emplace_back([this] { Drive(); });
+  } catch (const std::system_error&) {
+    return false;
+  }
+  device.free_lanes.insert(device.free_lanes.begin(), *std::move(lane));
+  ++device.spare_lanes;
+  return true;
+}
+
+void Batcher::ResumeRows() {
+  while (const Scheduler::Dispatch* dispatch = scheduler_.Resume()) {
+    paused_.extract(dispatch).mapped()->TakeOne().reset();
+  }
 }
 
 void Batcher::Plan(Scheduler::Queue& queue, int device, bool first) {

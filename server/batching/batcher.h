@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "kernels/program/backend.h"
@@ -26,7 +27,10 @@ namespace spectrad {
 //
 // There is no timer: a job waits only for its plans, or behind work that is running. The batcher
 // has a thread, a *driver*, for each lane. But waking one takes longer than a brief batch does, so
-// a thread that submits in a Burst borrows a lane, and runs brief batches itself. Thread-safe.
+// a thread that submits in a Burst borrows a lane, and runs brief batches itself.
+//
+// A long row that waits for its next turn keeps its driver and its Lane object, so the batcher adds
+// one of each in their place. Thread-safe.
 class Batcher {
  public:
   struct Options {
@@ -80,6 +84,8 @@ class Batcher {
     PlanCache plans;
     // Guarded by the batcher's mutex. The one that was used last is at the back.
     std::vector<std::unique_ptr<Lane>> free_lanes;
+    // Also guarded. The added lanes that no paused row needs at present.
+    int spare_lanes = 0;
   };
 
   Batcher(std::vector<std::unique_ptr<Device>> devices, Options options);
@@ -95,6 +101,12 @@ class Batcher {
   void Run(Dispatches& dispatches, Lock& lock, Scheduler::Tickets& ended);
   absl::Status RunOnLane(Lane& lane, absl::Span<const Scheduler::Dispatch> dispatches,
                          WorkerPool* couriers);
+  // Pauses the calling driver's long row until its next turn.
+  void AwaitTurn(const Scheduler::Dispatch& dispatch) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Adds a lane and a driver. False if the machine has no room for them.
+  bool AddSpareLane(Device& device) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Wakes the paused rows whose turn has come.
+  void ResumeRows() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Has a planner build the plans. It gives up on a queue's `first` once nobody waits for them.
   void Plan(Scheduler::Queue& queue, int device, bool first);
   // After a failure: whether the device is lost.
@@ -117,13 +129,15 @@ class Batcher {
   Parking idle_drivers_ ABSL_GUARDED_BY(mutex_);
   bool waking_ ABSL_GUARDED_BY(mutex_) = false;
   Scheduler scheduler_ ABSL_GUARDED_BY(mutex_);
+  // Where the drivers of the paused rows sleep.
+  absl::flat_hash_map<const Scheduler::Dispatch*, Parking*> paused_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   // The threads that have deferred brief batches to their Burst, or are running them.
   std::atomic<int> borrowers_ = 0;
 
   WorkerPool couriers_;
   WorkerPool planners_;
-  std::vector<std::thread> drivers_;
+  std::vector<std::thread> drivers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace spectrad

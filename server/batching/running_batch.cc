@@ -1,6 +1,7 @@
 #include "server/batching/running_batch.h"
 
 #include <algorithm>
+#include <chrono>
 #include <iterator>
 
 #include "kernels/trace/trace.h"
@@ -10,6 +11,8 @@ namespace {
 
 // A thread's share of a large copy. It is a whole number of elements of any type.
 constexpr std::int64_t kCopyGrain = std::int64_t{1} << 20;
+// Short enough for a newcomer not to mind, and long enough that changing rows costs little.
+constexpr std::chrono::milliseconds kTurnTime{50};
 
 }  // namespace
 
@@ -66,6 +69,15 @@ bool RunningBatch::Abandoned() {
   return std::ranges::none_of(dispatch_.pieces, [&](const Scheduler::Piece& piece) {
     return piece.ticket->Standing(now).ok();
   });
+}
+
+bool RunningBatch::TurnIsOver() {
+  return dispatch_.queue->long_rows && Clock::now() - turn_start_ >= kTurnTime;
+}
+
+void RunningBatch::AwaitTurn() {
+  await_turn_(dispatch_);
+  turn_start_ = Clock::now();
 }
 
 }  // namespace spectrad

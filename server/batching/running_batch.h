@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
 #include "kernels/program/backend.h"
 #include "kernels/threads/worker_pool.h"
 #include "server/batching/scheduler.h"
@@ -11,11 +12,17 @@
 namespace spectrad {
 
 // Shows a lane the pieces of a dispatch as one run of rows. `couriers`, if any, share its large
-// copies.
+// copies. `await_turn` pauses a long row until its next turn.
 class RunningBatch final : public Batch {
  public:
-  RunningBatch(WorkerPool* couriers, const Scheduler::Dispatch& dispatch)
-      : couriers_(couriers), dispatch_(dispatch), program_(*dispatch.queue->program) {}
+  using AwaitTurnOf = absl::FunctionRef<void(const Scheduler::Dispatch&)>;
+
+  RunningBatch(WorkerPool* couriers, const Scheduler::Dispatch& dispatch, AwaitTurnOf await_turn)
+      : couriers_(couriers),
+        dispatch_(dispatch),
+        program_(*dispatch.queue->program),
+        await_turn_(await_turn),
+        turn_start_(dispatch.started) {}
 
   std::int64_t rows() const override { return dispatch_.rows; }
   void Read(int input, std::int64_t offset, absl::Span<std::byte> to) override;
@@ -23,6 +30,8 @@ class RunningBatch final : public Batch {
   void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) override;
   absl::Span<std::byte> PlaceOf(int output, std::int64_t offset) override;
   bool Abandoned() override;
+  bool TurnIsOver() override;
+  void AwaitTurn() override;
 
  private:
   const Scheduler::Piece* PieceOf(std::int64_t row) const;
@@ -33,6 +42,8 @@ class RunningBatch final : public Batch {
   WorkerPool* const couriers_;
   const Scheduler::Dispatch& dispatch_;
   const Program& program_;
+  const AwaitTurnOf await_turn_;
+  Clock::time_point turn_start_;
 };
 
 }  // namespace spectrad

@@ -131,9 +131,7 @@ std::optional<Scheduler::Dispatch> Scheduler::Start(Queue& queue, int device,
     if (piece.job_row == 0) piece.ticket->outcome.device = device;
   }
   if (dispatch.rows > 0) {
-    // A share of the work, as if a newcomer had one too. Without it, callers with one job at a
-    // time would always be first.
-    served_ += CeilDiv(MultiplySizes(queue.program->cost, dispatch.rows), accounts_.size() + 1);
+    CountServed(TurnCost(queue, dispatch.rows));
     ++queue.running;
   }
   Refresh(queue);
@@ -156,20 +154,71 @@ void Scheduler::Finish(const Dispatch& dispatch, Clock::time_point now) {
   }
   queue.last_batch_time = now - dispatch.started;
   --queue.running;
-  busy_lanes_ -= dispatch.has_lane;
-  loads_[dispatch.device].lanes -= dispatch.has_lane;
-  loads_[dispatch.device].long_lanes -= queue.long_rows;
+  if (dispatch.has_lane) CountLane(dispatch, -1);
   Refresh(queue);
 }
 
+void Scheduler::Pause(const Dispatch& dispatch) {
+  CountLane(dispatch, -1);
+  paused_.emplace(NextTurn(*dispatch.pieces[0].ticket, TurnCost(*dispatch.queue, 1)), &dispatch);
+}
+
+const Scheduler::Dispatch* Scheduler::Resume() {
+  const auto first = FirstPaused();
+  if (first == paused_.end()) return nullptr;
+  const Dispatch* dispatch = first->second;
+  served_ = std::max(served_, first->first.first);
+  CountServed(TurnCost(*dispatch->queue, 1));
+  paused_.erase(first);
+  CountLane(*dispatch, 1);
+  return dispatch;
+}
+
+Scheduler::Paused::const_iterator Scheduler::FirstPaused() const {
+  if (paused_.empty() || !AnyDeviceHasRoom(/*long_row=*/true)) return paused_.end();
+  const auto first = std::ranges::find_if(paused_, [&](const auto& entry) {
+    return HasRoom(loads_[entry.second->device], /*long_row=*/true);
+  });
+  if (first == paused_.end()) return first;
+  const Queue* queue = First(kTooLarge);
+  return queue != nullptr && queue->listed < first->first ? paused_.end() : first;
+}
+
+bool Scheduler::HasRoom(const Load& load, bool long_row) const {
+  return load.lanes < appetite_.lanes && (!long_row || load.long_lanes < appetite_.long_lanes);
+}
+
+bool Scheduler::AnyDeviceHasRoom(bool long_row) const {
+  return std::ranges::any_of(loads_, [&](const Load& load) { return HasRoom(load, long_row); });
+}
+
+void Scheduler::CountLane(const Dispatch& dispatch, int change) {
+  busy_lanes_ += change;
+  loads_[dispatch.device].lanes += change;
+  if (dispatch.queue->long_rows) loads_[dispatch.device].long_lanes += change;
+}
+
+std::int64_t Scheduler::TurnCost(const Queue& queue, std::int64_t rows) const {
+  return std::min(MultiplySizes(queue.program->cost, rows), appetite_.turn_cost);
+}
+
+Scheduler::Turn Scheduler::NextTurn(const Ticket& ticket, std::int64_t cost) {
+  absl::uint128& served = accounts_[ticket.job.caller.id].served;
+  const absl::uint128 start = std::max(served, served_);
+  served = start + cost;
+  return {start, turns_++};
+}
+
+void Scheduler::CountServed(std::int64_t cost) {
+  // A share of the work, as if a newcomer had one too. Without it, callers with one job at a time
+  // would always be first.
+  served_ += CeilDiv(cost, accounts_.size() + 1);
+}
+
 Scheduler::Queue* Scheduler::First(std::int64_t max_cost) const {
-  const auto any_device = [&](int Load::* used, int lanes) {
-    return std::ranges::any_of(loads_, [&](const Load& load) { return load.*used < lanes; });
-  };
-  if (!any_device(&Load::lanes, appetite_.lanes)) return nullptr;
   Queue* first = nullptr;
   for (const auto* ready : {&ready_, &ready_long_}) {
-    if (ready == &ready_long_ && !any_device(&Load::long_lanes, appetite_.long_lanes)) break;
+    if (!AnyDeviceHasRoom(/*long_row=*/ready == &ready_long_)) break;
     const auto found = std::ranges::find_if(*ready, [&](const auto& entry) {
       return DeviceFor(*entry.second, Site::kWarm).has_value();
     });
@@ -184,8 +233,7 @@ std::optional<int> Scheduler::DeviceFor(const Queue& queue, Site::State state) c
   std::optional<int> best;
   for (int device = 0; device < loads_.size(); ++device) {
     const Load& load = loads_[device];
-    if (queue.sites[device].state == state && load.lanes < appetite_.lanes &&
-        (!queue.long_rows || load.long_lanes < appetite_.long_lanes) &&
+    if (queue.sites[device].state == state && HasRoom(load, queue.long_rows) &&
         (!best || load.lanes < loads_[*best].lanes)) {
       best = device;
     }
@@ -195,16 +243,14 @@ std::optional<int> Scheduler::DeviceFor(const Queue& queue, Site::State state) c
 
 void Scheduler::Place(Dispatch& dispatch) {
   Queue& queue = *dispatch.queue;
-  Load& load = loads_[dispatch.device];
+  const Load& load = loads_[dispatch.device];
   if (const std::optional<int> cold = DeviceFor(queue, Site::kCold);
       cold && (loads_[*cold].lanes < load.lanes || !queue.waiting.empty())) {
     dispatch.spread_to = cold;
     queue.sites[*cold].state = Site::kPlanning;
     ++queue.planning;
   }
-  ++busy_lanes_;
-  ++load.lanes;
-  load.long_lanes += queue.long_rows;
+  CountLane(dispatch, 1);
 }
 
 Scheduler::Dispatch Scheduler::Take(Queue& queue, Clock::time_point now) {
@@ -236,12 +282,10 @@ void Scheduler::Advance(Queue& queue, Ticket* ticket) {
   const std::int64_t rows_left = ticket->job.rows - ticket->rows_taken;
   if (rows_left > 0 && ticket->outcome.status.ok()) {
     if (ticket->pieces_running >= ticket->job.max_lanes) return;
-    absl::uint128& served = accounts_[ticket->job.caller.id].served;
-    served = std::max(served, served_);
-    queue.waiting.emplace(Turn{served, turns_++}, ticket);
+    queue.waiting.emplace(NextTurn(*ticket, TurnCost(queue, std::min(rows_left, queue.max_rows))),
+                          ticket);
     queue.waiting_rows += rows_left;
     ticket->waiting = true;
-    served += MultiplySizes(queue.program->cost, std::min(rows_left, queue.max_rows));
   } else if (ticket->pieces_running == 0) {
     const auto account = accounts_.find(ticket->job.caller.id);
     if (--account->second.jobs == 0) accounts_.erase(account);

@@ -30,6 +30,9 @@ std::int64_t RowsPerBatch(const Program& program, const Backend::Appetite& appet
 // after the work that its caller already has in line, and a job that is cut takes a new turn for
 // each piece. The job whose turn is first takes along all that waits in its queue, up to the caps.
 //
+// A row above the caps cannot be cut, so it runs in turns instead: after each it is paused, gives
+// up its lane, and lines up again like a piece.
+//
 // A batch goes to the least busy device that has its plans and a free lane. If a device without
 // them is less busy still, or more rows wait, it is asked to build them for the batches to come.
 class Scheduler {
@@ -138,8 +141,10 @@ class Scheduler {
   // An error fails the jobs in the queue, unless another device has their plans.
   void SetPlans(Queue& queue, absl::StatusOr<Plans> plans, int device = 0);
 
-  // Whether Next() is worth calling.
-  bool HasWork(std::int64_t max_cost = kTooLarge) const { return First(max_cost) != nullptr; }
+  // Whether Resume() and Next() are worth calling.
+  bool HasWork(std::int64_t max_cost = kTooLarge) const {
+    return First(max_cost) != nullptr || FirstPaused() != paused_.end();
+  }
   // Whether every job has ended.
   bool empty() const { return queues_.empty(); }
   int busy_lanes() const { return busy_lanes_; }
@@ -150,6 +155,11 @@ class Scheduler {
   // The same, for a lane of `device` that is about to run another batch too.
   std::optional<Dispatch> NextBeside(int device, Clock::time_point now, std::int64_t max_cost);
   void Finish(const Dispatch& dispatch, Clock::time_point now);
+
+  // Takes the lane from a long row whose turn is over. `dispatch` must stay where it is.
+  void Pause(const Dispatch& dispatch);
+  // Gives a lane back to the paused row whose turn has come, if any. Call it before Next().
+  const Dispatch* Resume();
 
   // The jobs that have ended since the last call, each exactly once.
   Tickets TakeEnded() { return std::exchange(ended_, {}); }
@@ -167,7 +177,21 @@ class Scheduler {
     int long_lanes = 0;
   };
 
+  using Paused = absl::btree_map<Turn, const Dispatch*>;
+
   Queue* First(std::int64_t max_cost) const;
+  // The paused row that goes before any queue, or the end.
+  Paused::const_iterator FirstPaused() const;
+  bool HasRoom(const Load& load, bool long_row) const;
+  bool AnyDeviceHasRoom(bool long_row) const;
+  // Counts a batch's lane as taken, with 1, or as free again, with -1.
+  void CountLane(const Dispatch& dispatch, int change);
+  // The cost of a piece, or of one turn of a long row.
+  std::int64_t TurnCost(const Queue& queue, std::int64_t rows) const;
+  // The caller's next place in line, for work of this cost.
+  Turn NextTurn(const Ticket& ticket, std::int64_t cost);
+  // Moves a newcomer's turn on, for work of this cost that has begun.
+  void CountServed(std::int64_t cost);
   // The least busy device with room for the queue's batch, of those whose site is in `state`.
   std::optional<int> DeviceFor(const Queue& queue, Site::State state) const;
   // Gives the batch a lane, and perhaps a device to spread to.
@@ -185,6 +209,7 @@ class Scheduler {
   absl::node_hash_map<Key, Queue> queues_;
   absl::btree_map<Turn, Queue*> ready_;
   absl::btree_map<Turn, Queue*> ready_long_;
+  Paused paused_;
   std::vector<Load> loads_;
   int busy_lanes_ = 0;
   // The device that last began to plan a new queue.

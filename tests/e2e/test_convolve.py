@@ -86,3 +86,43 @@ def test_correlation_peaks_where_the_kernel_was_hidden(service):
 def test_no_rows_on_either_side_give_no_rows(check, mode):
     check(noise([0, 9]), convolve(noise([4]), mode=mode))
     check(noise([9]), convolve(noise([0, 4], "complex128"), mode=mode))
+
+
+@pytest.mark.parametrize("name", ["float32", "complex64"])
+@pytest.mark.parametrize("taps", [32, 64])
+@pytest.mark.parametrize("n", [2048, 100_000])
+def test_a_loud_sample_spoils_nothing_beyond_a_short_kernel(service, n, taps, name):
+    signal, kernel = np.ones(n, name), np.full(taps, 1 / taps, "f4")
+    signal[300] = 1e9
+    for first, second in (signal, kernel), (kernel, signal):
+        output = service.compute(first, convolve(second, mode="valid")).output
+        reached = np.arange(301 - taps, 301)
+        np.testing.assert_allclose(np.delete(output, reached), 1, rtol=1e-6)
+        np.testing.assert_allclose(output[reached], 1e9 / taps, rtol=1e-5)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_nan_or_an_infinity_reaches_only_as_far_as_a_short_kernel(service, bad):
+    signal, kernel = noise([3000]), noise([64], seed=2)
+    signal[[0, 1500]] = bad
+    output = service.compute(signal, convolve(kernel)).output
+    np.testing.assert_allclose(output, np.convolve(signal.astype("f8"), kernel), atol=1e-4)
+
+
+def test_smoothed_power_is_never_negative(service):
+    power = noise([5000]) ** 2 * (np.arange(5000) // 500 % 2).astype("f4")
+    smooth = convolve(np.hamming(8).astype("f4"), mode="same")
+    levels = service.compute(power, smooth, elementwise("decibels")).output
+    assert not np.isnan(levels).any()
+    assert np.isneginf(levels[:490]).all()
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("m", [63, 64, 65])
+def test_both_sides_of_the_change_from_sums_to_spectra(check, m, mode):
+    for column_major in (False, True):
+        step = convolve(noise([3, 1, m], "complex64", 2), mode=mode, correlate=column_major)
+        check(noise([2, 700]), step, column_major=column_major)
+        check(
+            noise([2, m]), convolve(noise([2, 700], seed=2), mode=mode), column_major=column_major
+        )

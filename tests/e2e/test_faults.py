@@ -172,3 +172,20 @@ def test_poisoned_memory_changes_no_byte_of_any_response(faulty, service):
 
     for i, (poisoned, clean) in enumerate(zip(answers(faulty), answers(service), strict=True)):
         assert poisoned == clean, i
+
+
+@pytest.mark.usefixtures("needs_gpu")
+def test_a_gpu_without_memory_pools_gives_the_same_bits(service, start_service):
+    unpooled = start_service(program=FAULTY, env={"SPECTRAD_FAULT_GPU": "no_pools"})
+    assert unpooled.describe().devices[0].id == "cuda:0"
+    for shape in [1024], [300, 4096], [2**23], [3_000_017]:
+        request = compute_request(noise(shape), fft())
+        for result in unpooled.call_all([request] * 3):
+            assert_same_bits(result.output, service.call(request).output)
+
+
+@pytest.mark.usefixtures("needs_gpu")
+def test_a_gpu_on_which_cufft_cannot_plan_is_not_chosen(start_server):
+    server = start_server(program=FAULTY, device="auto", env={"SPECTRAD_FAULT_GPU": "no_plans"})
+    assert server.device == "cpu"
+    assert "cuFFT failed while planning" in server.stderr

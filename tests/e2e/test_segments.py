@@ -201,3 +201,31 @@ def test_folding_a_long_signal_needs_little_memory_beyond_it(start_service, redu
     signal = np.tile(period, 2**14)
     step = welch(length, reduction, overlap=length - 64)
     assert_matches(service.compute(signal, step), evaluate(signal[:length], [step]))
+
+
+def counts(n, dtype, ramp):
+    """Noise of one count on an offset, or on a ramp, that takes most of 16 bits."""
+    random = np.random.default_rng(5)
+    trend = np.linspace(-30_000, 30_000, n) if ramp else np.full(n, 30_000.3)
+    if dtype == "complex_int16":
+        parts = np.rint(trend[:, None] * [1, -1] + random.standard_normal([n, 2]))
+        return tensors.from_parts(parts.astype("i2").ravel(), dtype)
+    if dtype == "float32_unrounded":
+        return (trend * 2 + random.standard_normal(n)).astype("f4")
+    offset = 30_000 if dtype == "float32" else 0
+    return np.rint(trend + offset + random.standard_normal(n)).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "complex_int16", "float32", "float32_unrounded"])
+@pytest.mark.parametrize("length", [64, 256, 1000, 1024, 4096, 100_000])
+@pytest.mark.parametrize(
+    ("detrend", "ramp"), [("constant", False), ("linear", False), ("linear", True)]
+)
+def test_detrending_keeps_its_accuracy_under_a_large_offset(check, dtype, length, detrend, ramp):
+    signal = counts(3 * length, dtype, ramp)
+    for options in {}, {"window": "boxcar", "fft_length": 1 << length.bit_length()}:
+        check(signal, spectrogram(length, keep_phase=True, detrend=detrend, **options))
+    step = welch(length, detrend=detrend)
+    # What is left of a trend gathers in the first bins, so each of them must be right too.
+    lowest = evaluate(signal, [step]).numbers[:3]
+    np.testing.assert_allclose(check(signal, step).output[:3], lowest, rtol=1e-5)

@@ -6,6 +6,8 @@
 //   a row that starts with "lose the device."  the device fails for good; a GPU really does
 //   an allocation of 777 KiB or 77-80 MiB      fails, be it a response or a lane's memory
 //   SPECTRAD_FAULT_EVERY=N                     one in N batches, plans and responses fails
+//   SPECTRAD_FAULT_GPU=no_pools                the GPU has no memory pools
+//   SPECTRAD_FAULT_GPU=no_plans                cuFFT can build no plan
 
 #include <malloc.h>
 
@@ -24,6 +26,8 @@
 #include "server/serve.h"
 
 #ifdef SPECTRAD_HAS_CUDA
+#include <cufft.h>
+
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/gather.h"
 #include "kernels/cuda/runtime.h"
@@ -39,6 +43,11 @@ std::atomic<std::int64_t> fault_every = 0;
 
 bool IsDue(std::atomic<std::int64_t>& count) {
   return fault_every > 0 && ++count % fault_every == 0;
+}
+
+[[maybe_unused]] bool GpuHasFault(std::string_view fault) {
+  const char* named = std::getenv("SPECTRAD_FAULT_GPU");
+  return named != nullptr && named == fault;
 }
 
 bool IsCursed(std::size_t bytes) {
@@ -127,7 +136,8 @@ class FaultyBackend final : public Backend {
     }
 
    private:
-    // Sends poison through the staging into the start of the memory that the lane keeps.
+    // Sends poison through the staging into the start of the memory that the lane keeps. The cost
+    // is too high to run in the staging, and too low to get memory of its own.
     absl::Status Poison(std::int64_t bytes) {
       bytes = std::min(bytes, backend_.appetite().max_batch_bytes * 3 / 2);
       PoisonBatch poison;
@@ -135,7 +145,7 @@ class FaultyBackend final : public Backend {
                          .inputs = {{0, bytes}},
                          .outputs = {},
                          .primitives = {},
-                         .cost = kTooLarge},
+                         .cost = 5'000'000},
                         {}, poison);
     }
 
@@ -184,6 +194,27 @@ cudaError_t __wrap_cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cud
   if (IsCursed(bytes)) return cudaErrorMemoryAllocation;
   const cudaError_t error = __real_cudaMallocFromPoolAsync(memory, bytes, pool, stream);
   return error != cudaSuccess ? error : cudaMemsetAsync(*memory, kPoison, bytes, stream);
+}
+
+cudaError_t __real_cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
+cudaError_t __wrap_cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  const cudaError_t error = __real_cudaDeviceGetAttribute(value, attribute, device);
+  if (attribute == cudaDevAttrMemoryPoolsSupported && GpuHasFault("no_pools")) *value = 0;
+  return error;
+}
+
+cudaError_t __real_cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties);
+cudaError_t __wrap_cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
+  return GpuHasFault("no_pools") ? cudaErrorNotSupported
+                                 : __real_cudaMemPoolCreate(pool, properties);
+}
+
+void* __real_dlsym(void* library, const char* name);
+void* __wrap_dlsym(void* library, const char* name) {
+  if (std::string_view(name) != "cufftMakePlanMany64" || !GpuHasFault("no_plans")) {
+    return __real_dlsym(library, name);
+  }
+  return reinterpret_cast<void*>(+[] { return CUFFT_INTERNAL_ERROR; });
 }
 #endif
 }

@@ -26,26 +26,6 @@ absl::StatusOr<std::unique_ptr<Backend>> Open(const std::string& device) {
   return absl::UnavailableError("this build has no such back end");
 }
 
-class ArrayBatch final : public Batch {
- public:
-  ArrayBatch(std::int64_t rows, const Array& input, std::vector<Array>& outputs)
-      : rows_(rows), input_(input), outputs_(outputs) {}
-
-  std::int64_t rows() const override { return rows_; }
-  void Read(int /*input*/, std::int64_t offset, absl::Span<std::byte> to) override {
-    std::copy_n(input_.bytes.begin() + offset, to.size(), to.begin());
-  }
-  void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) override {
-    std::ranges::copy(from, outputs_[output].bytes.begin() + offset);
-  }
-  bool Abandoned() override { return false; }
-
- private:
-  const std::int64_t rows_;
-  const Array& input_;
-  std::vector<Array>& outputs_;
-};
-
 }  // namespace
 
 Array Array::Noise(const TensorType& type, std::mt19937_64& random) {

@@ -3,6 +3,7 @@
 #ifndef SPECTRAD_TESTS_KERNELS_BACKEND_FIXTURE_H_
 #define SPECTRAD_TESTS_KERNELS_BACKEND_FIXTURE_H_
 
+#include <algorithm>
 #include <complex>
 #include <cstddef>
 #include <cstring>
@@ -41,6 +42,27 @@ struct Array {
     return parts;
   }
   std::vector<Exact> Values() const;
+};
+
+// The rows of one input.
+class ArrayBatch : public Batch {
+ public:
+  ArrayBatch(std::int64_t rows, const Array& input, std::vector<Array>& outputs)
+      : rows_(rows), input_(input), outputs_(outputs) {}
+
+  std::int64_t rows() const override { return rows_; }
+  void Read(int /*input*/, std::int64_t offset, absl::Span<std::byte> to) override {
+    std::copy_n(input_.bytes.begin() + offset, to.size(), to.begin());
+  }
+  void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) override {
+    std::ranges::copy(from, outputs_[output].bytes.begin() + offset);
+  }
+  bool Abandoned() override { return false; }
+
+ private:
+  const std::int64_t rows_;
+  const Array& input_;
+  std::vector<Array>& outputs_;
 };
 
 // The parameter is "cpu" or "cuda". A test skips if that device is not there.

@@ -62,16 +62,19 @@ struct BlockFft {
     second[a][b] = root(256), fine[a][b] = root(N), coarse[a][b] = root(N / 16);
   }
 
-  // Called by all threads of the block.
-  __device__ __forceinline__ void Run(Complex32 (&z)[16]) {
+  // Called by all threads of the block. `after_barrier` promises that each team of more than a warp
+  // has passed one since the last call.
+  __device__ __forceinline__ void Run(Complex32 (&z)[16], bool after_barrier) {
     const int t = threadIdx.x % kTeam;
     SmallFft<16, 1>(z);
+    if (kTeam <= 32 || !after_barrier) Synchronize();
     Exchange(z, 17 * t, 1);
 #pragma unroll
     for (int r = 1; r < 16; ++r) z[r] = Multiply(z[r], second[r][t % 16]);
     SmallFft<16, 1>(z);
     if constexpr (kLastRadix > 1) {
       constexpr int kButterflies = 16 / kLastRadix;
+      Synchronize();
       Exchange(z, t / 16 * 17 * 16 + t % 16, 17);
 #pragma unroll
       for (int u = 0; u < kButterflies; ++u) {
@@ -85,14 +88,17 @@ struct BlockFft {
     }
   }
 
-  // `first` and `step` count the spare elements too.
+  __device__ __forceinline__ static void Synchronize() {
+    kTeam > 32 ? __syncthreads() : __syncwarp();
+  }
+
+  // The team must have read the last exchange. `first` and `step` count the spare elements too.
   __device__ __forceinline__ void Exchange(Complex32 (&z)[16], int first, int step) {
     const int t = threadIdx.x % kTeam;
     Complex32* own = elements + 17 * (threadIdx.x - t);
-    kTeam > 32 ? __syncthreads() : __syncwarp();
 #pragma unroll
     for (int r = 0; r < 16; ++r) own[first + r * step] = z[r];
-    kTeam > 32 ? __syncthreads() : __syncwarp();
+    Synchronize();
 #pragma unroll
     for (int j = 0; j < 16; ++j) z[j] = own[t + t / 16 + j * (kTeam / 16 * 17)];
   }

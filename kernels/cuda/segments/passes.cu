@@ -1,94 +1,151 @@
-// The passes around cuFFT, for segments of any length. A block frames a segment: it reads the
-// samples once for their trend, and again from the cache to write them. Each sum of a fold has its
-// own thread and is kept in double precision between tiles, so where a tile ends changes no bit.
+// The passes around cuFFT, for segments of any length. Framing reads a segment's samples once for
+// their trend, and again from the cache to write them. Each sum of a fold has its own thread and is
+// kept in double precision between tiles, so where a tile ends changes no bit.
 
 #include "kernels/cuda/segments/passes.h"
 
-#include <algorithm>
-#include <bit>
-
 #include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/segments/team_sum.cuh"
+#include "kernels/cuda/sweep.cuh"
 #include "kernels/program/spectral_formulas.h"
 
 namespace spectrad::cuda {
 namespace {
 
-// The threads of a block that goes through `length` elements.
-int ThreadsFor(std::int64_t length) {
-  return std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(length / 4, 32, 1024));
+// Takes one total for the scaling, and one before it if there are taps.
+template <typename Real>
+__global__ void __launch_bounds__(1024)
+    WriteWindow(Sweep sweep, const Window window, const std::byte* all_taps,
+                std::int64_t taps_bytes, Real* target, std::int32_t* exponents) {
+  const std::byte* taps = all_taps + sweep.run() * taps_bytes;
+  Real* weights = target + sweep.run() * window.length;
+  int largest = 0;
+  if (window.taps >= 0 && !sweep.Largest(window.length, largest, [&](std::int64_t i) {
+        return ExponentOf(WeightOf(window, taps, i));
+      })) {
+    return;
+  }
+  const Gain<double> below_two(-largest);
+  const auto write = [&](std::int64_t i) {
+    weights[i] = below_two(WeightOf(window, taps, i));
+    return Complex<double>{ScalingTerm(window, weights[i]), 0};
+  };
+  Complex<double> sum;
+  if (!sweep.Sum(window.length, sum, write)) return;
+  const WindowScale scale(window, largest, sum.re);
+  sweep.ForEach(window.length, [&](std::int64_t i) { weights[i] *= scale.factor; });
+  if (sweep.leads()) exponents[sweep.run()] = scale.exponent;
 }
 
 template <typename Real>
-__global__ void __launch_bounds__(1024)
-    WriteWindow(const Window window, const std::byte* taps, std::int64_t taps_bytes, Real* target) {
-  __shared__ Complex<double> warp_sums[32];
-  Real* weights = target + blockIdx.x * window.length;
-  double sum = 0;
-  for (std::int64_t i = threadIdx.x; i < window.length; i += blockDim.x) {
-    weights[i] = WeightOf(window, taps + blockIdx.x * taps_bytes, i);
-    sum += ScalingTerm(window, weights[i]);
-  }
-  const double factor = RootOfScaling(window, TeamSum<double>({sum, 0}, blockDim.x, warp_sums).re);
-  for (std::int64_t i = threadIdx.x; i < window.length; i += blockDim.x) weights[i] *= factor;
+__device__ int LargerExponent(Complex<Real> z) {
+  return max(ExponentOf(z.re), ExponentOf(z.im));
+}
+
+// How many totals FitTrend() takes.
+template <typename T>
+int TrendTotals(const Segments& segments) {
+  if (segments.detrend == Detrend::kNone) return 0;
+  return (Samples<T>::kAreDoubles ? 2 : 1) + (segments.detrend == Detrend::kLinear ? 1 : 0);
 }
 
 template <typename T>
+__device__ bool FitTrend(Sweep& sweep, const Segments& segments, Samples<T>& samples,
+                         Trend& trend) {
+  if (segments.detrend == Detrend::kNone) return true;
+  const std::int64_t length = segments.length;
+  if constexpr (Samples<T>::kAreDoubles) {
+    int largest = 0;
+    if (!sweep.Largest(length, largest,
+                       [&](std::int64_t i) { return LargerExponent(samples[i]); })) {
+      return false;
+    }
+    samples.shift = ShiftFor<double>(largest);
+  }
+  Complex<double> sum;
+  if (!sweep.Sum(length, sum, [&](std::int64_t i) { return samples[i]; })) return false;
+  trend.level = {sum.re / length, sum.im / length};
+  if (segments.detrend != Detrend::kLinear) return true;
+  Complex<double> moment;
+  const bool found = sweep.Sum(length, moment, [&](std::int64_t i) {
+    return ProductOf(trend.WithoutLevel(samples[i]), Trend::TimeOf(i, length));
+  });
+  trend.slope = ProductOf(moment, 1 / Trend::SquaredTimes(length));
+  return found;
+}
+
+// After the trend's totals, it takes one more if T has a wide range.
+template <typename T>
 __global__ void __launch_bounds__(1024)
-    WriteFrames(const Segments segments, std::uint64_t first, const T* source,
-                const RealOf<T>* windows, RealOf<T>* frames) {
+    WriteFrames(Sweep sweep, const Segments segments, const SegmentTile tile, const T* source,
+                const RealOf<T>* windows, const std::int32_t* window_exponents, RealOf<T>* frames) {
   using Real = RealOf<T>;
-  __shared__ Complex<double> warp_sums[2][32];
-  const std::uint64_t signal = (first + blockIdx.x) / segments.count,
-                      segment = first + blockIdx.x - signal * segments.count;
-  const T* samples = source + signal * segments.n + segment * segments.hop;
-  const Real* window = windows + signal / segments.signals * segments.window_stride;
+  const std::uint64_t number = tile.first + sweep.run(), signal = number / segments.count;
   const std::int64_t length = segments.length, points = segments.plan.lengths[2];
-  Complex<double> sum = {}, moment = {};
-  if (segments.detrend != Detrend::kNone) {
-#pragma unroll 4
-    for (std::int64_t i = threadIdx.x; i < length; i += blockDim.x) {
-      const auto z = Convert<Complex<Real>>(samples[i]);
-      sum = {sum.re + z.re, sum.im + z.im};
-    }
-    sum = TeamSum(sum, blockDim.x, warp_sums[0]);
-  }
-  if (segments.detrend == Detrend::kLinear) {
-    const Complex<double> mean = {sum.re / length, sum.im / length};
-    for (std::int64_t i = threadIdx.x; i < length; i += blockDim.x) {
-      const auto z = Convert<Complex<Real>>(samples[i]);
-      const double time = Trend<double>::TimeOf(i, length);
-      moment = {moment.re + (z.re - mean.re) * time, moment.im + (z.im - mean.im) * time};
-    }
-    moment = TeamSum(moment, blockDim.x, warp_sums[1]);
-  }
-  const auto trend = Trend<Real>::Fit(segments, sum, moment);
-  for (std::int64_t i = threadIdx.x; i < points; i += blockDim.x) {
+  const std::int64_t row = segments.window_per_row ? signal / segments.signals : 0;
+  const Real* window = windows + row * length;
+  Samples<T> samples = {source + signal * segments.n +
+                        (number - signal * segments.count) * segments.hop};
+  Trend trend;
+  if (!FitTrend(sweep, segments, samples, trend)) return;
+
+  const bool complex = segments.plan.domain == PlanKey::Domain::kComplex;
+  Real* frame = frames + sweep.run() * points * (complex ? 2 : 1);
+  const auto write = [&](std::int64_t i) {
     Complex<Real> z = {};
-    if (i < length)
-      z = trend.Weigh(Convert<Complex<Real>>(samples[i]), Trend<Real>::TimeOf(i, length),
-                      window[i]);
-    if (segments.plan.domain == PlanKey::Domain::kComplex) {
-      reinterpret_cast<Complex<Real>*>(frames)[blockIdx.x * points + i] = z;
-    } else {
-      frames[blockIdx.x * points + i] = z.re;
+    if (i < length) {
+      const Complex<double> rest = segments.detrend == Detrend::kLinear
+                                       ? trend.WithoutLine(samples[i], Trend::TimeOf(i, length))
+                                       : trend.WithoutLevel(samples[i]);
+      z.re = rest.re * window[i];
+      if constexpr (kIsComplex<T>) z.im = rest.im * window[i];
     }
+    if (complex) {
+      reinterpret_cast<Complex<Real>*>(frame)[i] = z;
+    } else {
+      frame[i] = z.re;
+    }
+    return LargerExponent(z);
+  };
+  int shift = 0;
+  if constexpr (kHasWideRange<T>) {
+    int largest = 0;
+    if (!sweep.Largest(points, largest, write)) return;
+    shift = ShiftFor<Real>(largest);
+  } else {
+    sweep.ForEach(points, write);
   }
+  if (shift != 0) {
+    sweep.ForEach(length, [&](std::int64_t i) {
+      frame[complex ? 2 * i : i] *= PowerOfTwo<Real>(-shift);
+      if (complex) frame[2 * i + 1] *= PowerOfTwo<Real>(-shift);
+    });
+  }
+  if (sweep.leads()) tile.exponents[sweep.run()] = window_exponents[row] + samples.shift + shift;
 }
 
 template <typename Real>
-struct Powers {
+struct Results {
   Segments segments;
   SegmentTile tile;
   std::uint64_t bins;
   const Complex<Real>* spectra;
   std::byte* target;
 
+  template <typename To>
+  __device__ To PowerAt(std::uint64_t line, std::uint64_t bin) const {
+    const Gain<To> gain(PowerExponent(segments, tile.exponents[line], bin));
+    return gain(PowerOf(spectra[line * bins + bin]));
+  }
+
   __device__ void operator()(std::uint64_t i) const {
     const std::uint64_t line = i / bins, bin = i - line * bins;
-    const Real sides = SidesOf<Real>(segments, bin);
+    if (segments.output == Segments::Output::kSpectrum) {
+      reinterpret_cast<Complex<Real>*>(target)[tile.first * bins + i] =
+          Gain<Real>(tile.exponents[line])(spectra[i]);
+      return;
+    }
     if (segments.output == Segments::Output::kPower) {
-      reinterpret_cast<Real*>(target)[tile.first * bins + i] = PowerOf(spectra[i]) * sides;
+      reinterpret_cast<Real*>(target)[tile.first * bins + i] = PowerAt<Real>(line, bin);
       return;
     }
     // The thread of a lane's first segment in the tile folds all that lane's segments there.
@@ -97,12 +154,12 @@ struct Powers {
     if (segment >= lanes && line >= lanes) return;
     double& stored =
         reinterpret_cast<double*>(target)[(signal * lanes + segment % lanes) * bins + bin];
-    double folded = PowerOf(spectra[i]) * sides;
-    if (segment >= lanes) folded = FoldIn(segments.fold, stored, folded);
+    double folded = segment >= lanes ? stored : 0;
     const std::uint64_t end = min(tile.count - line, segments.count - segment);
 #pragma unroll 4
-    for (std::uint64_t ahead = lanes; ahead < end; ahead += lanes) {
-      folded = FoldIn<double>(segments.fold, folded, PowerOf(spectra[i + ahead * bins]) * sides);
+    for (std::uint64_t ahead = 0; ahead < end; ahead += lanes) {
+      const double power = PowerAt<double>(line + ahead, bin);
+      folded = segment + ahead < lanes ? power : FoldIn(segments.fold, folded, power);
     }
     stored = folded;
   }
@@ -113,33 +170,36 @@ struct Powers {
 cudaError_t EnqueueKernel(const Window& window, const KernelCall& call) {
   const bool taps = window.taps >= 0;
   return VisitPrecision(window.dtype, [&]<typename Real>(Real) {
-    WriteWindow<<<taps ? call.rows : 1, ThreadsFor(window.length), 0, call.stream>>>(
-        window, taps ? call.buffers[window.taps] : nullptr,
-        window.length * BytesOf(window.taps_dtype),
-        reinterpret_cast<Real*>(call.buffers[window.target]));
-    return cudaGetLastError();
+    return Sweep::Launch(WriteWindow<Real>, taps ? call.rows : 1, window.length, taps ? 2 : 1,
+                         call.scratch, call.stream, window,
+                         taps ? call.buffers[window.taps] : nullptr,
+                         window.length * BytesOf(window.taps_dtype),
+                         reinterpret_cast<Real*>(call.buffers[window.target]),
+                         reinterpret_cast<std::int32_t*>(call.buffers[window.exponent]));
   });
 }
 
 cudaError_t EnqueueFrames(const Segments& segments, SegmentTile tile, std::byte* frames,
                           const KernelCall& call) {
   return VisitDtype(segments.dtype, [&]<typename T>(T) {
-    WriteFrames<<<tile.count, ThreadsFor(segments.plan.points() / 2), 0, call.stream>>>(
-        segments, tile.first, reinterpret_cast<const T*>(call.buffers[segments.source]),
+    return Sweep::Launch(
+        WriteFrames<T>, tile.count, segments.plan.points(),
+        TrendTotals<T>(segments) + (kHasWideRange<T> ? 1 : 0), call.scratch, call.stream, segments,
+        tile, reinterpret_cast<const T*>(call.buffers[segments.source]),
         reinterpret_cast<const RealOf<T>*>(call.buffers[segments.window]),
+        reinterpret_cast<const std::int32_t*>(call.buffers[segments.window_exponent]),
         reinterpret_cast<RealOf<T>*>(frames));
-    return cudaGetLastError();
   });
 }
 
-cudaError_t EnqueuePowers(const Segments& segments, SegmentTile tile, const std::byte* spectra,
-                          const KernelCall& call) {
+cudaError_t EnqueueResults(const Segments& segments, SegmentTile tile, const std::byte* spectra,
+                           const KernelCall& call) {
   const std::uint64_t bins = segments.plan.bins();
   return VisitPrecision(segments.dtype, [&]<typename Real>(Real) {
     return ForEach(
         tile.count * bins, call.stream,
-        Powers<Real>{segments, tile, bins, reinterpret_cast<const Complex<Real>*>(spectra),
-                     call.buffers[segments.target]});
+        Results<Real>{segments, tile, bins, reinterpret_cast<const Complex<Real>*>(spectra),
+                      call.buffers[segments.target]});
   });
 }
 

@@ -14,18 +14,23 @@ namespace spectrad::cuda {
 struct SegmentTile {
   std::int64_t first;
   std::int64_t count;
+  // For each, the power of two that its frame and its spectrum lack.
+  std::int32_t* exponents;
 };
 
-// Writes the plan's input for each segment of the tile.
+// Writes the plan's input and the exponent for each segment of the tile. The call's scratch has
+// SweepScratchBytes() for the frames.
 cudaError_t EnqueueFrames(const Segments& segments, SegmentTile tile, std::byte* frames,
                           const KernelCall& call);
 
-// Takes the tile's spectra to the target, as powers or folded. Tiles must come in order.
-cudaError_t EnqueuePowers(const Segments& segments, SegmentTile tile, const std::byte* spectra,
-                          const KernelCall& call);
+// Takes the tile's spectra to the target: as they are, as powers or folded. Tiles must come in
+// order.
+cudaError_t EnqueueResults(const Segments& segments, SegmentTile tile, const std::byte* spectra,
+                           const KernelCall& call);
 
 // Whether one kernel can do the whole primitive. It depends on the plan's key alone.
 bool CanFuse(const Segments& segments);
+std::int64_t FusedParts(const Segments& segments, std::int64_t rows);
 cudaError_t EnqueueFused(const Segments& segments, const KernelCall& call);
 
 }  // namespace spectrad::cuda

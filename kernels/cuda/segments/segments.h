@@ -14,6 +14,7 @@ namespace spectrad::cuda {
 // At most three tiles' worth, however long the signals.
 std::int64_t SegmentsScratchBytes(const Segments& segments, std::int64_t rows);
 
+std::int64_t SegmentsParts(const Segments& segments, std::int64_t rows);
 absl::Status EnqueueSegments(const Segments& segments, Plan& plan, const KernelCall& call,
                              const Workplace& place);
 

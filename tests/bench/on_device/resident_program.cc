@@ -81,8 +81,10 @@ absl::Status Enqueue(const Compiled& compiled, std::byte* input, std::byte* bloc
   std::byte* own_input = std::exchange(memory.buffers[input_buffer], input);
   for (std::size_t i = 0; i < program.primitives.size(); ++i) {
     const Primitive& primitive = program.primitives[i];
-    ABSL_RETURN_IF_ERROR(cuda::Enqueue(device->backend->gpu(), primitive, plans[i].get(),
-                                       compiled.rows, memory, place));
+    for (std::int64_t part = 0; part < cuda::PartsOf(primitive, compiled.rows); ++part) {
+      ABSL_RETURN_IF_ERROR(cuda::Enqueue(device->backend->gpu(), primitive, plans[i].get(),
+                                         compiled.rows, part, memory, place));
+    }
     if (Names(primitive, input_buffer)) memory.buffers[input_buffer] = own_input;
   }
   return absl::OkStatus();
@@ -122,8 +124,9 @@ void spectrad_release(Compiled* compiled) { delete compiled; }
 void spectrad_select_on_cpu(const Compiled* compiled, const void* input, void* values,
                             std::int64_t* indices) {
   WorkerPool no_threads(0);
+  cpu::Workers workers(no_threads);
   cpu::RunSelect(std::get<Select>(compiled->program.primitives[0]), compiled->rows, input, values,
-                 indices, no_threads);
+                 indices, workers);
 }
 #endif
 

@@ -86,5 +86,25 @@ TEST(Burst, RunsEarlierStagesFirstWhenTheOutermostEnds) {
   EXPECT_FALSE(Burst::IsOpen());
 }
 
+TEST(WorkerPool, ALoopLeavesOutTheRangesAfterARefusal) {
+  WorkerPool pool(2);
+  std::atomic<int> ranges = 0;
+  pool.ParallelFor(
+      1'000'000, 1, [&](std::int64_t, std::int64_t) { ++ranges; }, [&] { return ranges < 10; });
+  EXPECT_GE(ranges, 10);
+  EXPECT_LE(ranges, 12);
+}
+
+TEST(WorkerPool, ALongLoopLetsOtherTasksHaveItsWorkers) {
+  std::atomic<bool> other_ran = false;
+  WorkerPool pool(1);
+  const std::thread::id caller = std::this_thread::get_id();
+  const auto post_from_worker = [&](std::int64_t, std::int64_t) {
+    if (std::this_thread::get_id() != caller) pool.Post([&] { other_ran = true; });
+  };
+  pool.ParallelFor(std::int64_t{1} << 60, 1, post_from_worker, [&] { return !other_ran; });
+  EXPECT_TRUE(other_ran);
+}
+
 }  // namespace
 }  // namespace spectrad

@@ -83,6 +83,12 @@ TEST_F(AdmissionTest, LongRowsStayWithinTheDevicesShare) {
   EXPECT_GT(2 * admission_.ClaimFor(need).bytes, admission_.ledger().budget());
 }
 
+TEST_F(AdmissionTest, ARowInADevicesMemoryMayBeLargerThanTheBudget) {
+  backend_.puppet_appetite.long_row_bytes = 1000 * kMiB;
+  const Admission::Need need = admission_.Weigh(Work(1, 100 * kMiB, 1), 0, 0).value();
+  EXPECT_NEAR(need.row_bytes, admission_.ledger().budget() / 10.0, 1);
+}
+
 class LedgerTest : public testing::Test {
  protected:
   // Holds reservations of `bytes` until one is refused.

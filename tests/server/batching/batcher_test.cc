@@ -1,6 +1,8 @@
 #include "server/batching/batcher.h"
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <deque>
 #include <future>
 #include <latch>
@@ -102,6 +104,29 @@ TEST(Batcher, JobsThatArriveDuringARunShareTheNext) {
   }
   release.count_down();
   for (int i = 0; i < copies.size(); ++i) EXPECT_EQ(outcomes[i].get().batch_jobs, i == 0 ? 1 : 20);
+}
+
+TEST(Batcher, LongRowsTakeTurnsOnTheLanesThatTheyMayUse) {
+  constexpr int kRows = 5;
+  PuppetBackend backend;
+  backend.puppet_appetite.turn_cost = 1000;
+  std::atomic<int> started = 0;
+  std::atomic<int> running = 0;
+  // No row ends before all have started.
+  backend.run = [&](const Program& program, Batch& batch) {
+    for (++started; started < kRows; batch.AwaitTurn()) {
+      EXPECT_EQ(++running, 1);
+      while (!batch.TurnIsOver()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      --running;
+    }
+    return Echo(program, batch);
+  };
+  std::deque<Copy> copies(kRows);
+  {
+    const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+    for (int i = 0; i < kRows; ++i) copies[i].Submit(*batcher, 1, 1'500'000, i);
+  }
+  for (const Copy& copy : copies) EXPECT_TRUE(copy.output == copy.input);
 }
 
 TEST(Batcher, LanesServeOthersWhileAPlanIsBuilt) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
@@ -77,7 +78,8 @@ class SchedulerTest : public testing::Test {
                         .long_lanes = 2,
                         .max_batch_bytes = 100,
                         .max_batch_cost = 100,
-                        .launch_cost = 40}};
+                        .launch_cost = 40,
+                        .turn_cost = 200}};
 };
 
 TEST_F(SchedulerTest, ALoneJobRunsAtOnceAndOthersGatherBehindIt) {
@@ -165,6 +167,38 @@ TEST_F(SchedulerTest, LongRowsLeaveALaneForSmallJobs) {
   Finish(a);
   EXPECT_EQ(RunNext(), "1:2+1");
   Finish(b);
+}
+
+TEST_F(SchedulerTest, ANewcomersLongRowGoesBeforePausedRowsAndAFloodsWaitingOnes) {
+  for (int i = 0; i < 6; ++i) Add(kLong * 1000, 1, {.id = 1});
+  const Dispatch first = Next();
+  const Dispatch second = Next();
+  Add(kLong, 1, {.id = 2});
+  EXPECT_FALSE(scheduler_.HasWork());
+  scheduler_.Pause(first);
+  EXPECT_EQ(scheduler_.busy_lanes(), 1);
+  EXPECT_EQ(scheduler_.Resume(), nullptr);
+  EXPECT_EQ(RunNext(), "2:0+1");
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(RunNext(), "1:0+1");
+  EXPECT_TRUE(scheduler_.HasWork());
+  EXPECT_EQ(scheduler_.Resume(), &first);
+  Finish(first);
+  Finish(second);
+}
+
+TEST_F(SchedulerTest, CallersShareTheLanesEvenlyHoweverManyLongRowsTheyHave) {
+  std::deque<Dispatch> rows;
+  for (const std::uint64_t caller : {1, 1, 1, 1, 1, 2}) Add(kLong, 1, {.id = caller});
+  while (rows.size() < 6) scheduler_.Pause(rows.emplace_back(Next()));
+  int turns_of_second = 0;
+  for (int turn = 0; turn < 100; ++turn) {
+    const Dispatch* row = scheduler_.Resume();
+    ASSERT_NE(row, nullptr);
+    turns_of_second += row->pieces[0].ticket->job.caller.id == 2;
+    scheduler_.Pause(*row);
+  }
+  EXPECT_NEAR(turns_of_second, 50, 5);
+  while (const Dispatch* row = scheduler_.Resume()) Finish(*row);
 }
 
 TEST_F(SchedulerTest, AJobStaysWithinItsLanes) {

@@ -1,0 +1,135 @@
+#include "kernels/cpu/fft/fft.h"
+
+#include <cstring>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "kernels/cpu/fft/fftw_handle.h"
+#include "kernels/cpu/fft/long_grid.h"
+#include "kernels/cpu/fft/long_line.h"
+#include "kernels/cpu/grain.h"
+#include "kernels/cpu/normalize.h"
+#include "kernels/program/exponents.h"
+
+namespace spectrad::cpu {
+namespace {
+
+template <typename Real>
+class ShortFft final : public Fft {
+  using Domain = PlanKey::Domain;
+
+ public:
+  ShortFft(const PlanKey& key, std::unique_ptr<FftwHandle> handle)
+      : key_(key),
+        input_bytes_(key.input_bytes()),
+        output_bytes_(key.output_bytes()),
+        handle_(std::move(handle)) {}
+
+  // FFTW's real transforms have one sign each; a conjugate spectrum gives the other.
+  void Run(const std::byte* source, double factor, std::byte* target, Scratch& scratch,
+           Workers& workers) const override {
+    const std::byte* input = source;
+    if (factor != 1 || key_.domain == Domain::kRealOutput || !FftwHandle::IsAligned(source)) {
+      if (scratch.input == nullptr) scratch.input = workers.Allocate(input_bytes_);
+      if (scratch.input == nullptr) return;
+      const bool conjugate = key_.domain == Domain::kRealOutput && !key_.inverse;
+      Copy(source, input_bytes_, static_cast<Real>(factor), conjugate, scratch.input.get());
+      input = scratch.input.get();
+    }
+    std::byte* output = target;
+    if (!FftwHandle::IsAligned(target)) {
+      if (scratch.output == nullptr) scratch.output = workers.Allocate(output_bytes_);
+      if (scratch.output == nullptr) return;
+      output = scratch.output.get();
+    }
+    handle_->Execute(input, output);
+    Copy(output, output_bytes_, 1, key_.domain == Domain::kRealInput && key_.inverse, target);
+  }
+
+ private:
+  // `target` may be `source`.
+  static void Copy(const std::byte* source, std::int64_t bytes, Real factor, bool conjugate,
+                   std::byte* target) {
+    if (factor == 1 && !conjugate) {
+      if (source != target) std::memcpy(target, source, bytes);
+      return;
+    }
+    const auto* from = reinterpret_cast<const Real*>(source);
+    auto* to = reinterpret_cast<Real*>(target);
+    const std::int64_t count = bytes / sizeof(Real);
+    const Real second = conjugate ? -factor : factor;
+    for (std::int64_t i = 0; i + 1 < count; i += 2) {
+      to[i] = from[i] * factor;
+      to[i + 1] = from[i + 1] * second;
+    }
+    if (count % 2 == 1) to[count - 1] = from[count - 1] * factor;
+  }
+
+  const PlanKey key_;
+  const std::int64_t input_bytes_;
+  const std::int64_t output_bytes_;
+  const std::unique_ptr<FftwHandle> handle_;
+};
+
+Dtype RealTypeOf(const PlanKey& key) {
+  return key.double_precision ? Dtype::kFloat64 : Dtype::kFloat32;
+}
+
+bool IsLine(const PlanKey& key) { return key.lengths[0] == 1 && key.lengths[1] == 1; }
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Fft>> Fft::Create(const PlanKey& key) {
+  return VisitPrecision(
+      RealTypeOf(key), [&]<typename Real>(Real) -> absl::StatusOr<std::shared_ptr<Fft>> {
+        if (!IsShort(key)) {
+          return IsLine(key) ? LongLine<Real>::Create(key) : LongGrid<Real>::Create(key);
+        }
+        ABSL_ASSIGN_OR_RETURN(std::unique_ptr<FftwHandle> handle, FftwHandle::Create(key));
+        return std::make_shared<ShortFft<Real>>(key, std::move(handle));
+      });
+}
+
+Footprint Fft::FootprintOf(const PlanKey& key) {
+  if (IsShort(key)) return {key.table_bytes(), 0, key.input_bytes() + key.output_bytes()};
+  return VisitPrecision(RealTypeOf(key), [&]<typename Real>(Real) {
+    return IsLine(key) ? LongLine<Real>::FootprintOf(key) : LongGrid<Real>::FootprintOf(key);
+  });
+}
+
+void ForEachTransform(const PlanKey& key, std::int64_t count, Workers& workers,
+                      absl::FunctionRef<void(std::int64_t, Fft::Scratch&)> body) {
+  const std::int64_t cost = CostOf(Transform{.plan = key});
+  if (cost > kSerialCost) {
+    Fft::Scratch scratch;
+    for (std::int64_t i = 0; i < count && workers.Proceed(); ++i) body(i, scratch);
+    return;
+  }
+  const std::int64_t grain = count <= GrainFor(cost) ? count : FftGrainFor(key.points());
+  workers.ParallelFor(count, grain, [&](std::int64_t begin, std::int64_t end) {
+    Fft::Scratch scratch;
+    for (std::int64_t i = begin; i < end; ++i) body(i, scratch);
+  });
+}
+
+void RunTransform(const Transform& transform, const Fft& fft, std::int64_t rows,
+                  std::byte* const* buffers, Workers& workers) {
+  const PlanKey& key = transform.plan;
+  VisitPrecision(RealTypeOf(key), [&]<typename Real>(Real) {
+    const std::int64_t inputs = key.input_bytes() / sizeof(Real);
+    const std::int64_t outputs = key.output_bytes() / sizeof(Real);
+    const auto scale = static_cast<Real>(transform.scale);
+    ForEachTransform(key, rows * transform.count, workers, [&](std::int64_t i, auto& scratch) {
+      const Real* source = reinterpret_cast<const Real*>(buffers[transform.source]) + i * inputs;
+      Real* target = reinterpret_cast<Real*>(buffers[transform.target]) + i * outputs;
+      const int shift = transform.in_range ? 0 : ShiftOf(source, inputs, workers);
+      fft.Run(reinterpret_cast<const std::byte*>(source), PowerOfTwo<Real>(-shift),
+              reinterpret_cast<std::byte*>(target), scratch, workers);
+      if (scale != 1 || shift != 0) {
+        CopyScaled(target, outputs, scale, PowerOfTwo<Real>(shift), target, workers);
+      }
+    });
+  });
+}
+
+}  // namespace spectrad::cpu

@@ -1,0 +1,44 @@
+#ifndef SPECTRAD_KERNELS_CPU_FFT_FFT_H_
+#define SPECTRAD_KERNELS_CPU_FFT_FFT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "kernels/cpu/fft/footprint.h"
+#include "kernels/cpu/workers.h"
+#include "kernels/program/backend.h"
+
+namespace spectrad::cpu {
+
+// The CPU's plan: one unscaled transform of any kind and shape. FFTW runs a short one. A longer one
+// is made of short ones, in a way that depends on its key alone. Thread-safe.
+class Fft : public Plan {
+ public:
+  // What one thread keeps from one short transform to the next.
+  struct Scratch {
+    AlignedBytes input;
+    AlignedBytes output;
+  };
+
+  static absl::StatusOr<std::shared_ptr<Fft>> Create(const PlanKey& key);
+  static Footprint FootprintOf(const PlanKey& key);
+
+  // Transforms `factor` times the source, and leaves that as it was.
+  virtual void Run(const std::byte* source, double factor, std::byte* target, Scratch& scratch,
+                   Workers& workers) const = 0;
+};
+
+// Calls `body(i, scratch)` for each of `count` transforms of `key`. Short ones run side by side.
+// Long ones run one after another, since each has work for all threads, and scratch of its own.
+void ForEachTransform(const PlanKey& key, std::int64_t count, Workers& workers,
+                      absl::FunctionRef<void(std::int64_t, Fft::Scratch&)> body);
+
+// The Transform primitive.
+void RunTransform(const Transform& transform, const Fft& fft, std::int64_t rows,
+                  std::byte* const* buffers, Workers& workers);
+
+}  // namespace spectrad::cpu
+
+#endif  // SPECTRAD_KERNELS_CPU_FFT_FFT_H_

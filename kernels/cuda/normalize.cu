@@ -1,0 +1,56 @@
+// Normalizing reads a run once for its largest exponent, and again, from the cache, to copy it.
+
+#include "kernels/cuda/normalize.h"
+
+#include "kernels/cuda/kernels.h"
+#include "kernels/cuda/sweep.cuh"
+#include "kernels/program/exponents.h"
+
+namespace spectrad::cuda {
+namespace {
+
+template <typename Real>
+__global__ void __launch_bounds__(1024)
+    NormalizeRuns(Sweep sweep, const Real* __restrict__ source, Real scale, FactoredRuns runs) {
+  const Real* __restrict__ from = source + sweep.run() * runs.n;
+  Real* __restrict__ to = static_cast<Real*>(runs.values) + sweep.run() * runs.n;
+  int largest = 0;
+  if (!sweep.Largest(runs.n, largest, [&](std::int64_t i) { return ExponentOf(from[i]); })) return;
+  const int shift = ShiftFor<Real>(largest);
+  sweep.ForEach(runs.n,
+                [&](std::int64_t i) { to[i] = from[i] * PowerOfTwo<Real>(-shift) * scale; });
+  if (sweep.leads()) static_cast<Real*>(runs.factors)[sweep.run()] = PowerOfTwo<Real>(shift);
+}
+
+template <typename Real>
+__global__ void __launch_bounds__(1024) ApplyFactors(Sweep sweep, FactoredRuns runs) {
+  const Real factor = static_cast<const Real*>(runs.factors)[sweep.run()];
+  Real* values = static_cast<Real*>(runs.values) + sweep.run() * runs.n;
+  if (factor != 1) sweep.ForEach(runs.n, [&](std::int64_t i) { values[i] *= factor; });
+}
+
+}  // namespace
+
+cudaError_t EnqueueNormalize(const void* source, double scale, const FactoredRuns& runs,
+                             std::byte* scratch, cudaStream_t stream) {
+  return VisitPrecision(runs.dtype, [&]<typename Real>(Real) {
+    return Sweep::Launch(NormalizeRuns<Real>, runs.count, runs.n, /*totals=*/1, scratch, stream,
+                         static_cast<const Real*>(source), static_cast<Real>(scale), runs);
+  });
+}
+
+cudaError_t EnqueueApplyFactors(const FactoredRuns& runs, cudaStream_t stream) {
+  return VisitPrecision(runs.dtype, [&]<typename Real>(Real) {
+    return Sweep::Launch(ApplyFactors<Real>, runs.count, runs.n, /*totals=*/0, nullptr, stream,
+                         runs);
+  });
+}
+
+cudaError_t EnqueueKernel(const Normalize& normalize, const KernelCall& call) {
+  return EnqueueNormalize(call.buffers[normalize.source], 1,
+                          {normalize.dtype, call.rows * normalize.runs, normalize.n,
+                           call.buffers[normalize.target], call.buffers[normalize.factors]},
+                          call.scratch, call.stream);
+}
+
+}  // namespace spectrad::cuda

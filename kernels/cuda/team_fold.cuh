@@ -1,0 +1,34 @@
+#ifndef SPECTRAD_KERNELS_CUDA_TEAM_FOLD_CUH_
+#define SPECTRAD_KERNELS_CUDA_TEAM_FOLD_CUH_
+
+#include <array>
+
+#include "kernels/tensor/element.h"
+
+namespace spectrad::cuda {
+
+// Joins the values of each team of `team` neighbouring threads, a power of two, in an order that
+// depends on that size alone. `join` must be commutative. Called by all threads of a block, with
+// `shared` for each warp's value; that needs a barrier before it is used again.
+template <typename Value, typename Join>
+__device__ __forceinline__ Value TeamFold(Value value, int team, Value* shared, Join join) {
+#pragma unroll
+  for (int step = 16; step > 0; step /= 2) {
+    if (step >= team) continue;
+    auto words = BitCast<std::array<int, sizeof(Value) / sizeof(int)>>(value);
+#pragma unroll
+    for (int i = 0; i < words.size(); ++i) words[i] = __shfl_xor_sync(~0U, words[i], step);
+    value = join(value, BitCast<Value>(words));
+  }
+  if (team <= 32) return value;
+  if (threadIdx.x % 32 == 0) shared[threadIdx.x / 32] = value;
+  __syncthreads();
+  const Value* warps = shared + (threadIdx.x & -team) / 32;
+  value = warps[0];
+  for (int warp = 1; warp < team / 32; ++warp) value = join(value, warps[warp]);
+  return value;
+}
+
+}  // namespace spectrad::cuda
+
+#endif  // SPECTRAD_KERNELS_CUDA_TEAM_FOLD_CUH_

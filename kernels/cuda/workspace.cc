@@ -1,0 +1,39 @@
+#include "kernels/cuda/workspace.h"
+
+#include <mutex>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+
+namespace spectrad::cuda {
+
+absl::Status Workspaces::AddUnlessFull() {
+  const std::lock_guard lock(mutex_);
+  if (count_ == kLanes) return absl::OkStatus();
+  auto added = std::make_unique<Workspace>();
+  ABSL_ASSIGN_OR_RETURN(added->stream, gpu_.NewStream());
+  ABSL_ASSIGN_OR_RETURN(added->staging, gpu_.AllocatePinned(kStagingBytes));
+  ABSL_ASSIGN_OR_RETURN(added->block, gpu_.Allocate(kDeviceBytes, added->stream.get()));
+  ABSL_ASSIGN_OR_RETURN(added->work_area, gpu_.Allocate(kWorkAreaBytes, added->stream.get()));
+  ABSL_RETURN_IF_ERROR(Check(cudaStreamSynchronize(added->stream.get()), "making a lane"));
+  free_.push_back(std::move(added));
+  ++count_;
+  return absl::OkStatus();
+}
+
+std::unique_ptr<Workspace> Workspaces::Take() {
+  std::unique_lock lock(mutex_);
+  while (free_.empty()) takers_.Sleep(lock);
+  std::unique_ptr<Workspace> taken = std::move(free_.back());
+  free_.pop_back();
+  return taken;
+}
+
+void Workspaces::Put(std::unique_ptr<Workspace> workspace) {
+  Parking::Wakeup taker;
+  const std::lock_guard lock(mutex_);
+  free_.push_back(std::move(workspace));
+  taker = takers_.TakeOne();
+}
+
+}  // namespace spectrad::cuda
