@@ -76,7 +76,7 @@ stage=$build_dir/package/$name
 rm -rf "$stage"
 mkdir -p "$stage" dist
 
-cp -r README.md deploy docs "$stage"
+cp -r CHANGELOG.md README.md deploy docs "$stage"
 rm -f "$stage/deploy/.env"
 cp --parents proto/spectrad/v1/*.proto "$stage"
 if [[ ${2:-} == --tests ]]; then
