@@ -126,7 +126,7 @@ class Trimmer {
   const std::int64_t idle_bytes_ = ResidentBytes();
 };
 
-// Or at the next signal. A pass or a plan that is under way cannot be interrupted, and need not be
+// Or at the next signal. A cuFFT plan that is being built cannot be interrupted, and need not be
 // waited for.
 void ExitAfter(milliseconds time, const StopSignals& stop, int code) {
   std::thread([end = Clock::now() + time, stop, code] {

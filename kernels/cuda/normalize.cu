@@ -34,15 +34,16 @@ __global__ void __launch_bounds__(1024) ApplyFactors(Sweep sweep, FactoredRuns r
 cudaError_t EnqueueNormalize(const void* source, double scale, const FactoredRuns& runs,
                              std::byte* scratch, cudaStream_t stream) {
   return VisitPrecision(runs.dtype, [&]<typename Real>(Real) {
-    return Sweep::Launch(NormalizeRuns<Real>, runs.count, runs.n, /*totals=*/1, scratch, stream,
-                         static_cast<const Real*>(source), static_cast<Real>(scale), runs);
+    return Sweep::Launch(NormalizeRuns<Real>, runs.count, runs.n, /*width=*/1, /*totals=*/1,
+                         scratch, stream, static_cast<const Real*>(source),
+                         static_cast<Real>(scale), runs);
   });
 }
 
 cudaError_t EnqueueApplyFactors(const FactoredRuns& runs, cudaStream_t stream) {
   return VisitPrecision(runs.dtype, [&]<typename Real>(Real) {
-    return Sweep::Launch(ApplyFactors<Real>, runs.count, runs.n, /*totals=*/0, nullptr, stream,
-                         runs);
+    return Sweep::Launch(ApplyFactors<Real>, runs.count, runs.n, /*width=*/1, /*totals=*/0, nullptr,
+                         stream, runs);
   });
 }
 

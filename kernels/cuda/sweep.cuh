@@ -33,14 +33,15 @@ namespace spectrad::cuda {
 // All threads of a block make the same calls.
 class Sweep {
  public:
-  // Launches `kernel(sweep, arguments...)` for `runs` runs of n elements. It must take exactly
-  // `totals` totals. `scratch` has SweepScratchBytes().
+  // Launches `kernel(sweep, arguments...)` for `runs` runs of n elements, each `width` reals. It
+  // must take exactly `totals` totals. `scratch` has SweepScratchBytes().
   template <typename... Parameters, typename... Arguments>
   static cudaError_t Launch(void (*kernel)(Sweep, Parameters...), std::int64_t runs, std::int64_t n,
-                            int totals, std::byte* scratch, cudaStream_t stream,
+                            int width, int totals, std::byte* scratch, cudaStream_t stream,
                             Arguments... arguments) {
     const int slices = SweepSlices(n);
-    const int threads = std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(n / 4, 32, 1024));
+    const int threads =
+        std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(n * width / 8, 32, 1024));
     for (int launch = 0; launch <= (slices > 1 ? totals : 0); ++launch) {
       kernel<<<runs * slices, threads, 0, stream>>>(Sweep(slices, launch, scratch), arguments...);
     }
@@ -62,8 +63,8 @@ class Sweep {
 
   // These call `term(i)` once for each i below n, in one of the launches. They return false if this
   // launch is to end.
-  template <typename Term>
-  __device__ bool Sum(std::int64_t n, Complex<double>& sum, Term term) {
+  template <typename Number, typename Term>
+  __device__ bool Sum(std::int64_t n, Number& sum, Term term) {
     sum = {};
     return Total(n, sum, term, [](auto a, auto b) { return SumOf(a, b); });
   }
@@ -79,7 +80,7 @@ class Sweep {
 
   template <typename Value, typename Term, typename Join>
   __device__ bool Total(std::int64_t n, Value& total, Term term, Join join) {
-    __shared__ Value warps[32];
+    __shared__ Value warps[kMaxSweepTotals][32];
     const int number = totals_++;
     const auto share = [&](std::int64_t block) -> Value& {
       return *reinterpret_cast<Value*>(scratch_ +
@@ -91,8 +92,7 @@ class Sweep {
     } else if (threadIdx.x < slices_) {
       total = share(run() * slices_ + threadIdx.x);
     }
-    __syncthreads();  // An earlier total may have used `warps`.
-    total = TeamFold(total, blockDim.x, warps, join);
+    total = TeamFold(total, blockDim.x, warps[number], join);
     if (known || slices_ == 1) return true;
     if (threadIdx.x == 0) share(blockIdx.x) = total;
     return false;

@@ -11,7 +11,7 @@
 namespace spectrad::cuda {
 
 // The most totals that one kernel takes, and the most bytes in each.
-inline constexpr int kMaxSweepTotals = 5;
+inline constexpr int kMaxSweepTotals = 4;
 inline constexpr int kSweepTotalBytes = 16;
 
 // The blocks that share a run of n elements.

@@ -50,7 +50,7 @@ struct WorkerPool::Loop {
     } else {
       finished += std::max<std::int64_t>(0, ranges - taken.exchange(ranges));
     }
-    if ((done += finished) == ranges) {
+    if (done.fetch_add(finished) + finished == ranges) {
       const std::lock_guard lock(mutex);
       ended.notify_one();
     }

@@ -179,7 +179,8 @@ def test_enormous_lengths_are_over_a_limit_that_has_a_flag(service, kind, length
 
 @pytest.mark.parametrize("last", [top_k(1), fft(lengths=[4])])
 def test_an_enormous_intermediate_is_over_a_limit_though_the_result_is_small(service, last):
-    service.assert_refuses(compute_request(MATRIX, fft(lengths=[2**31]), last), EXHAUSTED, "--")
+    request = compute_request(MATRIX, fft(lengths=[2**5, 2**30]), last)
+    service.assert_refuses(request, EXHAUSTED, "the bytes of memory")
 
 
 def test_a_selection_from_more_than_two_billion_elements_names_that_limit(service):

@@ -262,8 +262,8 @@ def test_max_message_bytes_limits_the_tensors_of_requests_and_responses(start_se
     assert small_result.indices.tolist() == [[0]] * 129
 
 
-def test_memory_budget_bytes_refuses_a_row_that_cannot_fit(start_service):
-    service = start_service(f"--memory_budget_bytes={64 * MIB}")
+def test_memory_budget_bytes_refuses_a_row_that_cannot_fit_in_the_host(start_service):
+    service = start_service(f"--memory_budget_bytes={64 * MIB}", device="cpu")
     assert service.describe().max_message_bytes == 16 * MIB
     request = compute_request(signal_of([4]), fft(lengths=[2**24]), top_k(1))
     service.assert_refuses(request, EXHAUSTED, "--memory_budget_bytes")

@@ -27,11 +27,11 @@ __global__ void __launch_bounds__(1024)
   const Gain<double> below_two(-largest);
   const auto write = [&](std::int64_t i) {
     weights[i] = below_two(WeightOf(window, taps, i));
-    return Complex<double>{ScalingTerm(window, weights[i]), 0};
+    return ScalingTerm(window, weights[i]);
   };
-  Complex<double> sum;
+  double sum = 0;
   if (!sweep.Sum(window.length, sum, write)) return;
-  const WindowScale scale(window, largest, sum.re);
+  const WindowScale scale(window, largest, sum);
   sweep.ForEach(window.length, [&](std::int64_t i) { weights[i] *= scale.factor; });
   if (sweep.leads()) exponents[sweep.run()] = scale.exponent;
 }
@@ -61,16 +61,22 @@ __device__ bool FitTrend(Sweep& sweep, const Segments& segments, Samples<T>& sam
     }
     samples.shift = ShiftFor<double>(largest);
   }
-  Complex<double> sum;
-  if (!sweep.Sum(length, sum, [&](std::int64_t i) { return samples[i]; })) return false;
-  trend.level = {sum.re / length, sum.im / length};
+  // Sets `quotient` to a sum over `divisor`, and leaves the imaginary part alone if T has none.
+  const auto divide_sum = [&](Complex<double>& quotient, double divisor, auto term) {
+    if constexpr (kIsComplex<T>) {
+      if (!sweep.Sum(length, quotient, term)) return false;
+      quotient.im /= divisor;
+    } else {
+      if (!sweep.Sum(length, quotient.re, [&](std::int64_t i) { return term(i).re; })) return false;
+    }
+    quotient.re /= divisor;
+    return true;
+  };
+  if (!divide_sum(trend.level, length, [&](std::int64_t i) { return samples[i]; })) return false;
   if (segments.detrend != Detrend::kLinear) return true;
-  Complex<double> moment;
-  const bool found = sweep.Sum(length, moment, [&](std::int64_t i) {
+  return divide_sum(trend.slope, Trend::SquaredTimes(length), [&](std::int64_t i) {
     return ProductOf(trend.WithoutLevel(samples[i]), Trend::TimeOf(i, length));
   });
-  trend.slope = ProductOf(moment, 1 / Trend::SquaredTimes(length));
-  return found;
 }
 
 // After the trend's totals, it takes one more if T has a wide range.
@@ -170,8 +176,8 @@ struct Results {
 cudaError_t EnqueueKernel(const Window& window, const KernelCall& call) {
   const bool taps = window.taps >= 0;
   return VisitPrecision(window.dtype, [&]<typename Real>(Real) {
-    return Sweep::Launch(WriteWindow<Real>, taps ? call.rows : 1, window.length, taps ? 2 : 1,
-                         call.scratch, call.stream, window,
+    return Sweep::Launch(WriteWindow<Real>, taps ? call.rows : 1, window.length, /*width=*/2,
+                         taps ? 2 : 1, call.scratch, call.stream, window,
                          taps ? call.buffers[window.taps] : nullptr,
                          window.length * BytesOf(window.taps_dtype),
                          reinterpret_cast<Real*>(call.buffers[window.target]),
@@ -183,7 +189,7 @@ cudaError_t EnqueueFrames(const Segments& segments, SegmentTile tile, std::byte*
                           const KernelCall& call) {
   return VisitDtype(segments.dtype, [&]<typename T>(T) {
     return Sweep::Launch(
-        WriteFrames<T>, tile.count, segments.plan.points(),
+        WriteFrames<T>, tile.count, segments.plan.points(), kIsComplex<T> ? 2 : 1,
         TrendTotals<T>(segments) + (kHasWideRange<T> ? 1 : 0), call.scratch, call.stream, segments,
         tile, reinterpret_cast<const T*>(call.buffers[segments.source]),
         reinterpret_cast<const RealOf<T>*>(call.buffers[segments.window]),

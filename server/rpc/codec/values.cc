@@ -52,8 +52,8 @@ T FromValue(double value) {
 
 // The range of T, as far as a double tells its integers apart.
 template <typename T>
-constexpr double kHighest = std::min(static_cast<double>(std::numeric_limits<T>::max()),
-                                     std::is_integral_v<T> ? 0x1p53 : INFINITY);
+constexpr double kHighest =
+    std::min<double>(std::numeric_limits<T>::max(), std::is_integral_v<T> ? 0x1p53 : INFINITY);
 template <>
 constexpr double kHighest<Float16> = 0x1.ffcp15;
 template <>
