@@ -301,6 +301,18 @@ def test_fftconvolve_agrees_with_scipy(client):
     assert assert_agree(client.fftconvolve, scipy.signal.fftconvolve, [], [1.0])
 
 
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+@pytest.mark.parametrize(("first", "second"), [(1e17, 1e17), (1e36, 1e-3), (1e-36, 1e30)])
+def test_fftconvolve_of_several_axes_is_finite_where_its_result_fits(client, dtype, first, second):
+    ones = np.ones([2, 64, 64])
+    sizes = np.array([first, 1])[:, None, None]
+    output = client.fftconvolve(
+        (ones * sizes).astype(dtype), (ones * second).astype(dtype), axes=(1, 2)
+    )
+    expected = scipy.signal.fftconvolve(ones, ones, axes=(1, 2))
+    np.testing.assert_allclose(output / sizes / second, expected, atol=0.01)
+
+
 def test_fftconvolve_of_mixed_precisions_is_double_throughout(client):
     rng = np.random.default_rng(0)
     a, b = rng.random((5, 5), np.float32), rng.random((2, 2))

@@ -41,8 +41,38 @@ def fftconvolve(
         steps = Steps().convolve(np.moveaxis(b, axis, -1), mode=mode)
         (result,) = yield from errand.compute(request_for(np.moveaxis(a, axis, -1), steps))
         return np.ascontiguousarray(np.moveaxis(result.output, -1, axis))
+    (a, a_shift), (b, b_shift) = _in_range(a, convolved), _in_range(b, convolved)
     (result,) = yield from errand.compute(request_for(a, _by_transforms(a, b, mode, convolved)))
-    return result.output
+    return _shifted(result.output, a_shift + b_shift)
+
+
+def _in_range(x: Array, axes: list[int]) -> tuple[Array, Array]:
+    """x / 2^shift, and that shift for each of its signals.
+
+    The product of two spectra is far larger than the convolution, and would overflow first. The
+    shift is 0 for ordinary numbers.
+    """
+    if x.dtype.kind not in "fc":
+        return x, np.zeros((), np.int32)
+    parts = [x.real, x.imag] if x.dtype.kind == "c" else [x]
+    sizes = [
+        np.abs(end(part, tuple(axes), keepdims=True)) for part in parts for end in (np.min, np.max)
+    ]
+    exponent = np.frexp(np.max(sizes, axis=0))[1]
+    shift = exponent - exponent.clip(-28, 28)
+    return _shifted(x, -shift), shift
+
+
+def _shifted(x: Array, shift: Array) -> Array:
+    """x * 2^shift."""
+    if not shift.any():
+        return x
+    result = np.empty_like(x)
+    with np.errstate(over="ignore", under="ignore"):
+        result.real = np.ldexp(x.real, shift)
+        if x.dtype.kind == "c":
+            result.imag = np.ldexp(x.imag, shift)
+    return result
 
 
 def _by_transforms(a: Array, b: Array, mode: Mode, axes: list[int]) -> Steps:
