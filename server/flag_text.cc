@@ -86,6 +86,12 @@ bool IsSlipFor(std::string_view name, std::string_view variable) {
   for (const char* extra : {"FILE", "PATH", "ADDR", "ADDRESS", "SECONDS"}) {
     if (given == absl::StrCat(meant, extra)) return true;
   }
+  // Other ways to say that a variable names a file of things.
+  if (std::string_view things = meant; absl::ConsumeSuffix(&things, "FILE")) {
+    for (const char* ending : {"S", "PATH", "SPATH"}) {
+      if (given == absl::StrCat(things, ending)) return true;
+    }
+  }
   // One word of a flag is too little to go by: SPECTRAD_TOKEN is the clients'.
   for (int missing = 1; words.size() > 3 && missing < words.size(); ++missing) {
     std::vector<std::string_view> rest = words;

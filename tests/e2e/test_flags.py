@@ -160,6 +160,8 @@ def test_a_variable_sets_its_flag_unless_the_flag_is_given(start_service):
     ("slip", "meant"),
     [
         ("SPECTRAD_TOKENFILE", "TOKEN_FILE"),
+        ("SPECTRAD_TOKEN_PATH", "TOKEN_FILE"),
+        ("SPECTRAD_TOKENS", "TOKEN_FILE"),
         ("SPECTRAD_TOKEN-FILE", "TOKEN_FILE"),
         ("spectrad_token_file", "TOKEN_FILE"),
         ("SPECTRA_TOKEN_FILE", "TOKEN_FILE"),
