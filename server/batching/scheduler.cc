@@ -180,8 +180,11 @@ Scheduler::Paused::const_iterator Scheduler::FirstPaused() const {
     return HasRoom(loads_[entry.second->device], /*long_row=*/true);
   });
   if (first == paused_.end()) return first;
+  // Against a queue it counts from the end of its turn. Many rows can start a turn at about one
+  // place in line, and a newcomer would otherwise wait for a round of them all.
+  const absl::uint128 end = first->first.first + TurnCost(*first->second->queue, 1);
   const Queue* queue = First(kTooLarge);
-  return queue != nullptr && queue->listed < first->first ? paused_.end() : first;
+  return queue != nullptr && queue->waiting.begin()->first.first <= end ? paused_.end() : first;
 }
 
 bool Scheduler::HasRoom(const Load& load, bool long_row) const {

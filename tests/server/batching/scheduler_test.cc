@@ -201,6 +201,24 @@ TEST_F(SchedulerTest, CallersShareTheLanesEvenlyHoweverManyLongRowsTheyHave) {
   while (const Dispatch* row = scheduler_.Resume()) Finish(*row);
 }
 
+TEST_F(SchedulerTest, ANewcomerWaitsForNoRoundOfOtherCallersLongRows) {
+  std::deque<Dispatch> rows;
+  for (std::uint64_t caller = 1; caller <= 39; ++caller) Add(kLong, 1, {.id = caller});
+  while (rows.size() < 39) scheduler_.Pause(rows.emplace_back(Next()));
+  for (int turn = 0; turn < 200; ++turn) scheduler_.Pause(*scheduler_.Resume());
+  for (int newcomer = 0; newcomer < 5; ++newcomer) {
+    Add(kLong + 1, 1, {.id = 99});
+    int turns_before = 0;
+    for (const Dispatch* row; (row = scheduler_.Resume()) != nullptr; ++turns_before) {
+      scheduler_.Pause(*row);
+    }
+    EXPECT_LE(turns_before, 1);
+    EXPECT_EQ(RunNext(), "99:0+1");
+    for (int turn = 0; turn < 7; ++turn) scheduler_.Pause(*scheduler_.Resume());
+  }
+  while (const Dispatch* row = scheduler_.Resume()) Finish(*row);
+}
+
 TEST_F(SchedulerTest, AJobStaysWithinItsLanes) {
   Add(kLong, 2, {1}, 1);
   const Dispatch first = Next();
