@@ -10,7 +10,6 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <memory>
 #include <optional>
 #include <type_traits>
 #include <vector>
@@ -111,10 +110,11 @@ class Selector {
         sampling_(select),
         flip_(select.smallest ? Key{0} : static_cast<Key>(~Key{0})),
         index_shift_(std::countl_zero(static_cast<std::uint32_t>(select.n - 1) | 1U)),
-        items_(std::make_unique_for_overwrite<Item[]>(2 * sampling_.capacity)),
+        memory_(workers.Allocate(2 * sampling_.capacity * sizeof(Item))),
         dense_(select.inner > 1 ? select.n : 0) {}
 
   void Run(std::int64_t run, const T* source, T* values, std::int64_t* indices) {
+    if (items_ == nullptr) return;
     const std::int64_t inner = select_.inner;
     const T* elements = source + run / inner * select_.n * inner + run % inner;
     if (inner > 1) {
@@ -215,7 +215,8 @@ class Selector {
   const int index_shift_;
   decltype(FastestScan<T>()) const scan_ = FastestScan<T>();
   // The buffer, and as much again to sort it.
-  const std::unique_ptr<Item[]> items_;
+  const AlignedBytes memory_;
+  Item* const items_ = reinterpret_cast<Item*>(memory_.get());
   // A copy of a strided run.
   std::vector<T> dense_;
   std::uint64_t random_ = 1;

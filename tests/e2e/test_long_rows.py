@@ -143,10 +143,19 @@ def test_the_advised_budget_serves_one_long_row(start_service, n, dtype, multipl
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("n", [2**24, 3**15, 8_000_009])
-def test_a_long_row_reserves_about_what_it_uses(start_server, n):
+@pytest.mark.parametrize(
+    ("n", "step"),
+    [
+        (2**24, fft("rfft")),
+        (3**15, fft("rfft")),
+        (8_000_009, fft("rfft")),
+        (2**23, welch(2_000_003)),
+    ],
+    ids=["even", "odd", "prime", "prime_segments"],
+)
+def test_a_long_row_reserves_about_what_it_uses(start_server, n, step):
     server = start_server(METRICS, device="cpu", wrap=False)
-    request = compute_request(np.float32([1, 2]), fft("irfft", lengths=[n]), fft("rfft"))
+    request = compute_request(np.float32([1, 2]), fft("irfft", lengths=[n]), step)
     with Service(server.address) as service:
         service.assert_serving()
         idle, reserved = resident_bytes(server), []
