@@ -103,16 +103,19 @@ __device__ __forceinline__ int DetrendAndWeigh(int length, const float* window, 
   const float first_time = t - (length - 1) / 2.0F, n = length;
   const float per_sample = __frcp_rn(n);
   const float per_squared_time = length > 1 ? __frcp_rn(n * (n * n - 1) * (1.0F / 12)) : 0;
-  const auto time = [&](int j) { return first_time + j * kTeam; };
   // The sums come out as the level and the slope. Dividing each term keeps them from overflowing.
+  // Sample j's time is first_time + j * kTeam; taking those two apart needs no register for each.
   const auto add_up = [&] {
-    Sums<kTerms> sums = {};
+    Complex32 level = {}, by_j = {};
 #pragma unroll
     for (int j = 0; j < 16; ++j) {
-      sums.terms[0] = SumOf(sums.terms[0], ProductOf(z[j], per_sample));
-      if constexpr (kTerms == 2) {
-        sums.terms[1] = SumOf(sums.terms[1], ProductOf(z[j], time(j) * per_squared_time));
-      }
+      level = SumOf(level, ProductOf(z[j], per_sample));
+      if (j > 0) by_j = SumOf(by_j, ProductOf(z[j], j / 128.0F));
+    }
+    Sums<kTerms> sums = {level};
+    if constexpr (kTerms == 2) {
+      sums.terms[1] = SumOf(ProductOf(level, first_time * n * per_squared_time),
+                            ProductOf(by_j, 128 * kTeam * per_squared_time));
     }
     return sums;
   };
@@ -139,10 +142,14 @@ __device__ __forceinline__ int DetrendAndWeigh(int length, const float* window, 
   subtract(&Complex32::im);
   const Sums<kTerms> fine = TeamFold(add_up(), kTeam, fine_warps,
                                      [](auto a, auto b) { return Sums<kTerms>::Join(a, b); });
+  Complex32 start = fine.terms[0];
+  if constexpr (kTerms == 2) start = SumOf(start, ProductOf(fine.terms[1], first_time));
 #pragma unroll
   for (int j = 0; j < 16; ++j) {
-    z[j] = SumOf(z[j], ProductOf(fine.terms[0], -1.0F));
-    if constexpr (kTerms == 2) z[j] = SumOf(z[j], ProductOf(fine.terms[1], -time(j)));
+    z[j] = {z[j].re - start.re, z[j].im - start.im};
+    if (kTerms == 2 && j > 0) {
+      z[j] = SumOf(z[j], ProductOf(fine.terms[kTerms - 1], static_cast<float>(-j * kTeam)));
+    }
     z[j] = ProductOf(z[j], t + j * kTeam < length ? window[t + j * kTeam] : 0);
   }
   return shift;
