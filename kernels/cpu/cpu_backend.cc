@@ -199,8 +199,10 @@ class CpuBackend final : public Backend {
     };
     if (const auto* transform = std::get_if<Transform>(&primitive)) {
       const Footprint fft = Fft::FootprintOf(transform->plan);
-      const std::int64_t tasks = IsShort(transform->plan) ? transform->count : cores_;
-      return AddSizes(fft.scratch, on_each_thread(tasks, fft.per_thread));
+      if (RunsSideBySide(transform->plan)) {
+        return on_each_thread(transform->count, fft.scratch + fft.per_thread);
+      }
+      return AddSizes(fft.scratch, on_each_thread(cores_, fft.per_thread));
     }
     if (const auto* segments = std::get_if<Segments>(&primitive)) {
       // A short transform needs no scratch here, since a segment is aligned.

@@ -209,7 +209,7 @@ void RunSegments(const Segments& segments, const Fft& fft, std::int64_t rows,
     workers.InSteps(segments.plan.input_bytes(), [&](std::int64_t from, std::int64_t to) {
       std::memset(frame.get() + from, 0, to - from);
     });
-    Fft::Scratch scratch;
+    Scratch scratch;
     for (std::int64_t lane = begin, done = 0; lane < end; ++lane) {
       const std::int64_t signal = lane / segments.lanes;
       const std::int64_t row = segments.window_per_row ? signal / segments.signals : 0;

@@ -51,6 +51,10 @@ def fill_lanes(server, services, count):
         [1, 3**12],
         [1, 360_360],  # Many small factors.
         [1, 509 * 521],
+        [3, 58_080],  # Short, but slow for FFTW to plan.
+        [3, 11 * 13 * 35],
+        [2, 5005, 6],
+        [2, 6, 5005],
         [1, 3 * 60_013],
         [2, 70_001],  # A prime.
         [1, 2 * 70_001],

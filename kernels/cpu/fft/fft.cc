@@ -30,18 +30,15 @@ class ShortFft final : public Fft {
            Workers& workers) const override {
     const std::byte* input = source;
     if (factor != 1 || key_.domain == Domain::kRealOutput || !FftwHandle::IsAligned(source)) {
-      if (scratch.input == nullptr) scratch.input = workers.Allocate(input_bytes_);
-      if (scratch.input == nullptr) return;
+      std::byte* copy = scratch.first.Get(input_bytes_, workers);
+      if (copy == nullptr) return;
       const bool conjugate = key_.domain == Domain::kRealOutput && !key_.inverse;
-      Copy(source, input_bytes_, static_cast<Real>(factor), conjugate, scratch.input.get());
-      input = scratch.input.get();
+      Copy(source, input_bytes_, static_cast<Real>(factor), conjugate, copy);
+      input = copy;
     }
-    std::byte* output = target;
-    if (!FftwHandle::IsAligned(target)) {
-      if (scratch.output == nullptr) scratch.output = workers.Allocate(output_bytes_);
-      if (scratch.output == nullptr) return;
-      output = scratch.output.get();
-    }
+    std::byte* output =
+        FftwHandle::IsAligned(target) ? target : scratch.second.Get(output_bytes_, workers);
+    if (output == nullptr) return;
     handle_->Execute(input, output);
     Copy(output, output_bytes_, 1, key_.domain == Domain::kRealInput && key_.inverse, target);
   }
@@ -97,17 +94,19 @@ Footprint Fft::FootprintOf(const PlanKey& key) {
   });
 }
 
+bool RunsSideBySide(const PlanKey& key) { return CostOf(Transform{.plan = key}) <= kSerialCost; }
+
 void ForEachTransform(const PlanKey& key, std::int64_t count, Workers& workers,
-                      absl::FunctionRef<void(std::int64_t, Fft::Scratch&)> body) {
-  const std::int64_t cost = CostOf(Transform{.plan = key});
-  if (cost > kSerialCost) {
-    Fft::Scratch scratch;
+                      absl::FunctionRef<void(std::int64_t, Scratch&)> body) {
+  if (!RunsSideBySide(key)) {
+    Scratch scratch;
     for (std::int64_t i = 0; i < count && workers.Proceed(); ++i) body(i, scratch);
     return;
   }
-  const std::int64_t grain = count <= GrainFor(cost) ? count : FftGrainFor(key.points());
+  const std::int64_t grain =
+      count <= GrainFor(CostOf(Transform{.plan = key})) ? count : FftGrainFor(key.points());
   workers.ParallelFor(count, grain, [&](std::int64_t begin, std::int64_t end) {
-    Fft::Scratch scratch;
+    Scratch scratch;
     for (std::int64_t i = begin; i < end; ++i) body(i, scratch);
   });
 }

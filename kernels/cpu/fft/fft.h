@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/cpu/fft/footprint.h"
+#include "kernels/cpu/fft/scratch.h"
 #include "kernels/cpu/workers.h"
 #include "kernels/program/backend.h"
 
@@ -16,12 +17,6 @@ namespace spectrad::cpu {
 // is made of short ones, in a way that depends on its key alone. Thread-safe.
 class Fft : public Plan {
  public:
-  // What one thread keeps from one short transform to the next.
-  struct Scratch {
-    AlignedBytes input;
-    AlignedBytes output;
-  };
-
   static absl::StatusOr<std::shared_ptr<Fft>> Create(const PlanKey& key);
   static Footprint FootprintOf(const PlanKey& key);
 
@@ -30,10 +25,13 @@ class Fft : public Plan {
                    Workers& workers) const = 0;
 };
 
-// Calls `body(i, scratch)` for each of `count` transforms of `key`. Short ones run side by side.
-// Long ones run one after another, since each has work for all threads, and scratch of its own.
+// Whether transforms of `key` are each given to one thread. Others have work for all threads, and
+// large scratch, so they run one after another.
+bool RunsSideBySide(const PlanKey& key);
+
+// Calls `body(i, scratch)` for each of `count` transforms of `key`.
 void ForEachTransform(const PlanKey& key, std::int64_t count, Workers& workers,
-                      absl::FunctionRef<void(std::int64_t, Fft::Scratch&)> body);
+                      absl::FunctionRef<void(std::int64_t, Scratch&)> body);
 
 // The Transform primitive.
 void RunTransform(const Transform& transform, const Fft& fft, std::int64_t rows,

@@ -2,6 +2,7 @@
 
 #include <fftw3.h>
 
+#include <algorithm>
 #include <mutex>
 #include <vector>
 
@@ -47,6 +48,19 @@ std::vector<fftw_iodim64> DimensionsOf(const PlanKey& key) {
     output_stride *= length;
   }
   return dimensions;
+}
+
+// With two prime factors above 7, FFTW weighs so many orders of the factors that a length such as
+// 58,080 takes it 0.3 s. Other short lengths take it at most a tenth of that.
+bool PlansSlowly(std::int64_t length) {
+  if (length <= 4096) return false;
+  for (const int prime : {2, 3, 5, 7}) {
+    while (length % prime == 0) length /= prime;
+  }
+  for (std::int64_t factor = 11; factor * factor <= length; factor += 2) {
+    if (length % factor == 0) return true;
+  }
+  return false;
 }
 
 template <typename Real>
@@ -122,7 +136,10 @@ class TypedHandle final : public FftwHandle {
 
 }  // namespace
 
-bool IsShort(const PlanKey& key) { return CostOf(Transform{.plan = key}) <= kSerialCost; }
+bool IsShort(const PlanKey& key) {
+  return CostOf(Transform{.plan = key}) <= kSerialCost &&
+         std::ranges::none_of(key.lengths, PlansSlowly);
+}
 
 absl::StatusOr<std::unique_ptr<FftwHandle>> FftwHandle::Create(const PlanKey& key) {
   return key.double_precision ? TypedHandle<double>::Create(key) : TypedHandle<float>::Create(key);

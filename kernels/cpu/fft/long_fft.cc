@@ -69,11 +69,12 @@ class SplitFft final : public LongFft<Real> {
 
   std::int64_t length() const { return first_.length() * second_.length(); }
 
-  void Run(Reader<Real> read, Number* room, Writer<Real> write, Workers& workers) const override {
-    const AlignedBytes own =
-        room != nullptr ? nullptr : workers.Allocate(length() * sizeof(Number));
-    if (room == nullptr) room = reinterpret_cast<Number*>(own.get());
-    if (room == nullptr) return;
+  void Run(Reader<Real> read, Number* room, Writer<Real> write, Scratch& scratch,
+           Workers& workers) const override {
+    if (room == nullptr) {
+      room = reinterpret_cast<Number*>(scratch.first.Get(length() * sizeof(Number), workers));
+      if (room == nullptr) return;
+    }
     first_.ForEachSpectrum(second_.length(), read, workers,
                            [&](std::int64_t column, const Number* spectrum) {
                              Twiddle(column, spectrum, room + column * first_.length());
@@ -121,14 +122,12 @@ class ChirpFft final : public LongFft<Real> {
   ChirpFft(std::int64_t n, bool inverse, std::unique_ptr<SplitFft<Real>> padded)
       : n_(n), roots_(2 * n, inverse), padded_(std::move(padded)) {}
 
-  void Run(Reader<Real> read, Number* /*room*/, Writer<Real> write,
+  void Run(Reader<Real> read, Number* /*room*/, Writer<Real> write, Scratch& scratch,
            Workers& workers) const override {
     const std::int64_t length = padded_->length();
-    const AlignedBytes kernel_bytes = workers.Allocate(length * sizeof(Number));
-    const AlignedBytes product_bytes = workers.Allocate(length * sizeof(Number));
-    if (kernel_bytes == nullptr || product_bytes == nullptr) return;
-    auto* kernel = reinterpret_cast<Number*>(kernel_bytes.get());
-    auto* product = reinterpret_cast<Number*>(product_bytes.get());
+    auto* kernel = reinterpret_cast<Number*>(scratch.first.Get(length * sizeof(Number), workers));
+    auto* product = reinterpret_cast<Number*>(scratch.second.Get(length * sizeof(Number), workers));
+    if (kernel == nullptr || product == nullptr) return;
 
     // With the convolution's scale. Its second half holds the negative times.
     const auto read_kernel = [&](std::int64_t first, int count, Number* to) {
@@ -140,7 +139,7 @@ class ChirpFft final : public LongFft<Real> {
         to[i] = within ? ProductOf(Conjugate(chirp.Next()), scale) : Number{};
       }
     };
-    padded_->Run(read_kernel, kernel, WriterOf(kernel), workers);
+    padded_->Run(read_kernel, kernel, WriterOf(kernel), scratch, workers);
 
     // The inverse transform is a forward one between two conjugations.
     const auto read_signal = [&](std::int64_t first, int count, Number* to) {
@@ -156,7 +155,7 @@ class ChirpFft final : public LongFft<Real> {
         product[first + i] = Conjugate(Multiply(from[i], kernel[first + i]));
       }
     };
-    padded_->Run(read_signal, product, write_product, workers);
+    padded_->Run(read_signal, product, write_product, scratch, workers);
 
     const auto write_result = [&](std::int64_t first, int count, const Number* from) {
       const int valid = std::clamp<std::int64_t>(n_ - first, 0, count);
@@ -166,7 +165,7 @@ class ChirpFft final : public LongFft<Real> {
       for (int i = 0; i < valid; ++i) line[i] = Multiply(Conjugate(from[i]), chirp.Next());
       write(first, valid, line);
     };
-    padded_->Run(ReaderOf(product), /*room=*/kernel, write_result, workers);
+    padded_->Run(ReaderOf(product), /*room=*/kernel, write_result, scratch, workers);
   }
 
  private:

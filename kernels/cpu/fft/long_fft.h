@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/cpu/fft/columns.h"
 #include "kernels/cpu/fft/footprint.h"
+#include "kernels/cpu/fft/scratch.h"
 
 namespace spectrad::cpu {
 
@@ -23,7 +24,7 @@ class LongFft {
 
   // Reads every element before it writes any. `room` is null, or n elements that it may use in
   // between. The writer may put element i at room[i], but the reader must not look there.
-  virtual void Run(Reader<Real> read, Complex<Real>* room, Writer<Real> write,
+  virtual void Run(Reader<Real> read, Complex<Real>* room, Writer<Real> write, Scratch& scratch,
                    Workers& workers) const = 0;
 };
 

@@ -40,6 +40,8 @@ class LongGrid final : public Fft {
 
   static Footprint FootprintOf(const PlanKey& key) {
     Footprint footprint = Fft::FootprintOf(LastAxisOf(key));
+    if (RunsSideBySide(LastAxisOf(key)))
+      footprint.per_thread += std::exchange(footprint.scratch, 0);
     for (const std::int64_t length : {key.lengths[1], key.lengths[0]}) {
       const PlanKey line = LineKey<Real>(length);
       footprint = footprint.Then(
@@ -54,16 +56,16 @@ class LongGrid final : public Fft {
 
   explicit LongGrid(const PlanKey& key) : key_(key), line_key_(LastAxisOf(key)) {}
 
-  void Run(const std::byte* source, double factor, std::byte* target, Scratch& /*scratch*/,
+  void Run(const std::byte* source, double factor, std::byte* target, Scratch& scratch,
            Workers& workers) const override {
     if (key_.domain != PlanKey::Domain::kRealOutput) {
       RunLines(source, factor, target, workers);
       return RunAxes(target, 1, target, workers);
     }
-    const AlignedBytes spectrum = workers.Allocate(key_.input_bytes());
+    std::byte* spectrum = scratch.first.Get(key_.input_bytes(), workers);
     if (spectrum == nullptr) return;
-    RunAxes(source, static_cast<Real>(factor), spectrum.get(), workers);
-    RunLines(spectrum.get(), 1, target, workers);
+    RunAxes(source, static_cast<Real>(factor), spectrum, workers);
+    RunLines(spectrum, 1, target, workers);
   }
 
  private:
@@ -112,6 +114,7 @@ class LongGrid final : public Fft {
   static void RunLongColumns(const Axis& axis, const Number* from, Real factor, Number* to,
                              Workers& workers) {
     const std::int64_t width = axis.width;
+    Scratch scratch;
     for (std::int64_t column = 0; column < axis.matrices * width && workers.Proceed(); ++column) {
       const std::int64_t top = column / width * axis.length * width + column % width;
       const auto read = [&](std::int64_t first, int count, Number* line) {
@@ -121,7 +124,7 @@ class LongGrid final : public Fft {
       const auto write = [&](std::int64_t first, int count, const Number* line) {
         for (int i = 0; i < count; ++i) to[top + (first + i) * width] = line[i];
       };
-      axis.long_fft->Run(read, nullptr, write, workers);
+      axis.long_fft->Run(read, nullptr, write, scratch, workers);
     }
   }
 

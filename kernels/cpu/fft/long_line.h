@@ -38,7 +38,7 @@ class LongLine final : public Fft {
         roots_(IsHalved(key) ? n_ : 1, key.inverse),
         complex_(std::move(complex)) {}
 
-  void Run(const std::byte* source, double factor, std::byte* target, Scratch& /*scratch*/,
+  void Run(const std::byte* source, double factor, std::byte* target, Scratch& scratch,
            Workers& workers) const override {
     const auto* numbers = reinterpret_cast<const Number*>(source);
     const auto* reals = reinterpret_cast<const Real*>(source);
@@ -48,17 +48,17 @@ class LongLine final : public Fft {
         const Number z = ProductOf(numbers[k], scale);
         return k == 0 || 2 * k == n_ ? Number{z.re, 0} : z;
       };
-      return IsHalved(key_) ? ToEvenReals(bin, reinterpret_cast<Number*>(target), workers)
-                            : ToOddReals(bin, reinterpret_cast<Real*>(target), workers);
+      return IsHalved(key_) ? ToEvenReals(bin, reinterpret_cast<Number*>(target), scratch, workers)
+                            : ToOddReals(bin, reinterpret_cast<Real*>(target), scratch, workers);
     }
     auto* bins = reinterpret_cast<Number*>(target);
     if (key_.domain == Domain::kRealInput && !IsHalved(key_)) {
-      return FromOddReals(reals, scale, bins, workers);
+      return FromOddReals(reals, scale, bins, scratch, workers);
     }
     const auto read = [&](std::int64_t first, int count, Number* to) {
       for (int i = 0; i < count; ++i) to[i] = ProductOf(numbers[first + i], scale);
     };
-    complex_->Run(read, bins, WriterOf(bins), workers);
+    complex_->Run(read, bins, WriterOf(bins), scratch, workers);
     if (IsHalved(key_)) JoinHalves(bins, workers);
   }
 
@@ -87,7 +87,8 @@ class LongLine final : public Fft {
     });
   }
 
-  void FromOddReals(const Real* reals, Real scale, Number* bins, Workers& workers) const {
+  void FromOddReals(const Real* reals, Real scale, Number* bins, Scratch& scratch,
+                    Workers& workers) const {
     const auto read = [&](std::int64_t first, int count, Number* to) {
       for (int i = 0; i < count; ++i) to[i] = {reals[first + i] * scale, 0};
     };
@@ -95,11 +96,11 @@ class LongLine final : public Fft {
       for (int i = 0; i < count && 2 * (first + i) < n_; ++i) bins[first + i] = from[i];
       if (first == 0) bins[0].im = 0;
     };
-    complex_->Run(read, nullptr, write, workers);
+    complex_->Run(read, nullptr, write, scratch, workers);
   }
 
   // The reverse of JoinHalves(), as the bins are read.
-  void ToEvenReals(const auto& bin, Number* pairs, Workers& workers) const {
+  void ToEvenReals(const auto& bin, Number* pairs, Scratch& scratch, Workers& workers) const {
     const auto read = [&](std::int64_t first, int count, Number* to) {
       for (std::int64_t k = first; k < first + count; ++k) {
         const Number a = bin(k), b = bin(n_ / 2 - k);
@@ -107,10 +108,10 @@ class LongLine final : public Fft {
         *to++ = {a.re + b.re - odd.im, a.im - b.im + odd.re};
       }
     };
-    complex_->Run(read, pairs, WriterOf(pairs), workers);
+    complex_->Run(read, pairs, WriterOf(pairs), scratch, workers);
   }
 
-  void ToOddReals(const auto& bin, Real* reals, Workers& workers) const {
+  void ToOddReals(const auto& bin, Real* reals, Scratch& scratch, Workers& workers) const {
     const auto read = [&](std::int64_t first, int count, Number* to) {
       for (std::int64_t k = first; k < first + count; ++k) {
         *to++ = 2 * k < n_ ? bin(k) : Conjugate(bin(n_ - k));
@@ -119,7 +120,7 @@ class LongLine final : public Fft {
     const auto write = [&](std::int64_t first, int count, const Number* from) {
       for (int i = 0; i < count; ++i) reals[first + i] = from[i].re;
     };
-    complex_->Run(read, nullptr, write, workers);
+    complex_->Run(read, nullptr, write, scratch, workers);
   }
 
   const PlanKey key_;

@@ -14,7 +14,18 @@ from harness.stalls import requests
 from harness.stalls.requests import FIRST_ELEMENT, compute, transform
 
 # Those with many small factors are the ones that FFTW plans slowly.
-KNOWN_SLOW = [1_441_440, 2_541_000, 17_297_280, 720_720, 221_760, 166_320, 55_440, 2**25]
+KNOWN_SLOW = [
+    1_441_440,
+    2_541_000,
+    17_297_280,
+    720_720,
+    221_760,
+    58_080,
+    54_912,
+    51_480,
+    3_432,
+    2**25,
+]
 KINDS = ["rfft", "irfft", "fft"]
 
 
