@@ -53,6 +53,8 @@ def fill_lanes(server, services, count):
         [1, 509 * 521],
         [3, 58_080],  # Short, but slow for FFTW to plan.
         [3, 11 * 13 * 35],
+        [3, 51_481],
+        [3, 2 * 4099],
         [2, 5005, 6],
         [2, 6, 5005],
         [1, 3 * 60_013],

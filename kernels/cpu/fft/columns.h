@@ -71,9 +71,12 @@ class Columns {
   // put its elements where the reader found them.
   void Run(std::int64_t matrices, std::int64_t width, Reader<Real> read, Writer<Real> write,
            Workers& workers) const {
+    // One panel can be the first to touch every huge page of a matrix, which takes long.
+    const bool is_vast = length_ * width >= 1 << 23;
     ForEachPanel(matrices, width, read, workers, [&](const Panel& panel) {
       Number line[kPanelWidth];
       for (std::int64_t row = 0; row < length_; ++row) {
+        if (is_vast && row % 32 == 31 && !workers.Proceed()) return;
         for (int i = 0; i < panel.columns; ++i) line[i] = panel.spectra[i * pitch_ + row];
         write(panel.first + row * width, panel.columns, line);
       }

@@ -2,7 +2,6 @@
 
 #include <fftw3.h>
 
-#include <algorithm>
 #include <mutex>
 #include <vector>
 
@@ -51,8 +50,9 @@ std::vector<fftw_iodim64> DimensionsOf(const PlanKey& key) {
 }
 
 // With two prime factors above 7, FFTW weighs so many orders of the factors that a length such as
-// 58,080 takes it 0.3 s. Other short lengths take it at most a tenth of that.
-bool PlansSlowly(std::int64_t length) {
+// 58,080 takes it 0.3 s. So does a real prime such as 51,481, which it turns into the length below.
+// Of all other lengths up to 65,536, the slowest takes it half of that, and most under 10 ms.
+bool PlansSlowly(std::int64_t length, bool real) {
   if (length <= 4096) return false;
   for (const int prime : {2, 3, 5, 7}) {
     while (length % prime == 0) length /= prime;
@@ -60,7 +60,7 @@ bool PlansSlowly(std::int64_t length) {
   for (std::int64_t factor = 11; factor * factor <= length; factor += 2) {
     if (length % factor == 0) return true;
   }
-  return false;
+  return real && PlansSlowly(length - 1, real);
 }
 
 template <typename Real>
@@ -137,8 +137,9 @@ class TypedHandle final : public FftwHandle {
 }  // namespace
 
 bool IsShort(const PlanKey& key) {
-  return CostOf(Transform{.plan = key}) <= kSerialCost &&
-         std::ranges::none_of(key.lengths, PlansSlowly);
+  return CostOf(Transform{.plan = key}) <= kSerialCost && !PlansSlowly(key.lengths[0], false) &&
+         !PlansSlowly(key.lengths[1], false) &&
+         !PlansSlowly(key.lengths[2], key.domain != PlanKey::Domain::kComplex);
 }
 
 absl::StatusOr<std::unique_ptr<FftwHandle>> FftwHandle::Create(const PlanKey& key) {

@@ -71,6 +71,8 @@ class SplitFft final : public LongFft<Real> {
 
   void Run(Reader<Real> read, Number* room, Writer<Real> write, Scratch& scratch,
            Workers& workers) const override {
+    // A prime that is short as a complex transform is one column.
+    if (first_.length() == 1) return second_.Run(1, 1, read, write, workers);
     if (room == nullptr) {
       room = reinterpret_cast<Number*>(scratch.first.Get(length() * sizeof(Number), workers));
       if (room == nullptr) return;
