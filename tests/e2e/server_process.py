@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -17,6 +18,14 @@ WRAPPER = shlex.split(os.environ.get("SPECTRAD_SERVER_WRAPPER", ""))
 PATIENCE_SECONDS = 600 if WRAPPER else 60
 
 READY_LINE = re.compile(r"^spectrad listening on (\S+:\d+) \((.+)\)\n", re.MULTILINE)
+
+
+def has_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return False
+    return True
 
 
 class ServerProcess:

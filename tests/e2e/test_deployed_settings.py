@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 import pytest
 
 from deploy_tools import DEPLOY, ROOT, compose_config
-from server_process import PATIENCE_SECONDS, ServerProcess
+from server_process import PATIENCE_SECONDS, ServerProcess, has_ipv6
 from service import Service
 from test_kubernetes import Manifests
 
@@ -68,14 +68,6 @@ def take_ipv6_away():
     prctl, set_no_new_privs, set_seccomp, filter_mode = ctypes.CDLL(None).prctl, 38, 22, 2
     if prctl(set_no_new_privs, 1, 0, 0, 0) or prctl(set_seccomp, filter_mode, program):
         pytest.skip("this kernel has no seccomp filters")
-
-
-def has_ipv6():
-    try:
-        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
-    except OSError:
-        return False
-    return True
 
 
 @pytest.mark.skipif(not has_ipv6(), reason="this machine has no IPv6")

@@ -7,19 +7,11 @@ import urllib.parse
 import pytest
 
 from scrape import metrics_url
-from server_process import PATIENCE_SECONDS
+from server_process import PATIENCE_SECONDS, has_ipv6
 
 FAMILIES = {"127.0.0.1": socket.AF_INET, "::1": socket.AF_INET6}
 
 each_flag = pytest.mark.parametrize("flag", ["listen", "metrics_listen"])
-
-
-def has_ipv6():
-    try:
-        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
-    except OSError:
-        return False
-    return True
 
 
 needs_ipv6 = pytest.mark.skipif(not has_ipv6(), reason="this machine has no IPv6")
