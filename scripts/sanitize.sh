@@ -17,9 +17,9 @@ build_sanitized() {
   cmake --build "$build_dir" --parallel "$(nproc)" --target "${@:-all}" -- -k 0
 } >&2
 
-# test_sanitized KIND [TEST PROGRAMS]
+# test_sanitized KIND [TEST PROGRAMS] [PYTEST FILES]
 test_sanitized() {
-  local kind=$1 program
+  local kind=$1 name programs=() files=() targets
   shift
   case $kind in
     address) ;;
@@ -27,14 +27,22 @@ test_sanitized() {
     thread) (($#)) || set -- kernels_test backend_test batching_test standby_test ;;
     *) die "--sanitize is '$kind', but must be address or thread" ;;
   esac
-  build_sanitized "$kind" "$@"
+  for name; do
+    if [[ $name == *.py ]]; then files+=("$(realpath "$name")"); else programs+=("$name"); fi
+  done
+  targets=("${programs[@]}")
+  if ((${#files[@]})); then targets+=(spectrad spectrad_faulty spectrad_python); fi
+  build_sanitized "$kind" "${targets[@]}"
   export UBSAN_OPTIONS=print_stacktrace=1
   export TSAN_OPTIONS=halt_on_error=1:suppressions=$root/tests/sanitizers/thread.supp
   export LSAN_OPTIONS=print_suppressions=0:suppressions=$root/tests/sanitizers/leak.supp
-  for program; do "$build_dir/libexec/$program" --gtest_brief=1; done
-  if (($#)); then return; fi
-  ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --parallel "$(nproc)"
-  cd "$root" && SPECTRAD_BUILD_DIR=$build_dir python -m pytest -m 'not unsanitized'
+  for name in "${programs[@]}"; do "$build_dir/libexec/$name" --gtest_brief=1; done
+  if (($# == 0)); then
+    ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --parallel "$(nproc)"
+  elif ((${#files[@]} == 0)); then
+    return
+  fi
+  cd "$root" && SPECTRAD_BUILD_DIR=$build_dir python -m pytest -m 'not unsanitized' "${files[@]}"
 }
 
 # fuzz TARGET [SECONDS] [LIBFUZZER ARGUMENTS]
