@@ -19,6 +19,7 @@ pytest.register_assert_rewrite(
 
 import spectrad  # noqa: E402
 
+from certificates import Authority  # noqa: E402
 from pipeline_reference import assert_matches, evaluate  # noqa: E402
 from reference import describe  # noqa: E402
 from server_process import PATIENCE_SECONDS, ServerProcess  # noqa: E402
@@ -125,6 +126,18 @@ def start_service(start_server):
         yield lambda *flags, **options: stack.enter_context(
             Service(start_server(*flags, **options).address)
         )
+
+
+@pytest.fixture
+def guarded_server(start_server, tmp_path):
+    """A server with mutual TLS and the token "sesame": its address, Authority and client's Tls."""
+    authority = Authority(tmp_path)
+    (tmp_path / "tokens").write_text("sesame\n")
+    flags = f"--tls_client_ca={authority.cert}", f"--token_file={tmp_path / 'tokens'}"
+    address = start_server(*authority.server.flags, *flags).address
+    own = authority.client
+    tls = spectrad.Tls(ca_file=authority.cert, cert_file=own.cert, key_file=own.key)
+    return address, authority, tls
 
 
 @pytest.fixture

@@ -22,7 +22,6 @@ from spectrad import Steps
 from spectrad.v1 import spectral_pb2 as pb
 from spectrad.v1 import spectral_pb2_grpc
 
-from certificates import Authority
 from server_process import PATIENCE_SECONDS
 
 PAIR = np.float32([3, 1])
@@ -396,14 +395,8 @@ def test_a_stream_outlasts_refusals_and_breaks(dial, puppet, pauses):
     assert len(list(client.stream([PAIR] * 3, Steps()))) == 3
 
 
-def test_tls_and_a_token(dial, start_server, tmp_path):
-    authority = Authority(tmp_path)
-    (tmp_path / "tokens").write_text("sesame\n")
-    flags = f"--tls_client_ca={authority.cert}", f"--token_file={tmp_path / 'tokens'}"
-    address = start_server(*authority.server.flags, *flags).address
-    own = authority.client
-    tls = spectrad.Tls(ca_file=authority.cert, cert_file=own.cert, key_file=own.key)
-
+def test_tls_and_a_token(dial, guarded_server):
+    address, authority, tls = guarded_server
     client = dial(address, tls=tls, token="sesame\n")
     assert client.fft(PAIR).tolist() == [4, 2]
     assert len(list(client.stream([PAIR], Steps()))) == 1

@@ -14,7 +14,6 @@ import scipy.fft
 import spectrad
 from spectrad import Steps
 
-from certificates import Authority
 from pressure import wait_until
 from test_python_docs import output_of
 
@@ -88,16 +87,11 @@ def test_a_pickle_keeps_the_timeout(connect):
             hasty.fft(PAIR)
 
 
-def test_a_pickle_holds_the_credentials_and_needs_no_files(start_server, connect, tmp_path):
-    authority = Authority(tmp_path)
-    (tmp_path / "tokens").write_text("sesame\n")
-    flags = f"--tls_client_ca={authority.cert}", f"--token_file={tmp_path / 'tokens'}"
-    address = start_server(*authority.server.flags, *flags).address
-    own = authority.client
-    tls = spectrad.Tls(ca_file=authority.cert, cert_file=own.cert, key_file=own.key)
+def test_a_pickle_holds_the_credentials_and_needs_no_files(guarded_server, connect):
+    address, authority, tls = guarded_server
     client = connect(address, tls=tls, token="sesame")
-    own.cert.unlink()
-    own.key.unlink()
+    authority.client.cert.unlink()
+    authority.client.key.unlink()
     with pickled(client) as other:
         assert other.fft(PAIR).tolist() == [4, 2]
 
