@@ -6,6 +6,7 @@
 
 #include "kernels/cuda/complex.cuh"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/program/elementwise.h"
 
 namespace spectrad::cuda {
 namespace {
@@ -17,8 +18,6 @@ struct Chirp {
   std::uint64_t n, padded;
   // Of the exponent.
   Real sign;
-
-  __device__ static Number Conj(Number a) { return {a.re, -a.im}; }
 
   // The angle is reduced in integers, to within half a turn of 0. `j` is below 2^32.
   __device__ Number At(std::uint64_t j) const {
@@ -38,8 +37,8 @@ struct Chirp {
     return {c.re / static_cast<Real>(padded), -c.im / static_cast<Real>(padded)};
   }
 
-  __device__ static Number Product(Number a, Number b) { return Conj(Times(a, b)); }
-  __device__ Number Out(Number a, std::uint64_t j) const { return Times(Conj(a), At(j)); }
+  __device__ static Number Product(Number a, Number b) { return Conjugate(Times(a, b)); }
+  __device__ Number Out(Number a, std::uint64_t j) const { return Times(Conjugate(a), At(j)); }
 };
 
 // A radix-2 transform by a block, in place. Decimation in frequency leaves the bins in bit-reversed

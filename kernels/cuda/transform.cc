@@ -89,9 +89,8 @@ absl::Status EnqueueTile(const RealPass& tile, ComplexPlan& plan, std::byte* spe
 absl::Status EnqueueNormalizedTile(const RealPass& tile, ComplexPlan& plan, std::byte* scratch,
                                    const TileScratch& at, const Workplace& place) {
   const std::int64_t real_bytes = tile.key.complex_bytes() / 2;
-  FactoredRuns runs = {tile.key.double_precision ? Dtype::kFloat64 : Dtype::kFloat32, tile.count,
-                       tile.key.input_bytes() / real_bytes, scratch + at.normalized,
-                       scratch + at.factors};
+  FactoredRuns runs = {tile.key.real_dtype(), tile.count, tile.key.input_bytes() / real_bytes,
+                       scratch + at.normalized, scratch + at.factors};
   ABSL_RETURN_IF_ERROR(
       Check(EnqueueNormalize(tile.source, tile.scale, runs, scratch + at.sweep, tile.stream),
             "transforming"));

@@ -31,7 +31,7 @@ struct Part {
 
 absl::StatusOr<View> Directly(const View& signal, const View& kernel, Part part, Builder& builder) {
   const auto in_floats = [&](const View& view, const View& other) {
-    const Dtype floats = IsComplex(view.dtype) ? ComplexFor(view.dtype) : RealFor(view.dtype);
+    const Dtype floats = FloatsFor(view.dtype);
     const bool shorter = view.shape.back() < other.shape.back();
     if (view.dtype == floats && (shorter || view.strides.back() == 1)) return view;
     return builder.Dense(view, {floats, view.shape}, view.OrderEndingWith({view.rank() - 1}));

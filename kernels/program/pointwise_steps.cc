@@ -75,7 +75,7 @@ absl::StatusOr<View> Lower(const ElementwiseStep& step, const View& input, Build
                      NameOf(input.dtype), "; apply POWER first"));
   }
   const Axes order = input.Order();
-  const Dtype floats = complex ? ComplexFor(input.dtype) : RealFor(input.dtype);
+  const Dtype floats = FloatsFor(input.dtype);
   View source = builder.Dense(input, {floats, input.shape}, order);
   if (!complex && (function == Function::kConj || function == Function::kReal)) return source;
   const bool keeps_type = function == Function::kConj || function == Function::kUnit;

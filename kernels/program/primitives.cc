@@ -136,6 +136,14 @@ int TransposedAxis(const std::vector<GatherAxis>& axes) {
   return -1;
 }
 
+std::int64_t WithoutSmallFactors(std::int64_t length) {
+  length >>= std::countr_zero(static_cast<std::uint64_t>(length));
+  for (const int prime : {3, 5, 7}) {
+    while (length % prime == 0) length /= prime;
+  }
+  return length;
+}
+
 std::int64_t PlanKey::points() const { return ElementCount(lengths); }
 
 std::int64_t PlanKey::bins() const {
@@ -154,13 +162,8 @@ std::int64_t PlanKey::output_bytes() const {
 }
 
 bool PlanKey::smooth() const {
-  return std::ranges::all_of(lengths, [](std::int64_t length) {
-    length >>= std::countr_zero(static_cast<std::uint64_t>(length));
-    for (const int prime : {3, 5, 7}) {
-      while (length % prime == 0) length /= prime;
-    }
-    return length == 1;
-  });
+  return std::ranges::all_of(lengths,
+                             [](std::int64_t length) { return WithoutSmallFactors(length) == 1; });
 }
 
 std::int64_t PlanKey::table_bytes() const {

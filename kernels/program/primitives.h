@@ -59,6 +59,9 @@ std::vector<GatherAxis> BatchAxes(const Gather& gather, std::int64_t rows);
 // dense along it; or -1.
 int TransposedAxis(const std::vector<GatherAxis>& axes);
 
+// What is left of a length without its prime factors up to 7.
+std::int64_t WithoutSmallFactors(std::int64_t length);
+
 // One unscaled transform over up to three dense axes.
 struct PlanKey {
   // With a real side, the other side has lengths[2] / 2 + 1 bins along the last axis.
@@ -73,6 +76,7 @@ struct PlanKey {
 
   std::int64_t points() const;
   std::int64_t bins() const;
+  Dtype real_dtype() const { return double_precision ? Dtype::kFloat64 : Dtype::kFloat32; }
   std::int64_t complex_bytes() const { return double_precision ? 16 : 8; }
   std::int64_t input_bytes() const;
   std::int64_t output_bytes() const;

@@ -19,8 +19,7 @@ Dtype PartialType(const Fold& fold, Dtype precision) {
 View AddFolds(const View& input, int axis, Fold fold, Dtype precision, Builder& builder) {
   const Axes order = input.Order();
   const bool complex = IsComplex(input.dtype);
-  const View source = builder.Dense(
-      input, {complex ? ComplexFor(input.dtype) : RealFor(input.dtype), input.shape}, order);
+  const View source = builder.Dense(input, {FloatsFor(input.dtype), input.shape}, order);
   TensorType type = {complex ? ComplexFor(precision) : RealFor(precision), input.shape};
   type.shape[axis] = 1;
   View result = builder.NewValue(type, order);

@@ -71,6 +71,11 @@ constexpr Dtype ComplexFor(Dtype dtype) {
   return IsDoublePrecision(dtype) ? Dtype::kComplex128 : Dtype::kComplex64;
 }
 
+// Whichever of the two is real or complex as `dtype` is.
+constexpr Dtype FloatsFor(Dtype dtype) {
+  return IsComplex(dtype) ? ComplexFor(dtype) : RealFor(dtype);
+}
+
 }  // namespace spectrad
 
 #endif  // SPECTRAD_KERNELS_TENSOR_DTYPE_H_

@@ -68,17 +68,13 @@ class ShortFft final : public Fft {
   const std::unique_ptr<FftwHandle> handle_;
 };
 
-Dtype RealTypeOf(const PlanKey& key) {
-  return key.double_precision ? Dtype::kFloat64 : Dtype::kFloat32;
-}
-
 bool IsLine(const PlanKey& key) { return key.lengths[0] == 1 && key.lengths[1] == 1; }
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Fft>> Fft::Create(const PlanKey& key) {
   return VisitPrecision(
-      RealTypeOf(key), [&]<typename Real>(Real) -> absl::StatusOr<std::shared_ptr<Fft>> {
+      key.real_dtype(), [&]<typename Real>(Real) -> absl::StatusOr<std::shared_ptr<Fft>> {
         if (!IsShort(key)) {
           return IsLine(key) ? LongLine<Real>::Create(key) : LongGrid<Real>::Create(key);
         }
@@ -89,7 +85,7 @@ absl::StatusOr<std::shared_ptr<Fft>> Fft::Create(const PlanKey& key) {
 
 Footprint Fft::FootprintOf(const PlanKey& key) {
   if (IsShort(key)) return {key.table_bytes(), 0, key.input_bytes() + key.output_bytes()};
-  return VisitPrecision(RealTypeOf(key), [&]<typename Real>(Real) {
+  return VisitPrecision(key.real_dtype(), [&]<typename Real>(Real) {
     return IsLine(key) ? LongLine<Real>::FootprintOf(key) : LongGrid<Real>::FootprintOf(key);
   });
 }
@@ -114,7 +110,7 @@ void ForEachTransform(const PlanKey& key, std::int64_t count, Workers& workers,
 void RunTransform(const Transform& transform, const Fft& fft, std::int64_t rows,
                   std::byte* const* buffers, Workers& workers) {
   const PlanKey& key = transform.plan;
-  VisitPrecision(RealTypeOf(key), [&]<typename Real>(Real) {
+  VisitPrecision(key.real_dtype(), [&]<typename Real>(Real) {
     const std::int64_t inputs = key.input_bytes() / sizeof(Real);
     const std::int64_t outputs = key.output_bytes() / sizeof(Real);
     const auto scale = static_cast<Real>(transform.scale);

@@ -54,9 +54,7 @@ std::vector<fftw_iodim64> DimensionsOf(const PlanKey& key) {
 // Of all other lengths up to 65,536, the slowest takes it half of that, and most under 10 ms.
 bool PlansSlowly(std::int64_t length, bool real) {
   if (length <= 4096) return false;
-  for (const int prime : {2, 3, 5, 7}) {
-    while (length % prime == 0) length /= prime;
-  }
+  length = WithoutSmallFactors(length);
   for (std::int64_t factor = 11; factor * factor <= length; factor += 2) {
     if (length % factor == 0) return true;
   }
