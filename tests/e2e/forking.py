@@ -5,6 +5,7 @@ way and leaves the parent's client working. It must be a new process, in which g
 """
 
 import asyncio
+import faulthandler
 import gc
 import importlib
 import multiprocessing
@@ -59,11 +60,15 @@ def attempt_all(client):
 
 def in_child(work):
     if (pid := os.fork()) == 0:
+        # A crash or a hang then says where it was.
+        faulthandler.enable()
+        faulthandler.register(signal.SIGALRM, chain=True)
         signal.alarm(PATIENCE_SECONDS)
         work()
         gc.collect()
         sys.exit()
-    assert os.waitpid(pid, 0)[1] == 0
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    assert code == 0, f"the child ended with {code}"
 
 
 def unused():
