@@ -2,7 +2,7 @@ find_package(OpenSSL REQUIRED)
 spectrad_test(client_test SOURCES client_test.cc DEPS spectrad::client OpenSSL::Crypto)
 spectrad_test(formats_test SOURCES formats_test.cc DEPS spectrad_formats)
 
-# Needs running servers, so tests/e2e/test_cpp_client.py runs it, and ctest does not.
+# Needs running servers, so tests/e2e/clients/test_cpp.py runs it, and ctest does not.
 spectrad_executable(spectrad_client_checks
   SOURCES client_checks.cc
   DEPS spectrad::client GTest::gmock_main)

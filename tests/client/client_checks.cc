@@ -1,4 +1,4 @@
-// The C++ client against two real servers, which test_cpp_client.py starts: WHOLE_SERVER has the
+// The C++ client against two real servers, which clients/test_cpp.py starts: WHOLE_SERVER has the
 // default limits, and SMALL_SERVER takes messages of 4,096 bytes. A result that came from the
 // second in pieces must be the one that the first gives in one.
 

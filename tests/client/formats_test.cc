@@ -1,4 +1,4 @@
-// Files built byte by byte. tests/e2e/test_cli*.py cover those that Python can write.
+// Files built byte by byte. The tests in tests/e2e/cli cover those that Python can write.
 
 #include <sndfile.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-// Keeps calling the address in its argument, for tests/e2e/test_balancing.py. It answers each line
+// Keeps calling the address in its argument, for e2e/deploy/test_balancing.py. It answers each line
 // of its input with the fewest results that one of its callers has had, and ends with the input.
 // A call that fails or has a wrong result ends it with status 1.
 

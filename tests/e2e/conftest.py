@@ -13,18 +13,16 @@ DEFAULT_BUILD_DIR = ROOT if (ROOT / "bin/spectrad").exists() else ROOT / "build"
 BUILD_DIR = Path(os.environ.get("SPECTRAD_BUILD_DIR") or DEFAULT_BUILD_DIR).resolve()
 
 sys.path.insert(0, str(BUILD_DIR / "python"))
-pytest.register_assert_rewrite(
-    "pipeline_reference", "reference", "server_process", "service", "tensors"
-)
+pytest.register_assert_rewrite("support")
 
 import spectrad  # noqa: E402
 
-from certificates import Authority  # noqa: E402
-from pipeline_reference import assert_matches, evaluate  # noqa: E402
-from reference import describe  # noqa: E402
-from server_process import PATIENCE_SECONDS, ServerProcess  # noqa: E402
-from service import Service  # noqa: E402
-from tensors import encode  # noqa: E402
+from support.certificates import Authority  # noqa: E402
+from support.pipeline_reference import assert_matches, evaluate  # noqa: E402
+from support.reference import describe  # noqa: E402
+from support.server_process import PATIENCE_SECONDS, ServerProcess  # noqa: E402
+from support.service import Service  # noqa: E402
+from support.tensors import encode  # noqa: E402
 
 
 def pytest_addoption(parser):

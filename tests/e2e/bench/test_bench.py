@@ -1,0 +1,231 @@
+"""The benchmarks report what they measured, and nothing when a call goes wrong."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from spectrad.v1 import spectral_pb2 as pb
+
+from support.paths import ROOT
+from support.server_process import PATIENCE_SECONDS
+from support.service import compute_request
+from support.steps import fft
+
+SUITES = ROOT / "tests/bench"
+
+
+def run(*command, **options):
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=PATIENCE_SECONDS, **options
+    )
+
+
+def rows_of(table):
+    headings, _, *cells = (
+        [cell.strip() for cell in line.split("|")[1:-1]]
+        for line in table.splitlines()
+        if line.startswith("|")
+    )
+    return [dict(zip(headings, row, strict=True)) for row in cells]
+
+
+@pytest.fixture
+def run_suite(build_dir):
+    def run_suite(name, *flags, **variables):
+        variables["SPECTRAD_BUILD_DIR"] = str(build_dir)
+        return run(sys.executable, SUITES / f"{name}.py", *flags, env=os.environ | variables)
+
+    return run_suite
+
+
+@pytest.fixture
+def generate_load(build_dir):
+    program = build_dir / "libexec/spectrad_load_generator"
+    return lambda *flags: run(program, "--connections=2", "--seconds=0.1", *flags)
+
+
+@pytest.fixture
+def run_serve(run_suite, device_option):
+    flags = f"--device={device_option}", "--seconds=0.05", "--runs=1"
+    return lambda *more, **variables: run_suite("serve", *flags, *more, **variables)
+
+
+@pytest.fixture
+def record(tmp_path):
+    def record(rpc, request, response):
+        (tmp_path / "call.request").write_bytes(request)
+        (tmp_path / "call.response").write_bytes(response)
+        return f"--recordings={rpc}:{tmp_path / 'call'}"
+
+    return record
+
+
+def figure(cell):
+    return float(cell.split()[0].replace(",", ""))
+
+
+def test_serve_prints_each_target_and_the_figures_behind_it(run_serve, server, tmp_path):
+    loads = ["small", "serial", "mixed", "grid36"]
+    ended = run_serve(f"--json={tmp_path / 'saved'}", "--loads", *loads)
+    assert ended.returncode == 0, ended.stderr
+    assert f"device: {server.device} (" in ended.stdout
+
+    targets, series = map(rows_of, ended.stdout.split("\n\n")[1:3])
+    assert [(row["load"], row["unit"], row["target"]) for row in targets] == [
+        ("complex64[1024], 8 x 32", "calls/s", ">= 0.85"),
+        ("complex64[1024], 8 x 32", "p99, ms", "<= 1.5"),
+        ("complex64[1024], 1 x 1", "p50, ms", "<= 1.25"),
+        ("50 shapes and kinds, 8 x 32", "calls/s", ">= 0.75"),
+        ("complex128[36, 36, 36], 8 x 1", "GB/s", ">= 0.75"),
+    ]
+    saved = json.loads((tmp_path / "saved").read_text())["loads"]
+    (echo,), (spectrad,) = (each["runs"] for each in saved["small"]["series"])
+    for row, name in (targets[0], "calls_per_second"), (targets[1], "p99_micros"):
+        assert figure(row["ratio"]) == pytest.approx(spectrad[name] / echo[name], abs=0.0051)
+    assert targets[1]["met"] == ("yes" if spectrad[name] / echo[name] <= 1.5 else "NO")
+
+    assert [row["server"] for row in series] == ["echo", "spectrad"] * len(loads)
+    for row in series:
+        assert 0 < figure(row["p50, ms"]) <= figure(row["p99, ms"])
+        assert figure(row["CPU us/call"]) >= 0
+        assert figure(row["mean batch"]) >= 1
+    assert series[3]["mean batch"] == "1.0"
+
+
+def test_serve_goes_on_after_a_load_that_fails(run_serve, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError('no GPU')")
+    ended = run_serve("--python_processes=1", "--loads", "cupy", "idle", PYTHONPATH=str(tmp_path))
+    assert ended.returncode == 1
+    assert "bench serve: cupy: grpcio + cupy did not start" in ended.stderr
+    assert [row["load"] for row in rows_of(ended.stdout)] == ["idle"]
+
+
+def test_serve_compares_with_the_best_of_each_sweep(run_serve):
+    flags = "--array_library=numpy", "--python_processes", "1", "2"
+    ended = run_serve(*flags, "--loads", "cupy", "batcher")
+    assert ended.returncode == 0, ended.stderr
+
+    targets, series, sizes = map(rows_of, ended.stdout.split("\n\n")[1:4])
+    python, single, *fixed = (row["peer"] for row in targets)
+    swept = {row["server"]: figure(row["calls/s"]) for row in series if row["load"] == "the sweep"}
+    assert len(swept) == 2
+    assert swept[python] == max(swept.values())
+    assert single == "the batcher, 1 a batch"
+    for peer in fixed:
+        driver, size = peer.removesuffix(" a batch").split(", ")
+        rates = {row["fixed batch size"]: figure(row[f"{driver}, calls/s"]) for row in sizes}
+        assert rates[size] == max(rates.values())
+
+
+@pytest.mark.unsanitized
+def test_serve_times_the_cpu_transform_as_a_part_of_the_whole_run(run_serve):
+    ended = run_serve("--loads", "cpu")
+    if "no CPU back end" in ended.stderr:
+        pytest.skip("this build has no CPU back end")
+    assert ended.returncode == 0, ended.stderr
+    for row in rows_of(ended.stdout.split("\n\n")[2]):
+        assert figure(row["spectrad, us"]) <= figure(row["with copies, us"])
+
+
+def test_serve_draws_the_curve_from_saved_figures(run_suite, tmp_path):
+    pytest.importorskip("matplotlib")
+    figures = {"calls": 9, "calls_per_second": 9, "p50_micros": 400, "p99_micros": 900}
+    series = [
+        {"load": "a", "server": server, "offered": rate, "runs": [figures | {"mean_batch": 1}]}
+        for server in ("echo", "spectrad")
+        for rate in (1000, 2000)
+    ]
+    curve = {"comparisons": [], "series": series, "details": []}
+    saved = {"device": "cpu", "host": "h", "runs": 1, "seconds": 1, "loads": {"curve": curve}}
+    (tmp_path / "saved").write_text(json.dumps(saved))
+    ended = run_suite("serve", f"--from_json={tmp_path / 'saved'}", f"--plot={tmp_path / 'a.svg'}")
+    assert ended.returncode == 0, ended.stderr
+    drawn = (tmp_path / "a.svg").read_text()
+    assert ">spectrad, p99</text>" in drawn
+    assert "<metadata" not in drawn
+
+
+def test_pipeline_prints_each_part_beside_its_peer(run_suite):
+    flags = ["--load_device=cpu", "--connections=2", "--seconds=0.05", "--runs=1"]
+    ended = run_suite("pipeline", *flags, "--parts", "load", "cpu")
+    assert ended.returncode == 0, ended.stderr
+
+    load, cpu = rows_of(ended.stdout)
+    assert (load["part"], load["work"], load["unit"]) == ("load", "2 x 2 calls in flight", "GB/s")
+    assert (cpu["part"], cpu["work"], cpu["unit"]) == ("cpu", "one call at a time", "ms")
+    # More bytes a second are faster, and so are fewer milliseconds. Figures are in hundredths.
+    for row, over, under in (load, "spectrad", "peer"), (cpu, "peer", "spectrad"):
+        a, b, speed = (
+            float(row[heading].split()[0].replace(",", ""))
+            for heading in (over, under, "speed / peer's")
+        )
+        assert (speed - 0.005) * (b - 0.005) <= a + 0.005
+        assert (speed + 0.005) * (b + 0.005) >= a - 0.005
+
+
+def test_pipeline_says_which_parts_need_a_gpu(run_suite):
+    ended = run_suite("pipeline", "--parts", "device", "serial", CUDA_VISIBLE_DEVICES="")
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert "device: needs a GPU" in ended.stderr
+    assert "serial: needs a GPU" in ended.stderr
+
+
+def test_a_response_unlike_its_recording_fails_the_run(generate_load, record, service, server):
+    sent, other = (compute_request(np.float32([3, n]), fft()).SerializeToString() for n in (1, 2))
+    recording = record("Compute", sent, service.call_with_bytes("Compute", other))
+    ended = generate_load(f"--servers={server.address}", recording)
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert "differs from the recorded one" in ended.stderr
+
+
+def test_a_wrong_response_fails_the_run(generate_load, server):
+    ended = generate_load(f"--servers={server.address}", "--first_length=64", "--echo")
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert "a response is wrong" in ended.stderr
+
+
+def test_a_failed_call_fails_the_run(generate_load, start_server):
+    address = start_server("--max_request_cost=100").address
+    ended = generate_load(f"--servers={address}", "--first_length=1024")
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert "RESOURCE_EXHAUSTED" in ended.stderr
+
+
+def test_the_stream_echo_returns_more_messages_than_it_queues(generate_load, record, build_dir):
+    request = pb.ComputeStreamRequest(request=compute_request(np.float32([3, 1]), fft()))
+    recording = record("ComputeStream", request.SerializeToString(), b"")
+    with subprocess.Popen(
+        build_dir / "libexec/spectrad_echo_server", stdout=subprocess.PIPE
+    ) as echo:
+        try:
+            address = echo.stdout.readline().split()[-1].decode()
+            ended = generate_load(f"--servers={address}", recording, "--echo", "--in_flight=1000")
+        finally:
+            echo.kill()
+    assert ended.returncode == 0, ended.stderr
+    assert json.loads(ended.stdout)["calls"] >= 4000
+
+
+def test_an_open_loop_makes_no_more_calls_than_its_rate_allows(
+    generate_load, record, service, server
+):
+    request = compute_request(np.float32([3, 1]), fft()).SerializeToString()
+    recording = record("Compute", request, service.call_with_bytes("Compute", request))
+    flags = "--rate=100", "--in_flight=1", "--warm_up_seconds=0"
+    ended = generate_load(f"--servers={server.address}", recording, *flags)
+    assert ended.returncode == 0, ended.stderr
+    assert 4 <= json.loads(ended.stdout)["calls"] <= 30
+
+
+@pytest.mark.unsanitized
+def test_the_stalls_suite_times_stopping_turns_and_first_calls(run_suite, device_option):
+    flags = ["--log2_size=18", "--runs=1", "--lengths=6", "--longest=100000"]
+    finished = run_suite("stalls", f"--device={device_option}", *flags)
+    assert finished.returncode == 0, finished.stderr
+    stops, turns, first_calls = map(rows_of, finished.stdout.split("\n\n")[1:])
+    assert all(float(row["Stops within, ms"]) >= 0 for row in stops)
+    assert [int(row["Their live rows"]) > 0 for row in turns] == [False, True, True, True]
+    assert all(float(row["First, ms"]) > 0 for row in first_calls)

@@ -1,0 +1,407 @@
+"""What spectra makes of raw I/Q, SigMF, damaged audio and tables of text."""
+
+import hashlib
+import json
+import re
+import shutil
+import struct
+import subprocess
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.signal
+from scipy.io import wavfile
+
+from cli import test_commands
+from cli.test_commands import FILE_ERROR, as_read, columns, contents, noise, numbers
+from cli.test_signals import assert_agrees, saved, spectrogram
+
+spectra = test_commands.spectra
+
+# The type of each part, its zero and its full scale.
+RAW = {
+    "cu8": ("u1", 127.5, 127.5),
+    "cs8": ("i1", 0, 128),
+    "cs16": ("<i2", 0, 32768),
+    "cf32": ("<f4", 0, 1),
+}
+
+
+@pytest.mark.parametrize("name", RAW)
+def test_raw_iq_is_relative_to_full_scale_in_every_command(spectra, name):
+    stored, zero, full_scale = RAW[name]
+    parts = (np.tanh(noise(2000)) * full_scale + zero).astype(stored)
+    parts.tofile(f"x.{name.upper()}")
+    x = ((parts.astype(float) - zero) / full_scale).view(complex).astype("c8")
+    assert_agrees(as_read(spectra, f"x.{name.upper()}", 1000), x)
+    power = np.fft.fftshift(spectrogram(x, fs=2.4e6, return_onesided=False)[2], axes=-1)
+    assert_agrees(saved(spectra, f"spectrogram x.{name.upper()} --rate 2.4M"), power)
+    spectra(f"psd - --format {name} --rate 2400k -o y.npy", stdin=parts.tobytes())
+    assert_agrees(np.load("y.npy"), power.mean(axis=0))
+
+
+def test_the_center_is_added_to_every_frequency(spectra):
+    np.exp(-2j * np.pi * np.arange(1024) / 8).astype("c8").tofile("x.cf32")
+    for command in ("peaks -k 1", "fft --top 1"):
+        text = spectra(f"{command} x.cf32 --rate 2M --center 1.09G")
+        assert numbers(text, "hertz") == pytest.approx([1089.75e6], abs=1)
+
+
+def test_raw_samples_that_cannot_be_what_is_said_are_refused(spectra):
+    Path("x.cs16").write_bytes(bytes(1030))
+    assert "middle of sample 257" in spectra("psd x.cs16", code=FILE_ERROR)
+    text = spectra("psd - --format cs16", stdin=bytes(1030), code=FILE_ERROR)
+    assert "standard input: it ends in the middle of sample 257" in text
+    wavfile.write("x.wav", 8000, noise(300))
+    assert "leave out --format" in spectra("psd x.wav --format cs16", code=FILE_ERROR)
+
+
+@pytest.mark.parametrize("promised", [0, 0x7FFFF000, 0xFFFFFFFF])
+def test_a_wav_from_a_recorder_in_a_pipe_is_read_to_its_end(spectra, promised):
+    x = (3000 * noise(1000)).astype("i2")
+    file = contents(wavfile.write, 8000, x)
+    spectra("psd - -o y.npy", stdin=file[:40] + struct.pack("<I", promised) + file[44:])
+    assert_agrees(np.load("y.npy"), scipy.signal.welch((x / 32768).astype("f4"), 8000)[1])
+
+
+def write_sigmf(data, datatype, captures=(), **fields):
+    fields = {"datatype": datatype, "sample_rate": 1000} | fields
+    meta = {
+        "global": {f"core:{key}": value for key, value in fields.items()},
+        "captures": [{f"core:{key}": value for key, value in c.items()} for c in captures],
+    }
+    Path("x.sigmf-meta").write_text(json.dumps(meta))
+    Path("x.sigmf-data").write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("datatype", "stored", "zero", "full_scale"),
+    [
+        ("ri16_le", "<i2", 0, 2**15),
+        ("ru8", "u1", 128, 128),
+        ("rf64_be", ">f8", 0, 1),
+        ("ci16_be", ">i2", 0, 2**15),
+        ("cu16_le", "<u2", 2**15, 2**15),
+        ("ci32_le", "<i4", 0, 2**31),
+    ],
+)
+def test_sigmf_channels_are_rows(spectra, datatype, stored, zero, full_scale):
+    parts = (np.tanh(noise(10, 6)) * full_scale + zero).astype(stored)
+    x = (parts.astype(float) - zero) / full_scale
+    x = (x.view(complex) if datatype[0] == "c" else x).T
+    write_sigmf(parts.tobytes(), datatype, num_channels=len(x))
+    np.testing.assert_array_equal(as_read(spectra, "x.sigmf-meta", 10), x)
+
+
+def test_sigmf_gives_rate_and_center_by_either_name_or_as_an_archive(spectra):
+    data = np.exp(2j * np.pi * np.arange(64) / 4).astype("c8").tobytes()
+    write_sigmf(data, "cf32_le", [{"frequency": 5e6}], sha512=hashlib.sha512(data).hexdigest())
+    for name, kind in [("pax.sigmf", tarfile.PAX_FORMAT), ("gnu.sigmf", tarfile.GNU_FORMAT)]:
+        with tarfile.open(name, "w", format=kind) as archive:
+            for member in ("x.sigmf-data", "x.sigmf-meta"):
+                archive.add(member, "long" * 30 + "/" + member)
+    for name in ("x.sigmf-meta", "x.sigmf-data", "pax.sigmf", "gnu.sigmf"):
+        assert numbers(spectra(f"fft {name} --top 1"), "hertz") == [5_000_250]
+
+
+def test_sigmf_may_describe_part_of_another_file(spectra):
+    write_sigmf(b"", "ri8", [{"header_bytes": 4}], dataset="other.bin", trailing_bytes=3)
+    Path("other.bin").write_bytes(b"head\x40\x20end")
+    assert as_read(spectra, "x.sigmf-meta", 2).tolist() == [0.5, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"datatype": "ci16"}, 'core:datatype is "ci16"'),
+        ({"sample_rate": "1k"}, 'core:sample_rate is "1k"'),
+        ({"num_channels": 3}, "middle of sample 2"),
+        ({"sha512": "0" * 128}, "do not match core:sha512"),
+        ({"dataset": "../x"}, "same folder"),
+        ({"dataset": "gone"}, "gone: No such file"),
+        ({"captures": [{"frequency": 1}, {"frequency": 2}]}, "capture 1 is tuned to 2"),
+    ],
+)
+def test_sigmf_that_cannot_be_followed_is_refused_with_the_cause(spectra, fields, cause):
+    write_sigmf(bytes(16), **{"datatype": "cu8"} | fields)
+    assert cause in spectra("psd x.sigmf-meta", code=FILE_ERROR)
+
+
+@pytest.mark.parametrize(("header", "trailer"), [(4, 0), (0, 2), (4, 2)])
+def test_the_sigmf_sum_covers_header_and_trailer(spectra, header, trailer):
+    data = b"h" * header + b"\x40\x20" + b"t" * trailer
+    digest = hashlib.sha512(data).hexdigest()
+    write_sigmf(data, "ri8", [{"header_bytes": header}], trailing_bytes=trailer, sha512=digest)
+    assert as_read(spectra, "x.sigmf-meta", 2).tolist() == [0.5, 0.25]
+    Path("x.sigmf-data").write_bytes(data.replace(b"\x20", b"\x21"))
+    assert "do not match core:sha512" in spectra("fft x.sigmf-meta", code=FILE_ERROR)
+
+
+def encode(extension, rate=8000):
+    """Two seconds of noise, in the format of `extension`."""
+    wavfile.write("source.wav", rate, (3000 * noise(2 * rate)).astype("i2"))
+    tool = ["lame", "--quiet", "-b", "64"] if extension == "mp3" else ["sndfile-convert"]
+    if not shutil.which(tool[0]):
+        pytest.skip(f"{tool[0]} is not installed")
+    subprocess.run([*tool, "source.wav", f"x.{extension}"], check=True, capture_output=True)
+    return Path(f"x.{extension}").read_bytes()
+
+
+@pytest.mark.parametrize("extension", ["wav", "ogg", "mp3", "flac", "aiff", "au", "caf", "w64"])
+def test_audio_reads_from_a_pipe_but_not_joined_to_more(spectra, extension):
+    file = encode(extension)
+    spectra("fft - -o y.npy", stdin=file)
+    assert np.load("y.npy").shape == (16000,)
+    Path(f"x.{extension}").write_bytes(file + file)
+    assert "several files joined" in spectra(f"fft x.{extension}", code=FILE_ERROR)
+    assert "several files joined" in spectra("fft -", stdin=file + file, code=FILE_ERROR)
+
+
+@pytest.mark.parametrize("rate", [8000, 22050, 44100])
+def test_an_mp3_may_end_in_a_tag(spectra, rate):
+    spectra("fft - -o y.npy", stdin=encode("mp3", rate) + b"TAG" + bytes(125))
+    assert np.load("y.npy").shape == (2 * rate,)
+
+
+def test_a_wav_behind_the_chunks_of_another_is_refused(spectra):
+    file = encode("wav")
+    chunk = b"LIST" + struct.pack("<I", 3 << 20) + bytes(3 << 20)
+    assert "several files joined" in spectra("fft -", stdin=file + chunk + file, code=FILE_ERROR)
+
+
+def test_an_ogg_that_ends_within_a_page_is_refused(spectra):
+    assert "cut short" in spectra("fft -", stdin=encode("ogg")[:-50], code=FILE_ERROR)
+
+
+LEFT = [1.5, -2.25, 1234.5, 0.125, 7, -0.5, 3, 0.75]
+RIGHT = [0.5, 0.25, -1, 2, 0, 8.5, -3, 4]
+
+
+def rows(template, end="\n"):
+    """A line for each sample, a millisecond apart."""
+    lines = (template.format(i=i, t=i / 1000, a=LEFT[i], b=RIGHT[i]) for i in range(8))
+    return end.join(lines) + end
+
+
+CLEAN = "time,left,right\n" + rows("{t},{a},{b}")
+GERMAN = "Zeit;links;rechts\r\n" + rows("{t};{a};{b}", "\r\n").replace(".", ",")
+ORDINARY = {
+    "clean": CLEAN,
+    "decimal commas": "\ufeff" + GERMAN,
+    "thousands": GERMAN.replace("1234", "1.234"),
+    "quoted decimal commas": re.sub(r"[^;\r\n]+", r'"\g<0>"', GERMAN).replace(";", ","),
+    "titles and blank rows": "Run 3, bench 2\nPoints,8\n\n" + CLEAN.replace("\n", "\n,,\n\n"),
+    "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "latin-1 microseconds": ("t [µs],a,b\r" + rows("{i}000,{a},{b},", "\r")).encode("latin-1"),
+    "spaces": "# Time (ms)  left  right\n" + rows("  {i}  {a:+e}\t{b}  # ok"),
+    "units row": "x-axis,1,2\nsecond,Volt,Volt\n" + rows("{t:+E},{a},{b}"),
+    "numbered channels": "Model,X\nTime (ms),1,2\n" + rows("{i},{a},{b}"),
+    "increment": "X,CH1,CH2,Start,Increment\nSequence,Volt,Volt,0,1e-3\n" + rows("{i},{a},{b}"),
+    "index, words and total": ",a,note,b,time\n" + rows("{i},{a},ok,{b},{t}") + "Total,1,,2,3\n",
+    "dates": "when;a;b\n" + rows("2024-03-01T10:00:00.00{i}Z;{a};{b}"),
+    "ruled lines": "#####\n### Run 3\n#####\n" + CLEAN + "#####\n#END\n",
+    "date as a title": "01/03/2024,10:00:00,10:00:01\n" + CLEAN,
+    "date above headings like units": "Date,1/3/2024,x\ntime,v,a\n" + rows("{t},{a},{b}"),
+    "closing date": CLEAN + "Exported 1 Mar 2024\n",
+    "remarks": "time,a,b,note\n" + rows("{t},{a},{b},ok").removesuffix("ok\n") + "below average\n",
+    "seconds last": "a,b,seconds\n" + rows("{a},{b},{t}"),
+    "saved twice by pandas": ",Unnamed: 0,time,a,b\n" + rows("{i},{i},{t},{a},{b}"),
+    "units and types": "Time,a,b\nms,g,g\nfloat,float,float\n" + rows("{i},{a},{b}"),
+    "date beside time": "date,time,a,b\n" + rows("01/03/2024,10:00:00.00{i},{a},{b}"),
+    "one date beside seconds": "date,time,a,b\n" + rows("01/03/2024,{t},{a},{b}"),
+    "dates in words": "when,a,b\n" + rows("1 Mar 2024 10:00:00.00{i},{a},{b}"),
+}
+
+
+def write_table(table):
+    Path("x.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
+
+
+def read_table(spectra, length, flags="", note=""):
+    spectra(f"topk x.csv -k {length} --unsorted {flags} -o y.json", note=note)
+    result = json.loads(Path("y.json").read_text())
+    return result["rate"], [line["value"] for line in result["table"]]
+
+
+@pytest.mark.parametrize("form", ORDINARY)
+def test_an_ordinary_table_reads_as_a_clean_one(spectra, form):
+    write_table(ORDINARY[form])
+    assert read_table(spectra, 8) == (1000, LEFT + RIGHT)
+
+
+@pytest.mark.parametrize(
+    ("table", "values"),
+    [
+        ("1\n2.5\n3", [1, 2.5, 3]),
+        ("1, 2.5, 3\n", [1, 2.5, 3]),
+        ("volts\n1,5\n0,05\n3\n", [1.5, 0.05, 3]),
+        ("sep=;\n1,5\n2,5\n3,5\n", [1.5, 2.5, 3.5]),
+        ("a,b\n1,5\n2,6\n3,7\n", [1, 2, 3, 5, 6, 7]),
+        ("T (C),p\n20,5\n21,4\n22,6\n", [20, 21, 22, 5, 4, 6]),
+    ],
+)
+def test_a_table_without_time_has_no_rate(spectra, table, values):
+    write_table(table)
+    assert read_table(spectra, 3) == (None, values)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [rows("{t} {a} {b}"), "Record Length,8" + rows(",,,{t},{a},{b}")[1:]],
+    ids=["bare", "beside settings"],
+)
+def test_a_rising_column_without_a_heading_is_time_and_a_note_says_so(spectra, table):
+    write_table(table)
+    assert read_table(spectra, 8, note="taken as time in seconds") == (1000, LEFT + RIGHT)
+
+
+@pytest.mark.parametrize("heading", ["", "v\n"])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "Sample Rate,1000",
+        "Sample Rate:,1000",
+        "Sample Rate (Hz),1000",
+        "Sample Rate: 1000 Hz",
+        "# sampling_rate = 1kS/s",
+        "Sample Interval [ms];1",
+    ],
+)
+def test_a_setting_above_one_column_gives_the_rate(spectra, setting, heading):
+    write_table(f"{setting}\n{heading}1.5\n2.5\n3.5\n")
+    assert read_table(spectra, 3) == (1000, [1.5, 2.5, 3.5])
+
+
+def timed(heading, *times):
+    return f"{heading},v\n" + "".join(f"{time},1.5\n" for time in times)
+
+
+@pytest.mark.parametrize(
+    ("table", "step"),
+    [
+        (timed("Time (mS)", 0, 1), 1e-3),
+        (timed("Time (uS)", 0, 1), 1e-6),
+        (timed("Time (nS)", 0, 1), 1e-9),
+        (timed("time_mS", 0, 1), 1e-3),
+        (timed("timeMilliSeconds", 0, 1), 1e-3),
+        (timed("time_msecs", 0, 1), 1e-3),
+        (timed("time_usecs", 0, 1), 1e-6),
+        (timed("Time in mins", 0, 1), 60),
+        (timed("time_hrs", 0, 1), 3600),
+        (timed("time/fs", 0, 1), 1e-15),
+        (timed("time (mm:ss)", "59:59", "00:00", "00:01"), 1),
+        (timed("time (hh:mm)", "23:59", "00:00", "00:01"), 60),
+        (timed("date", 20240130, 20240131, 20240201), 86400),
+        (timed("date", "01.01.2024", "02.01.2024"), 86400),
+        (timed("date", "12/01/2024", "13/01/2024"), 86400),
+        (timed("date", "01/12/2024 00:00", "01/13/2024 00:00"), 86400),
+        (timed("date", "31 Jan 2024", "1 Feb 2024"), 86400),
+        (timed("date,time", "01/02/24,22:00", "01/02/24,23:00", "02/02/24,00:00"), 3600),
+    ],
+)
+def test_times_give_the_rate_in_their_own_unit(spectra, table, step):
+    write_table(table)
+    rate, values = read_table(spectra, 2)
+    assert rate == pytest.approx(1 / step) and values == [1.5, 1.5]
+
+
+def test_a_note_says_how_a_bare_clock_is_taken(spectra):
+    write_table(timed("time", "00:00", "00:01"))
+    assert read_table(spectra, 2, note="hours and minutes")[0] == pytest.approx(1 / 60)
+
+
+@pytest.mark.parametrize(
+    ("table", "values"),
+    [
+        ("name,v\np,1.5\np,2.5\nGrand Total,4\n", [1.5, 2.5]),
+        ("name,v\np,1.5\np,2.5\nTotal:,4\nMax,2.5\n", [1.5, 2.5]),
+        ("name,v\np,1.5\np,2.5\nSumme,4\n", [1.5, 2.5]),
+        ("v,name\n1.5,p\n2.5,p\n4,Total\n", [1.5, 2.5]),
+        ("name,v\nTotal,1.5\nTotal,2.5\n", [1.5, 2.5]),
+        ("Unnamed: 0,v\n0,1.5\n1,2.5\n", [1.5, 2.5]),
+        ("#####\n# Run 3\n#####\n1.5\n### later\n2.5\n", [1.5, 2.5]),
+        ("a\n5 300\n7 021\n", [5300, 7021]),
+        ("sep=;\na\n5 300\n7 421\n", [5300, 7421]),
+        ("a b\n5 300\n7 421\n", [[5, 7], [300, 421]]),
+    ],
+)
+def test_only_samples_are_taken_for_samples(spectra, table, values):
+    write_table(table)
+    spectra("fft x.csv -o y.npy")
+    assert_agrees(np.load("y.npy"), np.fft.fft(values))
+
+
+def test_signals_may_be_in_rows(spectra):
+    note = "each line is taken as a signal"
+    write_table("time,0,0.1,0.2,0.3\nCH1,1.5,2.5,1.5,0.5\n")
+    assert read_table(spectra, 4, note=note) == (10, [1.5, 2.5, 1.5, 0.5])
+    np.savetxt("x.csv", noise(2, 64), delimiter=",")
+    assert read_table(spectra, 64, note=note) == (None, noise(2, 64).ravel().tolist())
+
+
+def test_rounded_times_give_the_round_rate(spectra):
+    np.savetxt("x.csv", np.c_[np.arange(2000) / 44100, noise(2000)], "%.6f", header="t x")
+    assert read_table(spectra, 1)[0] == 44100
+
+
+def test_uneven_times_are_taken_only_with_a_rate(spectra):
+    write_table(CLEAN.replace("0.007", "0.009"))
+    assert re.search("line 9, column 1.*--rate", spectra("psd x.csv", code=FILE_ERROR))
+    assert read_table(spectra, 8, "--rate 50") == (50, LEFT + RIGHT)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (CLEAN.replace("1234.5", ""), "line 4, column 2: the value is missing"),
+        (CLEAN.replace("1234.5", "#N/A"), 'line 4, column 2: "#N/A"'),
+        (CLEAN.replace("1234.5", "1234,5"), "line 4, column 4"),
+        (CLEAN.replace("1.5,", "over,"), 'line 2, column 2: "over"'),
+        (CLEAN + "0.008,1", "line 10, column 3: the value is missing"),
+        (CLEAN + CLEAN, 'line 10, column 1: "time"'),
+        (GERMAN.replace("8,5", "8.5"), 'line 7, column 3: "8.5" has a decimal point'),
+        ("time,a,b\n" + rows("{t},{a} mV,{b}"), 'line 2, column 2: "1.5 mV"'),
+        ("time (ticks),a\n" + rows("{i},{a}"), "unit of time in column 1"),
+        ("timestamp,a\n" + rows("45352.{i},{a}"), "unit of time in column 1"),
+        ("volts\nabout 1.5\n2.5\n3.5\n", 'line 2, column 1: "about 1.5"'),
+        ("1,5\n2,25\n", 'line 1: "1,5" may be one number or two'),
+        ("a;b\n1.234;5\n2.345;6\n", 'line 2, column 1: the mark in "1.234"'),
+        ("time,volts\n0,1,1,5\n0,2,2,5\n", "4 cells under 2 headings"),
+        (timed("time_jiffies", 0, 1), "unit of time in column 1"),
+        (timed("time (10 ms)", 0, 1), "unit of time in column 1"),
+        (timed("date", 202401, 202402), "unit of time in column 1"),
+        ("v\n1.5\n########\n3.5\n4.5\n", 'line 3, column 1: "########"'),
+        ("v\n########\n3.5\n4.5\n", 'line 2, column 1: "########"'),
+        ("v\n1.5\n#N/D\n3.5\n4.5\n", 'line 3, column 1: "#N/D"'),
+        ("a,b\n1.5,1\n#N/B,2\n3.5,3\n", 'line 3, column 1: "#N/B"'),
+        ("a b\n1.5 1\n#### 2\n3.5 3\n", 'line 3, column 1: "####"'),
+        ("a,b\n1.5,1\n#FEHLT,2\n3.5,3\n", 'line 3, column 1: "#FEHLT"'),
+        ("name,v\np,1.5\np Total,1.5\nq,2.5\n", "line 3: a total stands among"),
+        (timed("date", "01/01/2024 00:00", "01/01/2024 01:00", "09/01/2024 02:00"), "steps by"),
+        (timed("date", "1 Jan 2024 00:00", "1 Jan 2024 01:00", "9 Jan 2024 02:00"), "steps by"),
+        (timed("d,t", "2024-01-01,00:00", "2024-01-01,01:00", "2024-01-09,02:00"), "steps by"),
+        (timed("d,t", "2024-01-01,0", "2024-01-01,1", "2024-01-01,2", "2024-01-09,3"), "line 5"),
+        (timed("date", "01/01/2024", "02/01/2024"), "order of day, month and year in column 1"),
+        ("a,b\nOVER,OVER\n1.5,2\n2,3\n", 'line 2, column 1: "OVER"'),
+        ("Time,v\nms,g\nx,y\n0,1.5\n1,2.5\n", 'line 3, column 1: "x"'),
+        ("a\n5 300\n7 421\n8 300\n", 'line 2: "5 300" may be one number or several'),
+        ("time,0,0.1,0.2,0.9\nCH1,1.5,2.5,1.5,0.5\n", "column 5, line 1"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_damaged_or_ambiguous_table_is_refused_with_the_place(spectra, table, message):
+    write_table(table)
+    assert message in spectra("fft x.csv", code=FILE_ERROR)
+
+
+def test_columns_keep_their_names(spectra):
+    write_table(CLEAN)
+    assert columns(spectra("topk x.csv -k 1")) == {
+        "row": ["0", "1"],
+        "name": ["left", "right"],
+        "index": ["2", "5"],
+        "seconds": ["0.0020", "0.0050"],
+        "value": ["1234.5", "8.5"],
+    }

@@ -1,0 +1,183 @@
+"""spectra on recordings that take many requests, and on live pipes."""
+
+import contextlib
+import os
+import pty
+import shlex
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.signal
+from scipy.io import wavfile
+
+from cli import test_commands
+from cli.test_commands import USAGE_ERROR, noise, numbers, tone
+from cli.test_signals import assert_agrees, saved, spectrogram
+from support.server_process import ServerProcess
+
+spectra = test_commands.spectra
+
+
+@pytest.fixture(scope="module")
+def small(build_dir, device_option):
+    """The flag for a server whose messages are so small that a short recording takes many."""
+    flags = [f"--device={device_option}", "--max_message_bytes=65536"]
+    with ServerProcess(build_dir, flags) as process:
+        yield f"--server {process.address}"
+
+
+@pytest.fixture
+def follow(build_dir, server, spectra):
+    """follow("ARGUMENTS") starts spectra with pipes, and kills it when the test ends."""
+    with contextlib.ExitStack() as stack:
+
+        def start(arguments, **streams):
+            process = subprocess.Popen(
+                [build_dir / "bin/spectra", *shlex.split(arguments)],
+                **dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | streams,
+                env=os.environ | {"SPECTRAD_SERVER": server.address},
+                bufsize=0,
+            )
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+def iq_tone(cycles_per_sample, length):
+    return np.exp(2j * np.pi * cycles_per_sample * np.arange(length)).astype("c8").tobytes()
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_blocks_give_the_spectrogram_of_the_whole(spectra, small, order):
+    x = noise(2, 3, 5000)
+    np.save("x.npy", np.asarray(x, order=order))
+    expected = spectrogram(x, 100, noverlap=37)[2]
+    arguments = f"spectrogram x.npy {small} --length 100 --overlap 37"
+    assert_agrees(saved(spectra, arguments), expected)
+    saved(spectra, f"{arguments} --top 1")
+    np.testing.assert_array_equal(np.load("y.indices.npy")[..., 0], expected.argmax(axis=-1))
+
+
+@pytest.mark.parametrize("reduction", ["mean", "max", "min", "sum"])
+def test_blocks_give_the_fold_of_the_whole(spectra, small, reduction):
+    x = noise(2, 20_000) * np.linspace(1, 9, 20_000)
+    x[1, 9000] = np.nan
+    wavfile.write("x.wav", 1000, x.T)
+    power = saved(spectra, f"psd x.wav {small} --reduction {reduction}")
+    assert_agrees(power[0], getattr(np, reduction)(spectrogram(x[0], fs=1000)[2], axis=0))
+    assert np.isnan(power[1]).all()
+
+
+def test_a_median_is_never_put_together_from_blocks(spectra, small):
+    arguments = f"psd - {small} --format cf32 --reduction median"
+    assert "--every" in spectra(arguments, stdin=bytes(100_000), code=USAGE_ERROR)
+
+
+@pytest.mark.parametrize(("average", "seconds"), [("mean", 9), ("median", 2)])
+def test_every_gives_the_estimate_of_each_stretch(spectra, small, average, seconds):
+    x = noise(2, 18_300)
+    wavfile.write("x.wav", 1000, x.T)
+    stretches = np.split(x, range(1000 * seconds, 18_300, 1000 * seconds), axis=1)
+    expected = [scipy.signal.welch(part, 1000, average=average)[1] for part in stretches]
+    arguments = f"psd x.wav {small} --reduction {average} --every {seconds}s"
+    assert_agrees(saved(spectra, arguments), np.stack(expected, axis=1))
+
+
+def test_every_loses_no_segment_of_a_spectrogram(spectra):
+    np.save("x.npy", noise(3000))
+    expected = spectrogram(noise(3000), fs=1000)[2]
+    assert_agrees(saved(spectra, "spectrogram x.npy --rate 1k --every 700ms"), expected)
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [("--every 1s", "--rate"), ("--every 1ms --rate 1k", "--length"), ("--every 0", "--every")],
+)
+def test_every_needs_a_stretch_that_holds_a_segment(spectra, flags, named):
+    np.save("x.npy", tone(1))
+    assert named in spectra(f"peaks x.npy {flags}", code=USAGE_ERROR)
+
+
+def test_each_stretch_of_a_pipe_is_reported_before_the_next_arrives(follow):
+    process = follow("peaks - --format cf32 --rate 1024 --every 1s -k 1")
+    for second, hertz in enumerate([128, -256, 64]):
+        process.stdin.write(iq_tone(hertz / 1024, 1024))
+        lines = b"".join(process.stdout.readline() for _ in range(3 if second else 2))
+        report = lines.decode().lstrip("\n")
+        assert numbers(report, "seconds") == [second]
+        assert numbers(report, "hertz") == pytest.approx([hertz], abs=0.01)
+    assert process.communicate(timeout=120) == (b"", b"")
+    assert process.returncode == 0
+
+
+def test_a_pipe_without_a_rate_is_reported_by_the_clock(follow):
+    process = follow("peaks - --format cf32 --every 50ms -k 1")
+    process.stdin.write(iq_tone(0.25, 256))
+    report = (process.stdout.readline() + process.stdout.readline()).decode()
+    assert numbers(report, "cycles/sample") == pytest.approx([0.25])
+
+
+def wait_for_a_draft(process):
+    while not list(Path().glob(".spectra-*")):
+        assert process.poll() is None
+        time.sleep(0.01)
+
+
+def test_terminating_the_reading_of_a_pipe_saves_what_has_come(follow):
+    process = follow("psd - --format cf32 -o y.npy")
+    process.stdin.write(iq_tone(0.25, 1000) + b"odd")
+    wait_for_a_draft(process)
+    process.terminate()
+    assert process.wait(timeout=120) == 0
+    assert b"interrupted after" in process.stderr.read()
+    assert np.load("y.npy").argmax() == 192
+
+
+def test_a_signal_that_ends_the_work_leaves_no_file(follow):
+    with open("x.cu8", "wb") as sparse:
+        sparse.truncate(1 << 34)
+    process = follow("psd x.cu8 -o y.csv")
+    wait_for_a_draft(process)
+    process.terminate()
+    assert process.wait(timeout=120) == -signal.SIGTERM
+    assert os.listdir() == ["x.cu8"]
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_plot(follow, small):
+    np.save("x.npy", noise(20_000))
+    screen, terminal = pty.openpty()
+    process = follow(f"peaks x.npy {small} -k 1", stdout=terminal, stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with contextlib.closing(os.fdopen(screen, "rb", 0)) as file, contextlib.suppress(OSError):
+        while block := file.read(4096):
+            shown += block
+    assert process.wait(timeout=120) == 0
+    assert shown.startswith(b"\r[#")
+    assert b"Frequency (cycles/sample)" in shown
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("command", ["peaks", "spectrogram -o y.png"])
+def test_memory_does_not_grow_with_the_recording(follow, command):
+    process = follow(f"{command} - --format cf32 --overlap 0")
+    block = bytes(8 << 20)
+
+    def peak_after(blocks):
+        for _ in range(blocks):
+            process.stdin.write(block)
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        if "VmHWM:" not in status:
+            pytest.skip("the kernel does not report peak memory")
+        return int(status.split("VmHWM:")[1].split()[0]) << 10
+
+    early = peak_after(10)
+    assert peak_after(20) - early < 80 << 20
+    process.communicate(timeout=120)
+    assert process.returncode == 0

@@ -1,0 +1,1 @@
+"""The C++ client, and the examples in Go, Node and Java."""

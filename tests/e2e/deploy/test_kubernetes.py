@@ -1,0 +1,205 @@
+"""What kustomize makes of deploy/kubernetes, and that the real server accepts its settings."""
+
+import re
+import subprocess
+import time
+
+import pytest
+
+from python.test_install import environment_with
+from support.deploy_tools import (
+    DEPLOY,
+    parse_yaml,
+    read_yaml,
+    run_tool,
+    seconds,
+    seconds_to_stop,
+    server_with,
+)
+from support.paths import ROOT
+from support.scrape import scrape
+from support.server_process import PATIENCE_SECONDS
+from support.service import Service
+
+FOLDER = DEPLOY / "kubernetes"
+VARIANTS = ["base", "gpu"]
+SERVING = b"\x08\x01"
+OWN_NAMESPACE = "signals"
+APP_LABEL, NAMESPACE_LABEL = "app.kubernetes.io/name", "kubernetes.io/metadata.name"
+
+
+class Manifests:
+    def __init__(self, folder):
+        self.text = run_tool("kustomize", "build", folder)
+        self.specs = {
+            (item["kind"], item["metadata"]["name"]): item["spec"] for item in parse_yaml(self.text)
+        }
+        self.deployment = self.specs["Deployment", "spectrad"]
+        self.labels = self.deployment["template"]["metadata"]["labels"]
+        self.pod = self.deployment["template"]["spec"]
+        [self.container] = self.pod["containers"]
+        self.environment = {entry["name"]: entry["value"] for entry in self.container["env"]}
+        self.ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
+
+    def ports_open_to(self, namespace, app):
+        """The names of the server's ports that a pod may reach, by the rules of NetworkPolicy."""
+
+        def selects(selector, labels):
+            assert set(selector) <= {"matchLabels"}
+            return selector.get("matchLabels", {}).items() <= labels.items()
+
+        def matches(peer):
+            assert set(peer) <= {"namespaceSelector", "podSelector"}
+            if "namespaceSelector" in peer:
+                near = selects(peer["namespaceSelector"], {NAMESPACE_LABEL: namespace})
+            else:
+                near = namespace == OWN_NAMESPACE
+            return near and selects(peer.get("podSelector", {}), {APP_LABEL: app})
+
+        policies = [
+            spec
+            for (kind, _), spec in self.specs.items()
+            if kind == "NetworkPolicy"
+            and "Ingress" in spec.get("policyTypes", ["Ingress"])
+            and selects(spec["podSelector"], self.labels)
+        ]
+        # No policy admits everything. So does a rule's missing list of peers, or of ports.
+        rules = [rule for policy in policies for rule in policy["ingress"]] if policies else [{}]
+        return {
+            name
+            for name, number in self.ports.items()
+            for rule in rules
+            if not rule.get("from") or any(map(matches, rule["from"]))
+            if not rule.get("ports") or {"port": number} in rule["ports"]
+        }
+
+
+@pytest.fixture(scope="module", params=VARIANTS)
+def built(request):
+    return Manifests(FOLDER / request.param)
+
+
+def test_everything_selects_the_pods(built):
+    assert built.labels == built.deployment["selector"]["matchLabels"]
+    assert built.labels == built.specs["PodDisruptionBudget", "spectrad"]["selector"]["matchLabels"]
+    for name in "spectrad", "spectrad-headless":
+        assert built.labels == built.specs["Service", name]["selector"]
+    [job] = read_yaml(FOLDER / "monitoring/scrape.yaml")["scrape_configs"]
+    [selector] = job["kubernetes_sd_configs"][0]["selectors"]
+    assert [tuple(selector["label"].split("="))] == list(built.labels.items())
+
+
+def test_services_and_probes_use_the_ports_that_the_server_opens(built):
+    assert built.environment["SPECTRAD_LISTEN"] == f"[::]:{built.ports['grpc']}"
+    assert built.environment["SPECTRAD_METRICS_LISTEN"] == f"[::]:{built.ports['metrics']}"
+    for probe in "startupProbe", "readinessProbe", "livenessProbe":
+        assert built.container[probe]["grpc"] == {"port": built.ports["grpc"]}
+    for name, address in ("spectrad", None), ("spectrad-headless", "None"):
+        service = built.specs["Service", name]
+        assert (service.get("clusterIP"), service.get("type")) == (address, None)
+        # A headless service cannot map one port to another.
+        assert service["ports"] == [
+            {"name": "grpc", "port": built.ports["grpc"], "targetPort": "grpc"}
+        ]
+
+
+@pytest.mark.parametrize(
+    ("namespace", "app", "ports"),
+    [
+        (OWN_NAMESPACE, "caller", {"grpc", "metrics"}),
+        ("monitoring", "prometheus", {"metrics"}),
+        ("monitoring", "grafana", set()),
+        ("other", "caller", set()),
+        ("other", "prometheus", set()),
+        ("other", "spectrad", set()),
+    ],
+)
+def test_only_the_own_namespace_and_the_scraper_may_connect(built, namespace, app, ports):
+    assert built.ports_open_to(namespace, app) == ports
+
+
+def test_the_manuals_policy_admits_the_namespaces_that_it_names(tmp_path):
+    page = (ROOT / "docs/deployment.md").read_text()
+    [policy] = re.findall(r"```yaml\n(apiVersion: networking.*?)```", page, re.DOTALL)
+    (tmp_path / "policy.yaml").write_text(policy)
+    (tmp_path / "base").symlink_to(FOLDER / "base")
+    (tmp_path / "kustomization.yaml").write_text("resources: [base, policy.yaml]")
+    built = Manifests(tmp_path)
+    assert built.ports_open_to("analysis", "caller") == {"grpc"}
+    assert built.ports_open_to("observability", "scraper") == {"metrics"}
+    assert built.ports_open_to(OWN_NAMESPACE, "caller") == {"grpc", "metrics"}
+    assert built.ports_open_to("other", "caller") == set()
+
+
+def test_the_pod_is_confined(built):
+    pod, container = built.pod["securityContext"], built.container["securityContext"]
+    assert (pod["runAsNonRoot"], pod["runAsUser"], pod["runAsGroup"]) == (True, 65532, 65532)
+    assert pod["seccompProfile"] == {"type": "RuntimeDefault"}
+    assert container["readOnlyRootFilesystem"] and container["allowPrivilegeEscalation"] is False
+    assert container["capabilities"] == {"drop": ["ALL"]}
+    assert built.pod["automountServiceAccountToken"] is built.pod["enableServiceLinks"] is False
+    resources = built.container["resources"]
+    for name in "cpu", "memory":
+        assert resources["requests"][name] == resources["limits"][name]
+
+
+def test_the_grace_period_outlasts_the_drain(built):
+    assert built.pod["terminationGracePeriodSeconds"] > seconds_to_stop(built.environment)
+
+
+def test_a_disruption_or_an_update_leaves_a_pod(built):
+    least = built.specs["HorizontalPodAutoscaler", "spectrad"]["minReplicas"]
+    assert 0 < built.specs["PodDisruptionBudget", "spectrad"]["maxUnavailable"] < least
+    assert built.deployment["strategy"]["rollingUpdate"]["maxUnavailable"] < least
+
+
+def test_the_autoscaler_owns_the_count_and_asks_for_the_adapters_metric(built):
+    autoscaler = built.specs["HorizontalPodAutoscaler", "spectrad"]
+    target = autoscaler["scaleTargetRef"]
+    assert "replicas" not in built.specs[target["kind"], target["name"]]
+    [rule] = read_yaml(FOLDER / "monitoring/adapter-values.yaml")["rules"]["custom"]
+    ours = [metric["pods"]["metric"] for metric in autoscaler["metrics"] if "pods" in metric]
+    assert ours == [{"name": rule["name"]["as"]}]
+
+
+def test_only_the_overlay_asks_for_a_gpu():
+    base, gpu = (Manifests(FOLDER / variant) for variant in VARIANTS)
+    assert "nvidia" not in base.text
+    assert (base.container["image"], gpu.container["image"]) == ("spectrad:cpu", "spectrad:gpu")
+    assert gpu.environment == base.environment | {"SPECTRAD_DEVICE": "cuda"}
+    assert gpu.container["resources"]["limits"]["nvidia.com/gpu"] == 1
+    assert gpu.deployment["strategy"]["rollingUpdate"]["maxSurge"] == 0
+    [mount], [volume] = gpu.container["volumeMounts"], gpu.pod["volumes"]
+    assert (mount["name"], mount["mountPath"]) == (volume["name"], "/var/cache/spectrad")
+
+
+def test_the_server_answers_the_probe_and_delays_its_drain(build_dir, built, request):
+    if built.environment["SPECTRAD_DEVICE"] != "cpu":
+        request.getfixturevalue("needs_gpu")
+    with server_with(build_dir, built.environment) as server:
+        with Service(server.address) as service:
+            assert service.call_with_bytes("Check", b"", "grpc.health.v1.Health") == SERVING
+            service.assert_serving()
+        assert scrape(server)["spectrad_lanes"] > 0
+        signalled = time.monotonic()
+    assert time.monotonic() - signalled >= seconds(built.environment["SPECTRAD_DRAIN_DELAY"]) > 0
+
+
+@pytest.mark.downloads
+def test_the_manifests_fit_the_schemas_of_kubernetes(tmp_path):
+    files = {variant: Manifests(FOLDER / variant).text for variant in VARIANTS}
+    files["misspelt"] = files["base"].replace("readinessProbe", "readynessProbe")
+    python = environment_with(tmp_path / "environment", "kubernetes-validate==1.37.0")
+
+    def validate(name, version):
+        file = tmp_path / f"{name}.yaml"
+        file.write_text(files[name])
+        command = [python.with_name("kubernetes-validate"), "--strict", "-k", version, file]
+        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+
+    # The first release with stable gRPC probes, and the newest.
+    for version in "1.27", "1.37":
+        for variant in VARIANTS:
+            ended = validate(variant, version)
+            assert (ended.returncode, ended.stdout.count(" passed ")) == (0, 6), ended
+    assert validate("misspelt", "1.37").returncode != 0

@@ -1,0 +1,1 @@
+"""The manual's commands, recipes and tables, against the real programs."""

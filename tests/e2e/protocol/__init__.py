@@ -1,0 +1,1 @@
+"""The gRPC interface: the wire format, bad requests, streams, health and reflection."""

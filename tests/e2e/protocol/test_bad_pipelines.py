@@ -1,0 +1,214 @@
+"""A pipeline that makes no sense is refused, and the message starts with the field's path."""
+
+import numpy as np
+import pytest
+from numpy import inf, nan
+from spectrad.v1 import spectral_pb2 as pb
+
+from support.service import compute_request
+from support.steps import (
+    convolve,
+    elementwise,
+    fft,
+    make_complex,
+    multiply,
+    peaks,
+    reduce,
+    reshape,
+    shift,
+    sliced,
+    spectrogram,
+    top_k,
+    welch,
+)
+
+EXHAUSTED = "RESOURCE_EXHAUSTED"
+
+ROW = np.ones(8, "f4")
+REAL = np.ones([4, 8], "f4")
+COMPLEX = np.ones([4, 8], "c8")
+EMPTY = np.ones([4, 0], "f4")
+SHORT_OF_DATA = pb.Tensor(dtype="DTYPE_FLOAT32", shape=[8], data=bytes(4))
+
+
+def assert_invalid(service, request, path):
+    message = service.assert_refuses(request, "INVALID_ARGUMENT")
+    assert message.startswith(path), message
+
+
+# The input, the step, and the path from the step on.
+BAD_STEPS = {
+    "unspecified-function": (REAL, elementwise(0), "elementwise"),
+    "unknown-function": (REAL, elementwise(99), "elementwise"),
+    "decibels-of-complex": (COMPLEX, elementwise("decibels"), "elementwise"),
+    "complex-real-part": (COMPLEX, make_complex(ROW), "make_complex"),
+    "complex-imaginary-part": (REAL, make_complex(COMPLEX), "make_complex"),
+    "imaginary-part-made-complex": (REAL, make_complex(ROW, fft()), "make_complex"),
+    "parts-do-not-broadcast": (REAL, make_complex(ROW[:4]), "make_complex"),
+    "factors-do-not-broadcast": (REAL, multiply(REAL[:3]), "multiply"),
+    "empty-factor-does-not-broadcast": (REAL, multiply(EMPTY), "multiply"),
+    "no-factor": (REAL, multiply(None), "multiply.tensor"),
+    "factor-short-of-data": (REAL, multiply(SHORT_OF_DATA), "multiply.tensor"),
+    "bad-step-in-operand": (
+        REAL,
+        multiply(ROW, fft(), fft(axes=[1])),
+        "multiply.steps[1].fft.axes",
+    ),
+    "empty-step-in-operand": (REAL, multiply(ROW, pb.Step()), "multiply.steps[0]"),
+    "top-k-in-operand": (REAL, multiply(ROW, top_k(8)), "multiply.steps[0]"),
+    "peaks-in-operand": (REAL, make_complex(ROW, peaks(8)), "make_complex.steps[0]"),
+    "bad-step-two-operands-deep": (
+        REAL,
+        convolve(ROW, shift(), multiply(ROW, sliced(step=0))),
+        "convolve.kernel.steps[1].multiply.steps[0].slice.step",
+    ),
+    "shift-axis-too-high": (REAL, shift([2]), "shift.axes"),
+    "shift-axis-twice": (REAL, shift([1, -1]), "shift.axes"),
+    "slice-step-zero": (REAL, sliced(step=0), "slice.step"),
+    "slice-axis-too-low": (REAL, sliced(axis=-3), "slice.axis"),
+    "reshape-to-fewer": (REAL, reshape(31), "reshape.shape"),
+    "reshape-to-a-scalar": (REAL, reshape(), "reshape.shape"),
+    "reshape-with-a-remainder": (REAL, reshape(5, -1), "reshape.shape"),
+    "reshape-two-unknowns": (REAL, reshape(-1, -1), "reshape.shape"),
+    "reshape-negative": (REAL, reshape(-4, -8), "reshape.shape"),
+    "reshape-wraps-around": (REAL, reshape(2**62 + 8, 4), "reshape.shape"),
+    "reshape-unknown-beside-zero": (EMPTY, reshape(0, -1), "reshape.shape"),
+    "reduce-axis-too-high": (REAL, reduce(axis=2), "reduce.axis"),
+    "unknown-reduction": (REAL, reduce(99), "reduce.reduction"),
+    **{f"{r}-of-complex": (COMPLEX, reduce(r), "reduce") for r in ["median", "max", "min"]},
+    **{f"{r}-of-nothing": (EMPTY, reduce(r), "reduce") for r in ["mean", "median", "max", "min"]},
+    "unknown-welch-reduction": (REAL, welch(4, 99), "welch.reduction"),
+    "peaks-of-complex": (COMPLEX, peaks(1), "peaks"),
+    "negative-k": (REAL, peaks(-1), "peaks.k"),
+    "negative-distance": (REAL, peaks(1, distance=-1), "peaks.distance"),
+    "no-kernel": (REAL, pb.Step(convolve={}), "convolve.kernel"),
+    "empty-kernel": (REAL, convolve(EMPTY), "convolve"),
+    "empty-signal": (EMPTY, convolve(ROW), "convolve"),
+    "scalar-kernel": (REAL, convolve(ROW, reduce()), "convolve"),
+    "kernels-do-not-broadcast": (REAL, convolve(REAL[:3]), "convolve"),
+    "unknown-mode": (REAL, convolve(ROW, mode=99), "convolve.mode"),
+}
+
+
+@pytest.mark.parametrize(("array", "step", "path"), BAD_STEPS.values(), ids=BAD_STEPS)
+def test_a_bad_step_is_named_by_its_path(service, array, step, path):
+    assert_invalid(service, compute_request(array, shift([0]), step), f"steps[1].{path}")
+    request = compute_request(array, shift([0]), branches=[[], [step]])
+    assert_invalid(service, request, f"branches[1].steps[0].{path}")
+
+
+# The options, and the path from `segments` on. Either of two that conflict may be named.
+BAD_SEGMENTS = {
+    "longer-than-the-signal": ({"length": 9}, ".length"),
+    "default-longer-than-the-signal": ({}, ".length"),
+    "negative-length": ({"length": -1}, ".length"),
+    "overlap-of-a-whole-segment": ({"length": 4, "overlap": 4}, ".overlap"),
+    "negative-overlap": ({"length": 4, "overlap": -1}, ".overlap"),
+    "short-transform": ({"length": 4, "fft_length": 3}, ".fft_length"),
+    "negative-transform": ({"length": 4, "fft_length": -4}, ".fft_length"),
+    "unknown-window": ({"length": 4, "window": 99}, ".window"),
+    "unknown-detrend": ({"length": 4, "detrend": 99}, ".detrend"),
+    "unknown-scaling": ({"length": 4, "scaling": 99}, ".scaling"),
+    **{f"rate-{r}": ({"length": 4, "sample_rate": r}, ".sample_rate") for r in [-1, inf, nan]},
+    "complex-taps": ({"taps": COMPLEX[0]}, ".taps"),
+    "taps-with-two-axes": ({"taps": REAL[:2, :2]}, ".taps"),
+    "taps-short-of-data": ({"taps": SHORT_OF_DATA}, ".taps"),
+    "no-taps": ({"taps": ROW[:0]}, "."),
+    "taps-of-another-length": ({"length": 4, "taps": ROW}, "."),
+    "taps-longer-than-the-signal": ({"taps": np.ones(9)}, "."),
+}
+
+
+@pytest.mark.parametrize("estimate", [welch, spectrogram])
+@pytest.mark.parametrize(("options", "path"), BAD_SEGMENTS.values(), ids=BAD_SEGMENTS)
+def test_bad_segments_are_named_by_their_path(service, estimate, options, path):
+    for array in (REAL, REAL[:0]):
+        request = compute_request(array, shift(), shift(), estimate(**options))
+        assert_invalid(service, request, f"steps[2].{estimate.__name__}.segments{path}")
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        fft(),
+        top_k(1),
+        shift(),
+        sliced(),
+        reduce(),
+        welch(1),
+        spectrogram(1),
+        peaks(1),
+        convolve(ROW),
+    ],
+    ids=lambda step: step.WhichOneof("operation"),
+)
+def test_a_step_that_needs_an_axis_refuses_a_scalar(service, step):
+    path = f"steps[1].{step.WhichOneof('operation')}"
+    assert_invalid(service, compute_request(ROW, reduce(), step), path)
+
+
+@pytest.mark.parametrize("selection", [top_k(4), peaks(4)], ids=["top_k", "peaks"])
+def test_only_elementwise_may_follow_a_selection(service, selection):
+    for step in (fft(), shift(), sliced(1), reshape(-1), reduce(), multiply(ROW[:1]), peaks(1)):
+        request = compute_request(REAL, selection, elementwise("abs"), step)
+        assert_invalid(service, request, "steps[2]")
+        request = compute_request(REAL, selection, branches=[[step]])
+        assert_invalid(service, request, "branches[0].steps[0]")
+
+
+def nested(count):
+    """One step that holds `count` in all, each the operand's step of the last."""
+    return multiply(ROW, nested(count - 1)) if count > 1 else multiply(ROW)
+
+
+@pytest.mark.parametrize(
+    "request_of",
+    [
+        lambda n: compute_request(ROW, *[shift()] * 10, branches=[[shift()], [shift()] * (n - 11)]),
+        lambda n: compute_request(ROW, shift(), multiply(ROW, *[shift()] * (n - 2))),
+        lambda n: compute_request(ROW, branches=[[convolve(ROW, *[shift()] * (n - 1))]]),
+        lambda n: compute_request(ROW, nested(n)),
+        lambda n: compute_request(ROW, branches=[[]] * n),
+    ],
+    ids=["steps-in-branches", "steps-in-an-operand", "steps-in-a-kernel", "nested", "branches"],
+)
+def test_32_are_allowed_in_all_and_33_are_not(service, request_of):
+    assert service.call(request_of(32)).execution.device
+    service.assert_refuses(request_of(33), EXHAUSTED, "32")
+
+
+def test_reshaping_to_more_than_32_axes_is_over_the_limit(service):
+    service.assert_refuses(compute_request(ROW, reshape(8, *[1] * 32)), EXHAUSTED, "32")
+
+
+COLUMN = np.ones([2**20, 1], "i1")
+
+
+@pytest.mark.parametrize(
+    ("array", "chain"),
+    [
+        pytest.param(COLUMN, [multiply(COLUMN.T)], id="outer-product"),
+        pytest.param(COLUMN, [multiply(COLUMN.T), fft(), reduce()], id="folded-outer-product"),
+        pytest.param(COLUMN, [convolve(COLUMN.T)], id="broadcast-convolution"),
+        pytest.param(ROW, [welch(4, fft_length=2**40), reduce()], id="padded-segments"),
+        pytest.param(ROW, [spectrogram(4, fft_length=2**63 - 1)], id="longest-transform"),
+        pytest.param(COLUMN.T, [spectrogram(2**19, overlap=2**19 - 1)], id="overlap"),
+        pytest.param(ROW, [peaks(2**40)], id="k"),
+        pytest.param(ROW, [multiply(ROW, fft(lengths=[2**40]), reduce())], id="in-an-operand"),
+        pytest.param(EMPTY, [reshape(2**40, 0), reduce("sum")], id="sums-of-nothing"),
+    ],
+)
+def test_a_small_request_for_enormous_work_is_over_a_limit(service, array, chain):
+    service.assert_refuses(compute_request(array, *chain), EXHAUSTED)
+
+
+def test_max_message_bytes_counts_operands_branches_and_positions(start_service):
+    service = start_service(f"--max_message_bytes={2**20}")
+    third = np.ones(90000, "f4")
+    assert len(service.compute(third, branches=[[], []]).branches) == 2
+    for request in (
+        compute_request(third, multiply(third), multiply(third)),
+        compute_request(third, branches=[[], [], []]),
+        compute_request(ROW, peaks(60000)),
+    ):
+        service.assert_refuses(request, EXHAUSTED, "--max_message_bytes")

@@ -1,0 +1,205 @@
+"""Chains of steps in the Python client, whole and cut by rows."""
+
+import numpy as np
+import pytest
+import scipy.fft
+import scipy.signal
+import spectrad
+from spectrad import Steps
+
+from support.server_process import ServerProcess
+
+LIMIT = 2**16
+RNG = np.random.default_rng(0)
+X, Y = RNG.standard_normal((2, 3, 32))
+Z = X + 1j * Y
+S = Steps()
+
+MEANINGS = {
+    "none": (X, S, X),
+    "fft": (X, S.fft(8, 0, "ortho"), scipy.fft.fft(X, 8, 0, "ortho")),
+    "ifft": (Z, S.ifft(axis=(0, 1)), scipy.fft.ifft2(Z)),
+    "rfft": (X, S.rfft((4, 8), (0, 1)), scipy.fft.rfft2(X, (4, 8))),
+    "irfft": (Z, S.irfft(), scipy.fft.irfft(Z)),
+    "hfft": (Z, S.hfft(), scipy.fft.hfft(Z)),
+    "ihfft": (X, S.ihfft(), scipy.fft.ihfft(X)),
+    "conj, imag": (Z, S.conj().imag(), -Y),
+    "real, abs": (Z, S.real().abs(), abs(X)),
+    "angle": (Z, S.angle(), np.angle(Z)),
+    "power, decibels": (Z, S.power().decibels(), 20 * np.log10(abs(Z))),
+    "unit": (Z, S.unit(), Z / abs(Z)),
+    "multiply": (X, S.multiply(Z[0], S.conj()).multiply(2), 2 * X * Z[0].conj()),
+    "make_complex": (X, S.make_complex(Y), Z),
+    "convolve": (X[0], S.convolve(Z[0], mode="same"), np.convolve(X[0], Z[0], "same")),
+    "correlate": (X[0], S.convolve(Z[0], correlate=True), np.correlate(X[0], Z[0], "full")),
+    "shift": (X, S.shift((0, 1)), np.fft.fftshift(X)),
+    "shift back": (X, S.shift(0, inverse=True), np.fft.ifftshift(X, 0)),
+    "slice": (X, S.slice(step=-2).slice(0, 2, axis=0), X[:2, ::-2]),
+    "reshape": (np.asfortranarray(X), S.reshape((-1, 4)), X.reshape(-1, 4)),
+    "reduce": (X, S.reduce("median", 0).reduce("max"), np.median(X, 0).max()),
+    "topk": (X, S.topk(2, largest=False), np.sort(X)[:, :2]),
+    "welch": (X, S.welch(5, nperseg=8), scipy.signal.welch(X, 5, nperseg=8)[1]),
+    "spectrogram": (
+        X,
+        S.spectrogram(window="boxcar", nperseg=32, detrend=False, scaling=None, keep_phase=True),
+        scipy.fft.rfft(X)[:, None],
+    ),
+}
+
+
+@pytest.mark.parametrize(("x", "steps", "expected"), MEANINGS.values(), ids=MEANINGS)
+def test_a_step_means_what_it_does_in_numpy(client, x, steps, expected):
+    output = client.compute(x, steps).output
+    assert output.shape == expected.shape
+    np.testing.assert_allclose(output, expected, atol=1e-11)
+
+
+def test_branches_give_a_result_each(client):
+    x = np.float32([0, 1, 0, 3, 1, 0, 2, 0])
+    same, top, peaks = client.compute(-x, S.abs(), branches=[S, S.topk(1), S.peaks(3, height=2)])
+    assert np.array_equal(same.output, x) and same.indices is None
+    assert top.indices.tolist() == [3] and top.positions is None
+    assert peaks.indices.tolist() == [3, 6, -1]
+    np.testing.assert_allclose(peaks.positions, [3.1, 6, np.nan], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"distance": d} for d in [None, 1, 2.0, 2.01, 3.5, np.float32(4.5), np.array(2.5), 1e9]),
+        *({"height": h} for h in [np.float32(1), (1, None), [0.5, np.inf], (None, None)]),
+    ],
+    ids=str,
+)
+def test_peaks_takes_what_find_peaks_takes(client, options):
+    x = X.ravel()
+    indices = client.compute(x, S.peaks(len(x), **options)).indices
+    assert sorted(indices[indices >= 0]) == scipy.signal.find_peaks(x, **options)[0].tolist()
+
+
+def test_a_chain_is_not_changed_by_later_steps_or_by_its_operands(client):
+    factor = np.ones(2)
+    steps = S.multiply(factor)
+    steps.abs()
+    factor[:] = 0
+    assert client.compute([-1.0, 2.0], steps).output.tolist() == [-1, 2]
+
+
+def test_iq_travels_unconverted(client):
+    samples = spectrad.iq(np.int8([1, 0, -3, 4]))
+    output = client.compute(samples, S.topk(1)).output
+    assert output.dtype == samples.dtype and output.tolist() == [(-3, 4)]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "exception", "words"),
+    [
+        (lambda c: c.compute(X, S.topk(33)), ValueError, "33"),
+        (lambda c: c.compute(X, S.fft(axis=2)), spectrad.Error, "axes"),
+        (lambda c: c.compute(X, [S.fft()]), TypeError, "Steps"),
+        (lambda c: c.compute(X, branches=[]), ValueError, "at least one"),
+        (lambda c: c.stream([X], branches=[]), ValueError, "at least one"),
+        (lambda c: c.compute(X, branches=S.fft()), TypeError, "list"),
+        (lambda c: S.peaks(1, distance=0.5), ValueError, "distance"),
+        (lambda c: S.peaks(1, distance=np.nan), ValueError, "distance"),
+        (lambda c: S.peaks(1, height=(0, 1)), NotImplementedError, "upper bound"),
+        (lambda c: S.peaks(1, height=X[0]), NotImplementedError, "one height"),
+        (lambda c: S.welch(fs=[1, 2]), TypeError, "fs"),
+        (lambda c: S.welch(fs=1j), TypeError, "fs"),
+        (lambda c: S.welch(nperseg=np.inf), ValueError, "nperseg"),
+        (lambda c: S.welch(scaling=["density"]), ValueError, "scaling"),
+        (lambda c: S.welch(noverlap=-1), NotImplementedError, "noverlap"),
+        (lambda c: S.welch(detrend=abs), NotImplementedError, "function"),
+        (lambda c: c.compute(1.0, S), ValueError, "scalar"),
+        (lambda c: c.compute(["a"], S), TypeError, "numbers"),
+        (lambda c: c.compute(np.uint64([2**63]), S), ValueError, "uint64"),
+        (lambda c: S.shift(()), ValueError, "at least one"),
+        (lambda c: S.reduce("mode"), ValueError, "median"),
+        (lambda c: spectrad.iq(np.ones(4)), TypeError, "int16"),
+        (lambda c: spectrad.iq(np.ones(3, "i2")), ValueError, "pairs"),
+    ],
+)
+def test_a_mistake_is_named(client, mistake, exception, words):
+    with pytest.raises(exception, match=words):
+        mistake(client)
+
+
+@pytest.fixture(scope="module")
+def narrow_server(build_dir, device_option):
+    flags = f"--device={device_option}", f"--max_message_bytes={LIMIT}"
+    with ServerProcess(build_dir, flags) as process:
+        yield process
+
+
+@pytest.fixture
+def narrow(narrow_server, connect):
+    return connect(narrow_server.address)
+
+
+BIG = RNG.standard_normal((3, 41, 128))
+CUTS = {
+    "rows of rows": (BIG, S.fft(), None),
+    "only the response is too large": (BIG[0, :, :8], S.fft(512), None),
+    "beyond gRPC's limit on the server": (np.resize(BIG, (1100, 128)), S.reduce("sum"), None),
+    "columns": (BIG, S.rfft(axis=(0, 1)), None),
+    "column-major": (np.asfortranarray(BIG), S.fft(axis=0).shift(0), None),
+    "an axis folds away before the rows": (BIG, S.reduce("max", 0).slice(1, 30, axis=0), None),
+    "an operand with rows": (BIG, S.multiply(BIG[0], S.conj()).fft(), None),
+    "an operand that broadcasts": (BIG, S.make_complex(BIG[:, :1]).fft(axis=(0, 2)), None),
+    "an operand whose axes move": (BIG[0], S.multiply(BIG, S.reduce("sum", 0)), None),
+    "a bank of filters": (BIG[0, 0], S.convolve(BIG), None),
+    "one long axis, pointwise": (BIG.ravel(), S.abs(), None),
+    "branches": (BIG, S.abs(), [S.welch(nperseg=32).peaks(2), S.reduce("min", 0).topk(3)]),
+    "a spectrogram": (BIG, S.spectrogram(window=np.hanning(32)), None),
+}
+
+
+@pytest.mark.parametrize(("x", "steps", "branches"), CUTS.values(), ids=CUTS)
+def test_a_request_over_the_limit_gives_what_it_would_whole(client, narrow, x, steps, branches):
+    pieced, whole = (c.compute(x, steps, branches=branches or [S]) for c in [narrow, client])
+    for actual, expected in zip(pieced, whole, strict=True):
+        for name in ["output", "indices", "positions"]:
+            array = getattr(expected, name)
+            if array is None:
+                assert getattr(actual, name) is None
+            else:
+                joined = getattr(actual, name)
+                assert (joined.dtype, joined.shape) == (array.dtype, array.shape)
+                np.testing.assert_allclose(joined, array, atol=1e-11)
+
+
+def test_scipys_functions_are_cut_too(narrow):
+    np.testing.assert_allclose(narrow.rfft(BIG, axis=1), scipy.fft.rfft(BIG, axis=1), atol=1e-11)
+    np.testing.assert_allclose(
+        narrow.welch(BIG, nperseg=32, axis=1)[1], scipy.signal.welch(BIG, nperseg=32, axis=1)[1]
+    )
+    arguments = BIG, BIG[:1, :3, :3], "same", (1, 2)
+    np.testing.assert_allclose(
+        narrow.fftconvolve(*arguments), scipy.signal.fftconvolve(*arguments), atol=1e-11
+    )
+
+
+def test_pieces_shrink_to_fit_a_limit_on_cost(start_server, connect):
+    thrifty = connect(start_server("--max_request_cost=100000").address)
+    np.testing.assert_allclose(thrifty.fft(BIG), scipy.fft.fft(BIG), atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [S.fft(axis=(0, 1, 2)), S.reshape(-1), S.fft(2**40), S.shift((0, 1)).multiply(BIG[0, 0]).fft()],
+    ids=repr,
+)
+def test_what_has_no_small_rows_is_refused_with_the_limit(narrow, steps):
+    with pytest.raises(spectrad.Error, match="--max_message_bytes") as refusal:
+        narrow.compute(BIG, steps)
+    assert refusal.value.code == "RESOURCE_EXHAUSTED"
+
+
+def test_a_stream_cuts_what_is_too_large_and_keeps_its_order(narrow):
+    arrays = [BIG[0, 0], BIG, BIG[0, 1], BIG[0], np.resize(BIG, (700, 128)), BIG[0, 2]]
+    for x, result in zip(arrays, narrow.stream(arrays, S.fft()), strict=True):
+        np.testing.assert_allclose(result.output, scipy.fft.fft(x), atol=1e-11)
+    answers = narrow.stream(arrays, branches=[S.abs(), S.reduce("max")])
+    for x, (magnitudes, largest) in zip(arrays, answers, strict=True):
+        assert np.array_equal(magnitudes.output, abs(x))
+        assert np.array_equal(largest.output, x.max(-1))

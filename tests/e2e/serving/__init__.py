@@ -1,0 +1,1 @@
+"""The server as a process: flags, batching, load, faults, metrics and shutdown."""

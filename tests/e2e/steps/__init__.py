@@ -1,0 +1,1 @@
+"""What each step and each pipeline returns, against NumPy and SciPy."""

@@ -1,0 +1,1 @@
+"""Modules that the tests share. None of them holds a test."""

@@ -1,0 +1,1 @@
+"""./dev, the scripts and the CMake files."""
