@@ -1,11 +1,9 @@
 """The spectra command against the real server, and the examples in its help and its manual."""
 
 import gzip
-import io
 import json
 import os
 import re
-import shlex
 import socket
 import subprocess
 from pathlib import Path
@@ -15,32 +13,21 @@ import pytest
 import scipy.fft
 from scipy.io import wavfile
 
+from support.cli import (
+    FILE_ERROR,
+    SERVER_ERROR,
+    USAGE_ERROR,
+    as_read,
+    columns,
+    contents,
+    noise,
+    numbers,
+    tone,
+)
 from support.paths import ROOT
 
 MANUAL = (ROOT / "docs/spectra.md").read_text()
 TABLES = re.findall(r"```console\n\$ spectra (.*?)\n(.*?)```", MANUAL, re.DOTALL)
-USAGE_ERROR, FILE_ERROR, SERVER_ERROR = 2, 3, 4
-
-
-@pytest.fixture
-def spectra(build_dir, server, tmp_path, monkeypatch):
-    """spectra("ARGUMENTS") runs in an empty folder, checks the exit code, and returns the text."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(arguments, *, code=0, env=None, wrap=(), stdin=b"", note=""):
-        done = subprocess.run(
-            [*wrap, build_dir / "bin/spectra", *shlex.split(arguments)],
-            env=os.environ | {"SPECTRAD_SERVER": server.address} | (env or {}),
-            input=stdin,
-            capture_output=True,
-            timeout=120,
-        )
-        assert done.returncode == code, done.stderr.decode()
-        assert note in done.stderr.decode()
-        assert not (done.stdout if code else done.stderr and not note)
-        return (done.stderr if code else done.stdout).decode()
-
-    return run
 
 
 @pytest.fixture
@@ -51,35 +38,10 @@ def dead_address():
         yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
-def noise(*shape):
-    return np.random.default_rng(0).standard_normal(shape)
-
-
-def tone(hertz, rate=8000, length=8000):
-    return np.sin(2 * np.pi * hertz * np.arange(length) / rate)
-
-
-def columns(text):
-    """A printed table, as a list of cells for each heading."""
-    table = text.split("\n\n")[0]
-    heading, *lines = (line.split() for line in table.splitlines() if line.startswith(" "))
-    return {name: [line[i] for line in lines] for i, name in enumerate(heading)}
-
-
-def numbers(text, heading):
-    return [float(cell) for cell in columns(text)[heading]]
-
-
 def assert_close(actual, expected):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     tolerance = 20 * np.finfo(expected.dtype).eps
     assert np.linalg.norm(actual - expected) <= tolerance * np.linalg.norm(expected)
-
-
-def as_read(spectra, name, length):
-    """What spectra makes of a file: an unsorted selection of everything changes nothing."""
-    spectra(f"topk {name} -k {length} --unsorted -o read.npy")
-    return np.load("read.npy")
 
 
 @pytest.mark.parametrize("kind", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
@@ -234,12 +196,6 @@ def test_wav_channels_are_rows_relative_to_full_scale(spectra, stored, zero, ful
     np.testing.assert_array_equal(as_read(spectra, "x.wav", 5001), expected, strict=True)
 
 
-def contents(write, *arguments):
-    file = io.BytesIO()
-    write(file, *arguments)
-    return file.getvalue()
-
-
 def test_the_input_may_be_a_pipe(spectra):
     text = spectra("topk /dev/stdin -k 1", stdin=contents(np.save, np.arange(100_000)))
     assert numbers(text, "value") == [99_999]
@@ -364,7 +320,7 @@ def example_files(spectra):
 
 
 def run_example(spectra, command):
-    """A capture stands in for the radio at the head of a pipe."""
+    """Runs an example. If it pipes from a radio, a recorded capture replaces the radio."""
     program, arguments = command.split(" | ")[-1].split(" ", 1)
     assert program == "spectra"
     assert spectra(arguments, stdin=Path("capture.cu8").read_bytes() if "|" in command else b"")

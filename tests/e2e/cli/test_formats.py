@@ -14,11 +14,17 @@ import pytest
 import scipy.signal
 from scipy.io import wavfile
 
-from cli import test_commands
-from cli.test_commands import FILE_ERROR, as_read, columns, contents, noise, numbers
-from cli.test_signals import assert_agrees, saved, spectrogram
-
-spectra = test_commands.spectra
+from support.cli import (
+    FILE_ERROR,
+    as_read,
+    assert_agrees,
+    columns,
+    contents,
+    noise,
+    numbers,
+    saved,
+    spectrogram,
+)
 
 # The type of each part, its zero and its full scale.
 RAW = {

@@ -15,10 +15,7 @@ import scipy.signal
 from PIL import Image
 from scipy.io import wavfile
 
-from cli import test_commands
-from cli.test_commands import FILE_ERROR, columns, noise, tone
-
-spectra = test_commands.spectra
+from support.cli import FILE_ERROR, columns, noise, tone
 
 
 def read_csv(name, **options):
@@ -31,7 +28,7 @@ def svg_elements(name, tag):
 
 
 def svg_texts(name):
-    """Where each text stands."""
+    """The position of each text in the picture."""
     return {
         text.text: [float(at) for at in re.findall(r"[\d.]+", text.get("transform"))[:2]]
         for text in svg_elements(name, "text")

@@ -8,10 +8,17 @@ import scipy.fft
 import scipy.signal
 from scipy.io import wavfile
 
-from cli import test_commands
-from cli.test_commands import FILE_ERROR, USAGE_ERROR, columns, noise, numbers, tone
-
-spectra = test_commands.spectra
+from support.cli import (
+    FILE_ERROR,
+    USAGE_ERROR,
+    assert_agrees,
+    columns,
+    noise,
+    numbers,
+    saved,
+    spectrogram,
+    tone,
+)
 
 # Flags, and the arguments that ask the same of SciPy.
 SEGMENTS = {
@@ -25,24 +32,6 @@ SEGMENTS = {
     f"--window {window}": {"window": window}
     for window in ["hann", "hamming", "blackman", "blackmanharris", "flattop", "boxcar"]
 }
-
-
-def assert_agrees(actual, expected):
-    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    tolerance = 1e-12 if np.finfo(expected.dtype).bits == 64 else 1e-5
-    assert np.linalg.norm(actual - expected) <= tolerance * np.linalg.norm(expected)
-
-
-def saved(spectra, arguments):
-    spectra(f"{arguments} -o y.npy")
-    return np.load("y.npy")
-
-
-def spectrogram(x, nperseg=256, **options):
-    """Frequencies, times and [..., segments, bins], with the defaults of scipy.signal.welch."""
-    options = {"window": "hann", "nperseg": nperseg, "noverlap": nperseg // 2} | options
-    hertz, seconds, power = scipy.signal.spectrogram(x, **options)
-    return hertz, seconds, power.swapaxes(-1, -2)
 
 
 def decibels(power):

@@ -14,12 +14,8 @@ import pytest
 import scipy.signal
 from scipy.io import wavfile
 
-from cli import test_commands
-from cli.test_commands import USAGE_ERROR, noise, numbers, tone
-from cli.test_signals import assert_agrees, saved, spectrogram
+from support.cli import USAGE_ERROR, assert_agrees, noise, numbers, saved, spectrogram, tone
 from support.server_process import ServerProcess
-
-spectra = test_commands.spectra
 
 
 @pytest.fixture(scope="module")
