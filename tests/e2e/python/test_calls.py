@@ -28,8 +28,8 @@ PAIR = np.float32([3, 1])
 UNAVAILABLE = grpc.StatusCode.UNAVAILABLE
 
 
-class Blocking:
-    """An AsyncClient with the manners of a Client. Each call has an event loop of its own."""
+class BlockingAdapter:
+    """Wraps an AsyncClient in Client's interface. Each call has an event loop of its own."""
 
     def __init__(self, client):
         self._client = client
@@ -37,7 +37,7 @@ class Blocking:
     def __getattr__(self, name):
         def call(*args, **options):
             result = getattr(self._client, name)(*args, **options)
-            return asyncio.run(result) if inspect.iscoroutine(result) else Blocking(result)
+            return asyncio.run(result) if inspect.iscoroutine(result) else BlockingAdapter(result)
 
         return call
 
@@ -63,28 +63,28 @@ def dial(request):
 
         def dial(address, timeout=PATIENCE_SECONDS, **options):
             client = getattr(spectrad, request.param)(address, timeout=timeout, **options)
-            client = client if request.param == "Client" else Blocking(client)
+            client = client if request.param == "Client" else BlockingAdapter(client)
             stack.callback(client.close)
             return client
 
         yield dial
 
 
-class Puppet(spectral_pb2_grpc.SpectralServiceServicer):
-    """A server that plays one of `acts` for each request, and after them echoes the input.
+class FakeServer(spectral_pb2_grpc.SpectralServiceServicer):
+    """Answers each request with the next function in `handlers`, or else echoes its input.
 
-    Describe does likewise with `describe_acts`, and after them gives `limit`.
+    Describe runs the next function in `describe_handlers`, or else reports `limit`.
     """
 
     def __init__(self):
-        self.acts, self.describe_acts = [], []
+        self.handlers, self.describe_handlers = [], []
         self.limit = 2**30
         self.requests = 0
         self.reached, self.left = threading.Event(), threading.Event()
 
     def Compute(self, request, context):
         self.requests += 1
-        response = self.acts.pop(0)(context) if self.acts else None
+        response = self.handlers.pop(0)(context) if self.handlers else None
         return response or pb.ComputeResponse(output=request.input)
 
     def ComputeStream(self, requests, context):
@@ -94,7 +94,7 @@ class Puppet(spectral_pb2_grpc.SpectralServiceServicer):
             yield answer if wrapped else pb.ComputeStreamResponse(response=answer)
 
     def Describe(self, request, context):
-        response = self.describe_acts.pop(0)(context) if self.describe_acts else None
+        response = self.describe_handlers.pop(0)(context) if self.describe_handlers else None
         return response or pb.DescribeResponse(max_message_bytes=self.limit)
 
     def hang(self, context):
@@ -104,29 +104,29 @@ class Puppet(spectral_pb2_grpc.SpectralServiceServicer):
 
 
 def refuse(code=UNAVAILABLE, pushback=None, details="not now"):
-    def act(context):
+    def handler(context):
         if pushback is not None:
             context.set_trailing_metadata([("grpc-retry-pushback-ms", pushback)])
         context.abort(code, details)
 
-    return act
+    return handler
 
 
 @pytest.fixture
-def puppet():
-    puppet = Puppet()
+def fake_server():
+    fake_server = FakeServer()
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         server = grpc.server(pool, options=[("grpc.so_reuseport", 0)])
-        spectral_pb2_grpc.add_SpectralServiceServicer_to_server(puppet, server)
-        puppet.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+        spectral_pb2_grpc.add_SpectralServiceServicer_to_server(fake_server, server)
+        fake_server.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
         server.start()
-        yield puppet
+        yield fake_server
         server.stop(0).wait()
 
 
 @pytest.fixture
 def pauses(monkeypatch):
-    """The seconds of each pause between attempts. They pass on a false clock."""
+    """The seconds of each pause between attempts. A fake clock makes them instant."""
     taken = []
 
     async def sleep(seconds):
@@ -141,7 +141,7 @@ def pauses(monkeypatch):
 
 @pytest.fixture
 def vacant_address():
-    """A port that is ours, and where nothing listens."""
+    """An address that refuses connections, and that no other process can take."""
     with socket.socket() as holder:
         holder.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{holder.getsockname()[1]}"
@@ -180,20 +180,20 @@ def test_a_copy_that_is_shared_among_threads_is_whole(client, monkeypatch, threa
     assert not output.any()
 
 
-def test_pauses_grow_until_the_server_answers(dial, puppet, pauses):
-    puppet.acts = [refuse()] * 7
-    assert dial(puppet.address).fft(PAIR).tolist() == [3, 1]
+def test_pauses_grow_until_the_server_answers(dial, fake_server, pauses):
+    fake_server.handlers = [refuse()] * 7
+    assert dial(fake_server.address).fft(PAIR).tolist() == [3, 1]
     assert pauses == pytest.approx([0.05, 0.1, 0.2, 0.4, 0.8, 1, 1], rel=0.21)
 
 
-def test_the_servers_pushback_sets_the_pause(dial, puppet, pauses):
-    puppet.acts = [refuse(pushback="1234"), refuse(pushback="0")]
-    dial(puppet.address).fft(PAIR)
+def test_the_servers_pushback_sets_the_pause(dial, fake_server, pauses):
+    fake_server.handlers = [refuse(pushback="1234"), refuse(pushback="0")]
+    dial(fake_server.address).fft(PAIR)
     assert pauses == [1.234, 0]
 
 
 @pytest.mark.parametrize(
-    ("act", "options", "attempts"),
+    ("handler", "options", "attempts"),
     [
         (refuse(pushback="-1"), {}, 1),
         (refuse(pushback="2000"), {}, 3),
@@ -202,11 +202,11 @@ def test_the_servers_pushback_sets_the_pause(dial, puppet, pauses):
         (refuse(grpc.StatusCode.INTERNAL), {}, 1),
     ],
 )
-def test_retries_end(dial, puppet, pauses, act, options, attempts):
-    puppet.acts = [act] * 9
+def test_retries_end(dial, fake_server, pauses, handler, options, attempts):
+    fake_server.handlers = [handler] * 9
     with pytest.raises(spectrad.Error, match="not now"):
-        dial(puppet.address, **options).fft(PAIR)
-    assert puppet.requests == attempts
+        dial(fake_server.address, **options).fft(PAIR)
+    assert fake_server.requests == attempts
 
 
 @pytest.mark.parametrize(
@@ -218,14 +218,16 @@ def test_retries_end(dial, puppet, pauses, act, options, attempts):
         ("UNKNOWN", "Stream removed (Data frame with END_STREAM flag received)"),
     ],
 )
-def test_a_call_that_is_cut_off_is_retried_for_only_so_long(dial, puppet, pauses, code, details):
+def test_a_call_that_is_cut_off_is_retried_for_only_so_long(
+    dial, fake_server, pauses, code, details
+):
     cut = refuse(grpc.StatusCode[code], details=details)
-    client = dial(puppet.address)
-    puppet.acts = [cut] * 2
+    client = dial(fake_server.address)
+    fake_server.handlers = [cut] * 2
     assert client.fft(PAIR).tolist() == [3, 1]
-    puppet.acts = [cut] * 2
+    fake_server.handlers = [cut] * 2
     assert len(list(client.stream([PAIR] * 3, Steps()))) == 3
-    puppet.acts = [cut] * 99
+    fake_server.handlers = [cut] * 99
     with pytest.raises(ConnectionError, match="cut off") as error:
         client.fft(PAIR)
     assert error.value.code == "UNAVAILABLE"
@@ -238,9 +240,11 @@ def test_a_call_that_is_cut_off_is_retried_for_only_so_long(dial, puppet, pauses
     [[], [refuse()] * 3, [lambda _: pb.DescribeResponse(max_message_bytes=2**30)] * 3],
     ids=["with no retry left", "after the proxy had no server", "after another server answered"],
 )
-def test_a_refusal_behind_a_cut_off_is_found(dial, puppet, pauses, streamed, reason, first_answers):
+def test_a_refusal_behind_a_cut_off_is_found(
+    dial, fake_server, pauses, streamed, reason, first_answers
+):
     rows = np.float32([[3, 1], [4, 1]])
-    client = dial(puppet.address, retry_for=5 if first_answers else 0)
+    client = dial(fake_server.address, retry_for=5 if first_answers else 0)
     cut = refuse(grpc.StatusCode.CANCELLED)
 
     def call():
@@ -248,26 +252,26 @@ def test_a_refusal_behind_a_cut_off_is_found(dial, puppet, pauses, streamed, rea
         return result.output
 
     if reason == "size":
-        puppet.acts = [cut] * (len(first_answers) + 1)
-        puppet.describe_acts, puppet.limit = list(first_answers), rows[0].nbytes
+        fake_server.handlers = [cut] * (len(first_answers) + 1)
+        fake_server.describe_handlers, fake_server.limit = list(first_answers), rows[0].nbytes
         assert np.array_equal(call(), rows)
-        assert puppet.requests == len(first_answers) + 1 + len(rows)
+        assert fake_server.requests == len(first_answers) + 1 + len(rows)
     else:
-        puppet.acts = [cut] * 99
-        puppet.describe_acts = [*first_answers, refuse(grpc.StatusCode.UNAUTHENTICATED)]
+        fake_server.handlers = [cut] * 99
+        fake_server.describe_handlers = [*first_answers, refuse(grpc.StatusCode.UNAUTHENTICATED)]
         with pytest.raises(PermissionError):
             call()
 
 
-def test_closing_a_client_ends_its_call_for_good(dial, puppet):
-    puppet.acts = [puppet.hang]
-    client = dial(puppet.address)
+def test_closing_a_client_ends_its_call_for_good(dial, fake_server):
+    fake_server.handlers = [fake_server.hang]
+    client = dial(fake_server.address)
     with concurrent.futures.ThreadPoolExecutor() as pool:
         call = pool.submit(client.fft, PAIR)
-        assert puppet.reached.wait(PATIENCE_SECONDS)
+        assert fake_server.reached.wait(PATIENCE_SECONDS)
         client.close()
         assert call.exception().code == "CANCELLED"
-    assert puppet.requests == 1
+    assert fake_server.requests == 1
 
 
 def test_an_absent_server_is_named(dial, vacant_address, pauses):
@@ -296,23 +300,23 @@ def test_a_call_outlasts_a_restart(start_server, connect):
 
 
 @pytest.mark.parametrize("streamed", [False, True])
-def test_a_timeout_ends_a_call(dial, puppet, streamed):
-    puppet.acts = [puppet.hang]
-    hasty = dial(puppet.address).with_timeout(0.05)
-    with pytest.raises(TimeoutError, match=puppet.address) as error:
+def test_a_timeout_ends_a_call(dial, fake_server, streamed):
+    fake_server.handlers = [fake_server.hang]
+    hasty = dial(fake_server.address).with_timeout(0.05)
+    with pytest.raises(TimeoutError, match=fake_server.address) as error:
         list(hasty.stream([PAIR], Steps())) if streamed else hasty.fft(PAIR)
     assert error.value.code == "DEADLINE_EXCEEDED"
 
 
-def test_cancelling_a_task_cancels_its_call(puppet):
+def test_cancelling_a_task_cancels_its_call(fake_server):
     async def main():
-        async with spectrad.AsyncClient(puppet.address) as client:
+        async with spectrad.AsyncClient(fake_server.address) as client:
             task = asyncio.create_task(client.fft(PAIR))
-            assert await asyncio.to_thread(puppet.reached.wait, PATIENCE_SECONDS)
+            assert await asyncio.to_thread(fake_server.reached.wait, PATIENCE_SECONDS)
             task.cancel()
-            assert await asyncio.to_thread(puppet.left.wait, PATIENCE_SECONDS)
+            assert await asyncio.to_thread(fake_server.left.wait, PATIENCE_SECONDS)
 
-    puppet.acts = [puppet.hang]
+    fake_server.handlers = [fake_server.hang]
     asyncio.run(main())
 
 
@@ -324,10 +328,10 @@ def test_cancelling_a_task_cancels_its_call(puppet):
         pb.ComputeResponse(output={"dtype": 99, "shape": [1], "data": bytes(8)}),
     ],
 )
-def test_a_malformed_response_is_an_error(connect, puppet, response):
-    puppet.acts = [lambda _: response]
+def test_a_malformed_response_is_an_error(connect, fake_server, response):
+    fake_server.handlers = [lambda _: response]
     with pytest.raises(spectrad.Error, match="malformed"):
-        connect(puppet.address).fft(PAIR)
+        connect(fake_server.address).fft(PAIR)
 
 
 def test_threads_share_a_client(dial, server):
@@ -384,14 +388,14 @@ def test_a_stream_fails_in_turn(dial, server, fault):
     assert list(results) == []
 
 
-def test_a_stream_outlasts_refusals_and_breaks(dial, puppet, pauses):
+def test_a_stream_outlasts_refusals_and_breaks(dial, fake_server, pauses):
     full = pb.ComputeStreamResponse(failure={"code": UNAVAILABLE.value[0], "message": "full"})
-    puppet.acts = [lambda _: None, refuse(pushback="7")]
-    client = dial(puppet.address)
+    fake_server.handlers = [lambda _: None, refuse(pushback="7")]
+    client = dial(fake_server.address)
     results = client.stream([PAIR * i for i in range(100)], Steps())
     assert [result.output[1] for result in results] == list(range(100))
     assert pauses == [0.007]
-    puppet.acts = [lambda _: full]
+    fake_server.handlers = [lambda _: full]
     assert len(list(client.stream([PAIR] * 3, Steps()))) == 3
 
 
@@ -445,7 +449,7 @@ def test_a_stream_takes_branches(dial, server):
     assert only.indices.tolist() == [0] and only.execution.device == server.device
 
 
-def test_a_result_says_how_it_ran(dial, puppet):
+def test_a_result_says_how_it_ran(dial, fake_server):
     def ran(batch):
         execution = {"device": f"cuda:{batch}", "batch_requests": batch}
         execution |= {"queue_micros": 10 * batch, "compute_micros": 100 * batch}
@@ -457,11 +461,11 @@ def test_a_result_says_how_it_ran(dial, puppet):
             device=device, batch_requests=batch, queue_micros=queue, compute_micros=compute
         )
 
-    client, rows = dial(puppet.address), np.ones((3, 1), np.int8)
-    puppet.acts = [ran(2), ran(3)]
+    client, rows = dial(fake_server.address), np.ones((3, 1), np.int8)
+    fake_server.handlers = [ran(2), ran(3)]
     assert client.compute(rows, Steps()).execution == execution("cuda:2", 2, 20, 200)
     assert next(client.stream([rows], Steps())).execution == execution("cuda:3", 3, 30, 300)
 
-    puppet.acts, puppet.limit = [ran(1), ran(4), ran(2)], 1
+    fake_server.handlers, fake_server.limit = [ran(1), ran(4), ran(2)], 1
     client.describe()
     assert client.compute(rows, Steps()).execution == execution("cuda:1", 4, 70, 700)

@@ -1,34 +1,20 @@
 """pip installs the package, which works with the oldest and the newest of its dependencies."""
 
 import shutil
-import sys
 import tomllib
-import venv
 import zipfile
 
 import pytest
 
-from python.test_docs import assert_page_holds, output_of
-from python.test_processes import assert_forks_are_safe
-from python.test_scipy_backend import METRICS, assert_scipys_tests_pass
 from support.paths import ROOT
+from support.pressure import METRICS
+from support.python_checks import assert_forks_are_safe, assert_page_holds, assert_scipys_tests_pass
+from support.python_programs import environment_with, output_of, pip
 
 pytestmark = [
     pytest.mark.downloads,
     pytest.mark.skipif(not (ROOT / "client/python").exists(), reason="needs the package's source"),
 ]
-
-
-def pip(*arguments):
-    output_of(sys.executable, "-m", "pip", "--quiet", *arguments)
-
-
-def environment_with(folder, *requirements):
-    """The python of a new virtual environment."""
-    venv.create(folder, symlinks=True)
-    python = folder / "bin/python"
-    pip("--python", python, "install", "--no-compile", "--only-binary=:all:", *requirements)
-    return python
 
 
 def test_a_wheel_works_with_the_oldest_dependencies(server, client, tmp_path):
@@ -64,7 +50,7 @@ def test_a_repository_works_with_the_newest_dependencies(server, start_server, t
     assert_scipys_tests_pass(python, start_server(METRICS), tmp_path)
     assert_forks_are_safe(python, server)
 
-    # A program's own stubs stay within reach.
+    # The package does not hide stubs that a program has generated for itself.
     (tmp_path / "spectrad/v1").mkdir(parents=True)
     (tmp_path / "spectrad/v1/spectral_pb2.py").touch()
     output_of(

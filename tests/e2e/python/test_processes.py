@@ -13,32 +13,10 @@ import scipy.fft
 import spectrad
 from spectrad import Steps
 
-from python.test_docs import output_of
-from support.paths import ROOT
 from support.pressure import wait_until
+from support.python_checks import FORKS, forked
 
 PAIR = np.float32([3, 1])
-# For each situation in forking.py, what comes of the calls in its children.
-FORKS = {
-    "unused": "works",
-    "closed": "works",
-    "dropped": "works",
-    "before_import": "works",
-    "used": "refuses",
-    "grandchild": "refuses",
-    "busy": "refuses",
-    "other_library": "refuses",
-    "pools": "works works works refuses",
-}
-
-
-def forked(python, server, situation, **variables):
-    program = ROOT / "tests/e2e/support/forking.py"
-    return " ".join(output_of(python, program, server.address, situation, **variables).split())
-
-
-def assert_forks_are_safe(python, server):
-    assert {situation: forked(python, server, situation) for situation in FORKS} == FORKS
 
 
 def pickled(thing):

@@ -24,7 +24,7 @@ def any_array(rng, shape, dtype=None):
     dtype = np.dtype(dtype or pick(rng, *DTYPES))
     x = rng.uniform(0 if dtype.kind in "bu" else -50, 50, shape)
     x = x + 1j * rng.uniform(-50, 50, shape) if dtype.kind == "c" else x
-    # SciPy refuses big-endian halves.
+    # SciPy refuses big-endian float16.
     order = "<" if dtype == "f2" else pick(rng, *"<<>")
     x = np.asarray(x > 25 if dtype.kind == "b" else x).astype(dtype.newbyteorder(order))
     if x.ndim == 0:
@@ -231,7 +231,7 @@ def test_a_spectral_estimate_agrees_with_scipy(client, name):
         else:
             choices["mode"] = ["complex", "magnitude", "complex", "magnitude", "hue"]
         options = {key: pick(rng, *among) for key, among in choices.items() if rng.random() < 0.45}
-        # SciPy would detrend halves in half precision.
+        # SciPy would detrend float16 in half precision.
         x = any_array(rng, shape, pick(rng, *(dtype for dtype in DTYPES if dtype != "f2")))
         functions = getattr(client, name), getattr(scipy.signal, name)
         valid += assert_agree(*functions, x, axis=axis, **options)

@@ -1,11 +1,8 @@
-"""spectrad.scipy_backend sends the transforms that gain from a trip, and breaks no others."""
+"""spectrad.scipy_backend sends a transform to the server if that is faster, and breaks no other."""
 
 import contextlib
 import importlib.util
-import os
-import re
 import socket
-import subprocess
 import sys
 import types
 from unittest import mock
@@ -17,46 +14,13 @@ import scipy.signal
 import spectrad
 from spectrad import _plans
 
-from support.scrape import scrape
+from support.pressure import METRICS
+from support.python_checks import assert_scipys_tests_pass, calls_served
 from support.server_process import PATIENCE_SECONDS
 
-METRICS = "--metrics_listen=127.0.0.1:0"
 X = np.random.default_rng(0).standard_normal((4, 16))
 # Its length is prime, which makes SciPy slow.
 AWKWARD = np.random.default_rng(0).standard_normal(16411, np.float32)
-
-# With the server as the only back end, in every thread.
-SCIPYS_TESTS = """
-import sys
-import numpy, pytest, scipy.fft, spectrad
-
-numpy.random.seed(0)
-backend = spectrad.scipy_backend(spectrad.Client(sys.argv[1]), always=True)
-scipy.fft.set_global_backend(backend, only=True)
-# This one wants exact zeros in a forked process, which uses SciPy, wherever the server gave them.
-flags = ["-q", "--tb=short", "-p", "no:cacheprovider", "-k", "not test_multiprocess"]
-sys.exit(pytest.main([*flags, "--pyargs", "scipy.fft.tests.test_basic"]))
-"""
-
-
-def calls_served(server):
-    return scrape(server).get('spectrad_requests_total{code="OK",method="Compute"}', 0)
-
-
-def assert_scipys_tests_pass(python, server, folder, **variables):
-    """`server` must be new, and export metrics."""
-    inherited = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
-    done = subprocess.run(
-        [python, "-c", SCIPYS_TESTS, server.address],
-        capture_output=True,
-        text=True,
-        cwd=folder,
-        env=inherited | variables,
-        timeout=10 * PATIENCE_SECONDS,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert int(re.search(r"(\d+) passed", done.stdout)[1]) >= 140
-    assert calls_served(server) >= 2900
 
 
 def test_scipys_own_tests_pass(start_server, build_dir, tmp_path):
@@ -92,7 +56,7 @@ def calls(monkeypatch):
 
 @pytest.fixture
 def clock(monkeypatch):
-    """The back end's time, on which each trip takes `trip_seconds`."""
+    """A fake clock for the back end, on which each call to the server takes `trip_seconds`."""
     clock = types.SimpleNamespace(now=1.0, trip_seconds=0.0, trips=0)
     clock.monotonic = lambda: clock.now
     send = spectrad._scipy_backend._send
