@@ -11,7 +11,13 @@ from support.deploy_tools import DEPLOY, find_tool
 from support.server_process import PATIENCE_SECONDS
 
 # The first of these requests tells what Compose has decided. The stand-in refuses them all.
-ACTIONS = {"/build": "build", "/images/create": "pull", "/networks/create": "start"}
+# To start a service, Compose creates its network and volumes concurrently, so either may be first.
+ACTIONS = {
+    "/build": "build",
+    "/images/create": "pull",
+    "/networks/create": "start",
+    "/volumes/create": "start",
+}
 
 
 class Engine(BaseHTTPRequestHandler):
