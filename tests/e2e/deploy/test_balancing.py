@@ -90,13 +90,15 @@ def calls_of(server):
 
 
 def wait_for_calls(load, server, methods):
-    wait_until(lambda: load.go_on(1) or all(answered(server, method) for method in methods))
+    wait_until(
+        lambda: load.wait_for_results(1) or all(answered(server, method) for method in methods)
+    )
 
 
 def wait_until_left_out(load, server):
     def is_left_out():
         before = calls_of(server)
-        load.go_on(10)
+        load.wait_for_results(10)
         return np.array_equal(calls_of(server), before)
 
     wait_until(is_left_out)
@@ -119,7 +121,7 @@ def test_load_spreads_evenly_and_a_rolling_restart_fails_no_call(replicas, start
 
 def is_even(load, servers):
     before = np.array([calls_of(server).sum() for server in servers])
-    load.go_on(40)
+    load.wait_for_results(40)
     calls = np.array([calls_of(server).sum() for server in servers]) - before
     return calls.min() > 0.9 * calls.max()
 
@@ -139,7 +141,7 @@ def test_killing_servers_fails_no_call_of_our_clients(replicas, start_load):
                 os.kill(server.pid, signal.SIGSTOP)
                 time.sleep(0.2)
             server.stop(signal.SIGKILL)
-            load.go_on(5)
+            load.wait_for_results(5)
             wait_for_calls(load, replicas.start(host), ["Fft", "Compute"])
 
 
@@ -151,7 +153,7 @@ def test_clients_follow_a_name_whose_servers_all_stay_up(build_dir, replicas, mo
 
         replicas.dns.hosts = None
         queries = replicas.dns.queries
-        wait_until(lambda: load.go_on(5) or replicas.dns.queries > queries + 8)
+        wait_until(lambda: load.wait_for_results(5) or replicas.dns.queries > queries + 8)
 
         added = replicas.start(HOSTS[2])
         replicas.dns.hosts = [HOSTS[0], HOSTS[2]]
@@ -239,7 +241,7 @@ def test_a_lone_server_is_used_for_as_long_as_it_takes_calls(build_dir, replicas
     with SteadyLoad(build_dir, replicas.address) as load:
         os.kill(server.pid, signal.SIGTERM)
         wait_until(lambda: "is not serving" in complaint())
-        load.go_on(10)
+        load.wait_for_results(10)
     server.stop()
     assert f"no spectrad server answers at {replicas.address}" in complaint()
 

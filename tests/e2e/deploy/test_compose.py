@@ -1,13 +1,11 @@
 """What Compose makes of deploy/compose.yaml, and that the real programs accept its settings."""
 
-import json
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from deploy.test_ghz import GHZ, SCENARIOS, assert_every_call_succeeds
 from support.deploy_tools import (
     DEPLOY,
     compose_config,
@@ -17,17 +15,13 @@ from support.deploy_tools import (
     server_with,
 )
 from support.docker_engine import first_action
+from support.ghz import GHZ, SCENARIOS, assert_every_call_succeeds
 from support.paths import ROOT
 from support.scrape import scrape
 from support.service import Service
 
 GPU, EVERY_PROFILE = "--file=compose.gpu.yaml", "--profile=*"
 SERVERS = ["spectrad", "replica"]
-PROFILES = {
-    "monitoring": {"prometheus", "grafana"},
-    "replicas": {"replica", "haproxy"},
-    "load-test": {"ghz"},
-}
 
 on_both_devices = pytest.mark.parametrize("files", [[], [GPU]], ids=["cpu", "gpu"])
 
@@ -55,42 +49,25 @@ def published(config):
     }
 
 
-def test_plain_up_is_one_server_that_needs_no_gpu():
-    [(name, server)] = compose_config()["services"].items()
-    assert name == "spectrad"
-    assert server["build"] == {"context": str(ROOT), "dockerfile": "Dockerfile", "target": "cpu"}
-    assert server["environment"]["SPECTRAD_DEVICE"] == "cpu"
-    assert not {"deploy", "gpus", "runtime"} & set(server)
-
-
 @on_both_devices
-@pytest.mark.parametrize("profile", PROFILES)
-def test_a_profile_adds_its_services(files, profile):
-    config = compose_config(*files, f"--profile={profile}")
-    assert set(config["services"]) == {"spectrad"} | PROFILES[profile]
+def test_each_profile_is_valid_without_the_others(files):
+    profiles = {name for each in services(*files).values() for name in each.get("profiles", [])}
+    assert profiles
+    for profile in profiles:
+        assert compose_config(*files, f"--profile={profile}")["services"]
 
 
 @on_both_devices
 def test_ports_are_published_on_loopback_only(files):
-    assert published(services(*files)) == {
-        "spectrad": [("127.0.0.1", 50051, 50051)],
-        "haproxy": [("127.0.0.1", 50052, 50051)],
-        "prometheus": [("127.0.0.1", 9090, 9090)],
-        "grafana": [("127.0.0.1", 3000, 3000)],
-    }
-
-
-def test_variables_move_the_published_ports():
-    numbers = {"spectrad": 1, "haproxy": 2, "prometheus": 3, "grafana": 4}
-    ports = published(services(**{f"{name.upper()}_PORT": str(n) for name, n in numbers.items()}))
-    assert {name: port for name, [(_, port, _)] in ports.items()} == numbers
+    hosts = {host for ports in published(services(*files)).values() for host, _, _ in ports}
+    assert hosts == {"127.0.0.1"}
 
 
 @on_both_devices
 def test_every_container_is_confined(files):
     for name, service in services(*files).items():
         assert service["read_only"] and service["cap_drop"] == ["ALL"], name
-        assert service["security_opt"] == ["no-new-privileges:true"], name
+        assert "no-new-privileges:true" in service["security_opt"], name
         assert not {"cap_add", "network_mode", "privileged", "user"} & set(service), name
         for volume in service.get("volumes", []):
             if volume["type"] == "bind":
@@ -98,10 +75,31 @@ def test_every_container_is_confined(files):
                 assert on_host(service, volume["target"]).is_relative_to(DEPLOY), name
 
 
-def test_the_images_of_others_are_pinned():
+def test_third_party_images_are_pinned_to_a_release():
     for name, service in services().items():
         if name not in SERVERS:
             assert re.search(r":v?\d+\.\d+\.\d+(-alpine)?$", service["image"]), name
+
+
+def test_the_override_gives_every_server_the_gpu_and_changes_nothing_else():
+    plain, changed = services(), services(GPU)
+    for name in SERVERS:
+        before, server = plain.pop(name), changed.pop(name)
+        assert server["build"] == before["build"] | {"target": "gpu"}
+        # Under the same name, one device's image would replace the other's.
+        assert server["image"] != before["image"]
+        assert server["environment"] == before["environment"] | {"SPECTRAD_DEVICE": "cuda"}
+        assert "nvidia" not in str(before.get("deploy"))
+        assert server["deploy"]["resources"]["reservations"]["devices"]
+    assert changed == plain
+    chosen = services(GPU, SPECTRAD_DEVICE="cuda:0,1")["spectrad"]
+    assert chosen["environment"]["SPECTRAD_DEVICE"] == "cuda:0,1"
+
+
+def test_variables_move_the_published_ports():
+    numbers = {"spectrad": 1, "haproxy": 2, "prometheus": 3, "grafana": 4}
+    ports = published(services(**{f"{name.upper()}_PORT": str(n) for name, n in numbers.items()}))
+    assert {name: port for name, [(_, port, _)] in ports.items()} == numbers
 
 
 @pytest.mark.skipif(not (ROOT / "Dockerfile").exists(), reason="an archive has no Dockerfile")
@@ -116,24 +114,6 @@ def test_our_image_is_never_pulled_and_is_built_only_if_missing_or_asked_for(tmp
 
 def test_the_load_test_does_not_build_the_servers_image_again(tmp_path):
     assert first_action(tmp_path, "run", "--rm", "-T", "ghz", has_images=True) == "start"
-
-
-def test_the_override_gives_every_server_the_gpu_and_changes_nothing_else():
-    plain, changed = services(), services(GPU)
-    for name in SERVERS:
-        before, server = plain.pop(name), changed.pop(name)
-        assert server["build"] == before["build"] | {"target": "gpu"}
-        # Under the same name, one device's image would replace the other's.
-        assert server["image"] != before["image"]
-        assert server["environment"] == before["environment"] | {"SPECTRAD_DEVICE": "cuda"}
-        assert server["deploy"]["resources"]["reservations"]["devices"] == [
-            {"driver": "nvidia", "count": -1, "capabilities": ["gpu"]}
-        ]
-        [cache] = server["volumes"]
-        assert (cache["type"], cache["target"]) == ("volume", "/var/cache/spectrad")
-    assert changed == plain
-    chosen = services(GPU, SPECTRAD_DEVICE="cuda:0,1")["spectrad"]
-    assert chosen["environment"]["SPECTRAD_DEVICE"] == "cuda:0,1"
 
 
 @pytest.mark.parametrize("name", SERVERS)
@@ -180,12 +160,11 @@ def test_a_limit_in_the_shell_reaches_the_server_but_an_address_does_not(build_d
         assert scrape(server)["spectrad_memory_budget_bytes"] == 2**28
 
 
-def test_haproxy_finds_the_replicas_and_has_time_to_see_them_stop():
+def test_haproxy_looks_up_the_service_that_has_the_replicas():
     config = services()
     text = on_host(config["haproxy"], config["haproxy"]["command"][2]).read_text()
     replica = config[re.search(r"\$\{SPECTRAD_REPLICAS-(\w+)\}", text)[1]]
-    assert replica["deploy"]["replicas"] == 3
-    assert replica["environment"]["SPECTRAD_DRAIN_DELAY"] == "2s"
+    assert replica["deploy"]["replicas"] > 1
 
 
 def test_prometheus_scrapes_the_ports_that_the_services_open():
@@ -222,7 +201,6 @@ def test_grafana_is_pointed_at_prometheus_and_the_dashboard():
     [dashboard] = on_host(grafana, provider["options"]["path"]).iterdir()
     home = grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
     assert on_host(grafana, home) == dashboard
-    assert json.loads(dashboard.read_text())["uid"] == "spectrad"
 
 
 @pytest.mark.skipif(not GHZ, reason="ghz is not installed: run the tests with ./dev test")

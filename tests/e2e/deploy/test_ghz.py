@@ -1,32 +1,21 @@
 """Real ghz runs the scenarios in deploy/ghz, alone and under ./dev bench ghz."""
 
-import json
 import os
 import re
 import shlex
-import shutil
-import subprocess
 import sys
 
 import pytest
 
+from support.ghz import GHZ, SCENARIOS, assert_every_call_succeeds, run
 from support.paths import ROOT
-from support.server_process import PATIENCE_SECONDS
 
-GHZ = shutil.which(ROOT / ".toolchain/bin/ghz") or shutil.which("ghz")
-SCENARIOS = ["mixed-shapes", "small-fft", "stream", "top-k", "welch"]
 PAGE = (ROOT / "docs/load-testing.md").read_text()
 EXAMPLES = re.findall(r"^```console\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
 
 pytestmark = pytest.mark.skipif(
     not GHZ and not (ROOT / "dev").exists(), reason="a packaged build has no ghz: put one on PATH"
 )
-
-
-def run(*command, **options):
-    return subprocess.run(
-        command, capture_output=True, text=True, timeout=PATIENCE_SECONDS, **options
-    )
 
 
 def rows_of(table):
@@ -51,15 +40,6 @@ def bench(build_dir):
     return lambda *flags, **options: run(
         *command, *flags, "--seconds=0.25", "--runs=1", env=environment, **options
     )
-
-
-def assert_every_call_succeeds(ghz, *flags, **options):
-    """Cuts a run of plain ghz down to 16 calls, of 4 requests each if they are streams."""
-    short = ["--duration=0", "--total=16", "--concurrency=8", "--stream-call-count=4"]
-    ended = run(ghz, *flags, *short, "--format=json", **options)
-    assert ended.returncode == 0, ended.stderr
-    report = json.loads(ended.stdout)
-    assert report["statusCodeDistribution"] == {"OK": 16}, report["errorDistribution"]
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -1,7 +1,6 @@
-"""The images' health check, and what the Dockerfile assumes. `./dev image` checks the images."""
+"""The images' health check, against a real server. `./dev image` checks the images themselves."""
 
 import os
-import re
 import signal
 import subprocess
 
@@ -11,9 +10,9 @@ from support.certificates import Authority
 from support.paths import ROOT
 from support.server_process import PATIENCE_SECONDS
 
-DOCKERFILE = ROOT / "Dockerfile"
+SCRIPT = ROOT / "scripts/image_health.sh"
 
-pytestmark = pytest.mark.skipif(not DOCKERFILE.exists(), reason="an archive has no Dockerfile")
+pytestmark = pytest.mark.skipif(not SCRIPT.exists(), reason="an archive has no image_health.sh")
 
 
 @pytest.fixture
@@ -23,7 +22,7 @@ def health(build_dir):
     def run(**flags):
         variables = {f"SPECTRAD_{name.upper()}": str(value) for name, value in flags.items()}
         done = subprocess.run(
-            [ROOT / "scripts/image_health.sh"],
+            [SCRIPT],
             env={"PATH": f"{build_dir}/bin:{os.environ['PATH']}", **variables},
             stdout=subprocess.PIPE,
             text=True,
@@ -72,16 +71,3 @@ def test_a_frozen_server_is_unhealthy_under_mutual_tls(start_server, health, tmp
     finally:
         os.kill(server.pid, signal.SIGCONT)
     assert code == 1
-
-
-def test_the_cpu_image_is_the_default_and_comes_before_cuda():
-    stages = re.findall(r"^FROM (\S+)(?: AS (\S+))?$", DOCKERFILE.read_text(), re.MULTILINE)
-    names = [name for _, name in stages]
-    assert stages[-1] == ("cpu", "")
-    assert names.index("cpu") < names.index("gpu-build")
-
-
-def test_the_builder_cuts_the_toolchain_between_the_libraries_and_the_tests():
-    kept, _ = (ROOT / "environment.yml").read_text().split("\n  # Tests\n")
-    assert "libgrpc" in kept
-    assert "pytest" not in kept

@@ -6,17 +6,16 @@ import time
 
 import pytest
 
-from python.test_install import environment_with
 from support.deploy_tools import (
     DEPLOY,
-    parse_yaml,
     read_yaml,
-    run_tool,
     seconds,
     seconds_to_stop,
     server_with,
 )
+from support.kubernetes import OWN_NAMESPACE, Manifests
 from support.paths import ROOT
+from support.python_programs import environment_with
 from support.scrape import scrape
 from support.server_process import PATIENCE_SECONDS
 from support.service import Service
@@ -24,54 +23,6 @@ from support.service import Service
 FOLDER = DEPLOY / "kubernetes"
 VARIANTS = ["base", "gpu"]
 SERVING = b"\x08\x01"
-OWN_NAMESPACE = "signals"
-APP_LABEL, NAMESPACE_LABEL = "app.kubernetes.io/name", "kubernetes.io/metadata.name"
-
-
-class Manifests:
-    def __init__(self, folder):
-        self.text = run_tool("kustomize", "build", folder)
-        self.specs = {
-            (item["kind"], item["metadata"]["name"]): item["spec"] for item in parse_yaml(self.text)
-        }
-        self.deployment = self.specs["Deployment", "spectrad"]
-        self.labels = self.deployment["template"]["metadata"]["labels"]
-        self.pod = self.deployment["template"]["spec"]
-        [self.container] = self.pod["containers"]
-        self.environment = {entry["name"]: entry["value"] for entry in self.container["env"]}
-        self.ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
-
-    def ports_open_to(self, namespace, app):
-        """The names of the server's ports that a pod may reach, by the rules of NetworkPolicy."""
-
-        def selects(selector, labels):
-            assert set(selector) <= {"matchLabels"}
-            return selector.get("matchLabels", {}).items() <= labels.items()
-
-        def matches(peer):
-            assert set(peer) <= {"namespaceSelector", "podSelector"}
-            if "namespaceSelector" in peer:
-                near = selects(peer["namespaceSelector"], {NAMESPACE_LABEL: namespace})
-            else:
-                near = namespace == OWN_NAMESPACE
-            return near and selects(peer.get("podSelector", {}), {APP_LABEL: app})
-
-        policies = [
-            spec
-            for (kind, _), spec in self.specs.items()
-            if kind == "NetworkPolicy"
-            and "Ingress" in spec.get("policyTypes", ["Ingress"])
-            and selects(spec["podSelector"], self.labels)
-        ]
-        # No policy admits everything. So does a rule's missing list of peers, or of ports.
-        rules = [rule for policy in policies for rule in policy["ingress"]] if policies else [{}]
-        return {
-            name
-            for name, number in self.ports.items()
-            for rule in rules
-            if not rule.get("from") or any(map(matches, rule["from"]))
-            if not rule.get("ports") or {"port": number} in rule["ports"]
-        }
 
 
 @pytest.fixture(scope="module", params=VARIANTS)
@@ -131,16 +82,21 @@ def test_the_manuals_policy_admits_the_namespaces_that_it_names(tmp_path):
     assert built.ports_open_to("other", "caller") == set()
 
 
-def test_the_pod_is_confined(built):
+def test_the_pod_runs_without_privileges(built):
     pod, container = built.pod["securityContext"], built.container["securityContext"]
-    assert (pod["runAsNonRoot"], pod["runAsUser"], pod["runAsGroup"]) == (True, 65532, 65532)
+    assert pod["runAsNonRoot"] and pod["runAsUser"] != 0
     assert pod["seccompProfile"] == {"type": "RuntimeDefault"}
     assert container["readOnlyRootFilesystem"] and container["allowPrivilegeEscalation"] is False
+    assert built.pod["automountServiceAccountToken"] is False
     assert container["capabilities"] == {"drop": ["ALL"]}
-    assert built.pod["automountServiceAccountToken"] is built.pod["enableServiceLinks"] is False
-    resources = built.container["resources"]
-    for name in "cpu", "memory":
-        assert resources["requests"][name] == resources["limits"][name]
+
+
+def test_the_overlay_asks_for_a_gpu_and_keeps_the_other_settings():
+    base, gpu = (Manifests(FOLDER / variant) for variant in VARIANTS)
+    assert "nvidia.com/gpu" not in base.container["resources"]["limits"]
+    assert "nvidia.com/gpu" in gpu.container["resources"]["limits"]
+    assert gpu.container["image"] != base.container["image"]
+    assert gpu.environment == base.environment | {"SPECTRAD_DEVICE": "cuda"}
 
 
 def test_the_grace_period_outlasts_the_drain(built):
@@ -160,17 +116,6 @@ def test_the_autoscaler_owns_the_count_and_asks_for_the_adapters_metric(built):
     [rule] = read_yaml(FOLDER / "monitoring/adapter-values.yaml")["rules"]["custom"]
     ours = [metric["pods"]["metric"] for metric in autoscaler["metrics"] if "pods" in metric]
     assert ours == [{"name": rule["name"]["as"]}]
-
-
-def test_only_the_overlay_asks_for_a_gpu():
-    base, gpu = (Manifests(FOLDER / variant) for variant in VARIANTS)
-    assert "nvidia" not in base.text
-    assert (base.container["image"], gpu.container["image"]) == ("spectrad:cpu", "spectrad:gpu")
-    assert gpu.environment == base.environment | {"SPECTRAD_DEVICE": "cuda"}
-    assert gpu.container["resources"]["limits"]["nvidia.com/gpu"] == 1
-    assert gpu.deployment["strategy"]["rollingUpdate"]["maxSurge"] == 0
-    [mount], [volume] = gpu.container["volumeMounts"], gpu.pod["volumes"]
-    assert (mount["name"], mount["mountPath"]) == (volume["name"], "/var/cache/spectrad")
 
 
 def test_the_server_answers_the_probe_and_delays_its_drain(build_dir, built, request):

@@ -39,7 +39,7 @@ def selectors_in(query):
 
 
 class Prometheus:
-    """A client. Its assertions wait for the scrapes that they need."""
+    """A Prometheus client. Its assertions wait for the scrapes that they need."""
 
     def __init__(self, address):
         self._address = address
@@ -91,7 +91,7 @@ def running(command, log, **options):
 
 @contextlib.contextmanager
 def prometheus_with(config, targets, folder):
-    """Runs `config` with `targets`, a list of static configs for each job, for its discovery."""
+    """Runs Prometheus on `config`. `targets` has static configs to replace each job's discovery."""
     config = config | {"rule_files": [str(ALERTS)]}
     for job in config["scrape_configs"]:
         for key in [key for key in job if key.endswith("_sd_configs")]:
@@ -108,8 +108,8 @@ def prometheus_with(config, targets, folder):
 
 
 @contextlib.contextmanager
-def haproxy_before(replicas, folder):
-    """Yields the address of its metrics."""
+def haproxy_in_front_of(replicas, folder):
+    """Runs HAProxy with its exporter, and yields the exporter's address."""
     with reserved_port(["127.0.0.1"]) as port, reserved_port(["127.0.0.1"]) as metrics_port:
         settings = {
             "SPECTRAD_BALANCER_LISTEN": f"127.0.0.1:{port}",
@@ -164,7 +164,7 @@ def assert_the_dashboard_has_data(prometheus):
 
 def assert_measures_and_is_quiet(prometheus, rule):
     prometheus.assert_all_parts_exist(rule["expr"])
-    # Less its threshold, a rule has a value only if the labels of its sides match.
+    # Query the rule without its threshold. It then has a value if its operands' labels match.
     parts = re.fullmatch(r"absent\((.*)\)|(.*)\s(?:==|>=?) .*", rule["expr"], re.DOTALL)
     for labels in prometheus.assert_answers(parts[1] or parts[2]):
         assert set(re.findall(r"\$labels\.(\w+)", rule["annotations"]["summary"])) <= set(labels)
@@ -218,7 +218,9 @@ def test_under_compose_every_query_finds_its_series(
         replicas.dns.hosts = HOSTS[:1]
         targets = {
             "spectrad": [{"targets": [metrics_address(server)]}],
-            "haproxy": [{"targets": [stack.enter_context(haproxy_before(replicas, tmp_path))]}],
+            "haproxy": [
+                {"targets": [stack.enter_context(haproxy_in_front_of(replicas, tmp_path))]}
+            ],
         }
         prometheus = stack.enter_context(prometheus_with(config, targets, tmp_path))
         with load_on(server):

@@ -10,8 +10,8 @@ from http.client import HTTPConnection
 
 import pytest
 
-from deploy.test_kubernetes import Manifests
 from support.deploy_tools import DEPLOY, compose_config
+from support.kubernetes import Manifests
 from support.paths import ROOT
 from support.server_process import PATIENCE_SECONDS, ServerProcess, has_ipv6
 from support.service import Service
@@ -54,7 +54,7 @@ def assert_reachable(request, build_dir):
 
 
 def take_ipv6_away():
-    """From this thread and the processes that it starts, as a kernel without IPv6 would."""
+    """Makes IPv6 sockets fail in this thread and its children, as on a kernel without IPv6."""
     load, jump_if_equal, answer, sys_socket = 0x20, 0x15, 0x06, 41
     steps = [
         (load, 0, 0, 0),  # The system call's number.

@@ -26,7 +26,7 @@ PAUSE_SECONDS = 0.01
 
 
 def impulses(rows, serial):
-    """Row i is an impulse of height `serial` + i, so that is the value of each of its bins."""
+    """Row i is an impulse of height `serial` + i, so each of its bins has that value."""
     x = np.zeros([rows, LENGTH], np.complex64)
     x[:, 0] = serial + np.arange(rows)
     return x
@@ -71,14 +71,14 @@ class SteadyLoad:
             stack.callback(self._finish)
             self._results = [0] * len(jobs)
             self._callers = [pool.submit(self._run, i, *job) for i, job in enumerate(jobs)]
-            self.go_on(1)
+            self.wait_for_results(1)
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *exception):
         self._stack.close()
 
-    def go_on(self, results):
+    def wait_for_results(self, results):
         """Waits until each caller has had that many more results."""
         goals = [count + results for count in self._counts()]
         wait_until(lambda: np.all(np.greater_equal(self._counts(), goals)))
