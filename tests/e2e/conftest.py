@@ -46,7 +46,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_makereport(item, call):
-    """Ends the run with the test that lost the shared server, whose port is then anyone's."""
+    """Stops the run if the shared server has exited, since another process may take its port."""
     shared = item.funcargs.get("server") if call.when == "call" else None
     if shared and not shared.running:
         item.session.shouldfail = f"the shared server ended during {item.name}"

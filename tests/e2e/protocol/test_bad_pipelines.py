@@ -36,7 +36,7 @@ def assert_invalid(service, request, path):
     assert message.startswith(path), message
 
 
-# The input, the step, and the path from the step on.
+# Each case has an input, a step, and the bad field's path within the step.
 BAD_STEPS = {
     "unspecified-function": (REAL, elementwise(0), "elementwise"),
     "unknown-function": (REAL, elementwise(99), "elementwise"),
@@ -97,7 +97,8 @@ def test_a_bad_step_is_named_by_its_path(service, array, step, path):
     assert_invalid(service, request, f"branches[1].steps[0].{path}")
 
 
-# The options, and the path from `segments` on. Either of two that conflict may be named.
+# Each case has options, and the bad field's path within `segments`. If two fields conflict, the
+# error may name either.
 BAD_SEGMENTS = {
     "longer-than-the-signal": ({"length": 9}, ".length"),
     "default-longer-than-the-signal": ({}, ".length"),
@@ -157,7 +158,7 @@ def test_only_elementwise_may_follow_a_selection(service, selection):
 
 
 def nested(count):
-    """One step that holds `count` in all, each the operand's step of the last."""
+    """`count` steps, each nested in the operand of the one before."""
     return multiply(ROW, nested(count - 1)) if count > 1 else multiply(ROW)
 
 

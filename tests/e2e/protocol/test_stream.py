@@ -6,7 +6,7 @@ import pytest
 from spectrad.v1 import spectral_pb2 as pb
 
 from support import tensors
-from support.crowd import busy_work
+from support.batching import busy_work
 from support.peer import Peer
 from support.pressure import (
     ANY_COST,
@@ -188,7 +188,7 @@ def test_a_stream_whose_client_does_not_read_stops_at_its_window(start_server, s
     with Peer(server.address) as peer:
         stream = peer.stream()
         stream.send(download(size), times=window * 3 // 2)
-        # The transport takes a few small responses off the server's hands.
+        # The transport buffers a few small responses, which the server then counts as sent.
         assert wait_until_blocked(server, peer, window) <= window + 512 * KIB // size
         assert held_bytes(server) <= WINDOW_BYTES + 4 * MIB
 

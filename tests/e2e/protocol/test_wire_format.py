@@ -225,7 +225,8 @@ def test_a_damaged_request_is_answered_or_refused(service, valid):
         except grpc.RpcError as error:
             assert error.code().name in ("INVALID_ARGUMENT", "RESOURCE_EXHAUSTED"), message
         else:
-            type(valid).FromString(message)  # Raises if the server took what protobuf does not.
+            # This raises if the server accepted bytes that protobuf refuses.
+            type(valid).FromString(message)
     service.assert_serving()
 
 

@@ -48,7 +48,7 @@ def open_sockets(stack, server, count):
 
 
 def is_closed(connection):
-    """Whether the server has closed it. Drops what the server has sent."""
+    """Whether the server has closed the socket. Drops what the server has sent."""
     poll = select.poll()
     poll.register(connection, select.POLLIN)
     with contextlib.suppress(ConnectionResetError):
@@ -87,7 +87,7 @@ def test_at_the_hard_limit_the_longest_idle_connections_are_closed(start_limited
     assert SOCKETS - 256 < count < SOCKETS - 128
     wait_until(lambda: all(map(is_closed, sockets[:count])))
     assert not any(map(is_closed, sockets[count:]))
-    # The oldest of all was busy.
+    # The oldest connection had a call in progress, so the server kept it.
     assert len(list(unread)) == 1
     (line,) = server.stderr.splitlines()
     assert "idle longest" in line
@@ -100,7 +100,7 @@ def test_a_connection_with_an_idle_stream_outlasts_those_without(start_limited, 
     assert stream.ask(numbered(1)).output == [1]
     open_sockets(stack, server, 128)
     wait_until(lambda: scrape(server)["spectrad_connections"] == 129)
-    # For its first second, a connection is as safe as one with a stream.
+    # For its first second, a new connection is spared like one with a stream. Wait that out.
     time.sleep(1.1)
     open_sockets(stack, server, 128)
     assert_healthy(server)
@@ -135,7 +135,8 @@ def test_a_hard_limit_that_leaves_no_room_stops_the_start(start_limited):
 def test_connections_count_in_the_budget_and_are_closed_at_their_share(
     start_server, stack, tmp_path
 ):
-    # Under TLS each counts for 128 KiB. They may take 32 MiB, and half of the admitted 11 MiB.
+    # A TLS connection counts for 128 KiB. Connections may take 32 MiB, plus half of the 11 MiB
+    # that this budget leaves for requests.
     authority = Authority(tmp_path)
     server = start_server(METRICS, "--memory_budget_bytes=16MiB", *authority.server.flags)
     open_sockets(stack, server, SOCKETS)

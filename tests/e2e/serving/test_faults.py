@@ -12,7 +12,7 @@ import pytest
 from spectrad.v1 import spectral_pb2 as pb
 
 from support import tensors
-from support.crowd import busy_work
+from support.batching import busy_work
 from support.pressure import METRICS, answered, noise, received_bytes, wait_until
 from support.random_cases import random_layout
 from support.random_pipelines import pipeline_case

@@ -37,7 +37,7 @@ def run_to_end(build_dir):
 
 
 def assert_did_not_start(ended, *words):
-    assert ended.returncode > 0, ended.stderr  # A crash is negative.
+    assert ended.returncode > 0, ended.stderr  # A crash gives a negative code.
     assert ended.stdout == ""
     for word in words:
         assert word in ended.stderr
@@ -149,8 +149,8 @@ def test_an_empty_variable_does_not_stand_in_the_way_of_help(run_to_end, flag):
 
 
 def test_a_variable_sets_its_flag_unless_the_flag_is_given(start_service):
-    env = {"SPECTRAD_MAX_MESSAGE_BYTES": str(MIB), "SPECTRAD_LISTEN": "unfit"}
-    env |= {"SPECTRAD_VERSION": "1.0", "SPECTRAD_HELP": "1"}  # These are no settings.
+    env = {"SPECTRAD_MAX_MESSAGE_BYTES": str(MIB), "SPECTRAD_LISTEN": "invalid"}
+    env |= {"SPECTRAD_VERSION": "1.0", "SPECTRAD_HELP": "1"}  # The server ignores these.
     assert start_service(env=env).describe().max_message_bytes == MIB
     for flags in [f"--max_message_bytes={2 * MIB}"], ["--max_message_bytes", str(2 * MIB)]:
         assert start_service(*flags, env=env).describe().max_message_bytes == 2 * MIB

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support import tensors
-from support.crowd import Crowd, busy_work
+from support.batching import BatchSender, busy_work
 from support.reference import assert_same_bits, assert_transformed
 from support.service import Result, compute_request, step_request
 from support.steps import fft, top_k
@@ -20,12 +20,12 @@ def assert_unchanged_beside_hostile_neighbours(service, array, steps, neighbour_
     request = compute_request(array, *steps)
     alone = service.call(request)
     assert alone.execution.batch_requests == 1
-    crowd = Crowd(service)
+    sender = BatchSender(service)
     for label, spoil in NEIGHBOURS.items():
         side = [compute_request(np.stack([spoil(array)] * rows), *steps) for rows in neighbour_rows]
         middle = len(side)
-        # The request is the only harmless one of its burst, so any batch mate is hostile.
-        for results in crowd.results_until(
+        # All other requests of the burst are spoiled, so any shared batch tests the isolation.
+        for results in sender.results_until(
             [*side, request, *side], lambda got, i=middle: got[i].execution.batch_requests > 1
         ):
             assert_same_bits(results[middle].output, alone.output, label)
@@ -84,7 +84,7 @@ def test_each_request_of_a_batch_gets_its_own_rows_back(service):
         step_request(tensors.encode(array, as_values=i % 3 == 0), fft())
         for i, array in enumerate(arrays)
     ]
-    for results in Crowd(service).results_until(
+    for results in BatchSender(service).results_until(
         requests, lambda got: max(result.execution.batch_requests for result in got) >= 4
     ):
         for array, result in zip(arrays, results, strict=True):

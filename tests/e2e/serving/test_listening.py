@@ -40,7 +40,7 @@ def port_of(start_server):
 
 @pytest.fixture
 def failure_of(build_dir):
-    """What a server says that cannot open `address` for `flag`."""
+    """The error of a server that cannot open `address` for `flag`."""
 
     def run(flag, address):
         flags = {"listen": "127.0.0.1:0", "device": "cpu", flag: address}
@@ -90,5 +90,5 @@ def test_a_name_fails_if_any_of_its_addresses_is_taken(failure_of, flag, taken):
 
 @each_flag
 def test_an_address_of_another_machine_is_named_as_such(failure_of, flag):
-    # Set aside for documentation. It is only bound, so nothing is sent there.
+    # This address is reserved for documentation. It is only bound, so nothing is sent there.
     assert "is not an address of this machine" in failure_of(flag, "203.0.113.7:0")

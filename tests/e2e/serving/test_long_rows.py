@@ -1,4 +1,4 @@
-"""Rows that are too long for a batch: their results, their memory, and their manners.
+"""Rows that are too long for a batch: their results, their memory, and how they share lanes.
 
 Work that is never stopped or paused here lasts for minutes, so no test needs a tight clock.
 `./dev bench stalls` measures how soon these things happen.

@@ -48,7 +48,7 @@ def test_idle_streams_leave_others_their_streams_and_their_large_requests(
     connections = open_streams(server, 5000)
     assert held_bytes(server) < 128 * MIB
 
-    # Having been used makes no difference.
+    # An idle stream holds no more memory after it has served a request.
     for connection in connections:
         connection.send(stream_message(numbered(1)))
         connection.run_until(lambda connection=connection: len(connection.answered) == 500)
@@ -62,7 +62,7 @@ def test_idle_streams_leave_others_their_streams_and_their_large_requests(
 
 
 def peak_while_sending(server, connections):
-    """The server's most resident memory, until it lets none of them send any more."""
+    """Sends until flow control blocks every stream. Returns the server's peak resident memory."""
     peak = resident_bytes(server)
     while any(sum(each.step(timeout) for each in connections) for timeout in [0, 0.1]):
         peak = max(peak, resident_bytes(server))

@@ -47,7 +47,7 @@ def scrape_idle(server):
 
 
 def rises(before, after, prefix):
-    """By how much the samples that start with `prefix` rose, less those that did not."""
+    """The change in each sample whose name starts with `prefix`. Omits the unchanged ones."""
     return {
         name.removeprefix(prefix): value - before.get(name, 0)
         for name, value in after.items()
@@ -68,7 +68,7 @@ def exchange(service, path, *messages):
 def measured(build_dir, device_option):
     """A server that only this file's tests use, one at a time."""
     with ServerProcess(build_dir, [f"--device={device_option}", *FLAGS]) as server:
-        # Warming counts as misses, so let it end.
+        # The plans built at start-up count as cache misses, so wait for them.
         scrape_when(server, lambda samples: samples[MISSES] == WARM_PLANS)
         yield server
 

@@ -8,7 +8,7 @@ import time
 import grpc
 import pytest
 
-from support.crowd import busy_work
+from support.batching import busy_work
 from support.http2 import BareConnection
 from support.peer import Flood, Peer
 from support.pressure import (
@@ -180,7 +180,7 @@ def test_streams_that_nobody_reads_do_not_shut_out_a_quiet_connection(small, con
     call = connect().start(upload(12 * MIB))
     assert call.code().name == "OK", call.details()
 
-    # Those that had to give way fail alone, and in their turn.
+    # A request that was dropped to make room fails in order, and its stream goes on.
     failures = 0
     for stream in streams:
         stream.half_close()
@@ -198,9 +198,9 @@ def test_as_many_idle_streams_as_fit_leave_room_for_requests(small, connect):
     assert stream.ask(numbered(1)).output == [1]
     with contextlib.ExitStack() as stack:
         for _ in range(4):
-            crowd = stack.enter_context(BareConnection(small.address))
-            crowd.open_streams(1000)
-            crowd.run_until(lambda crowd=crowd: crowd.ended)
+            bare = stack.enter_context(BareConnection(small.address))
+            bare.open_streams(1000)
+            bare.run_until(lambda bare=bare: bare.ended)
         wait_until(
             lambda: scrape(small)["spectrad_streams"] + answered(small, "ComputeStream") == 4002
         )
@@ -245,7 +245,7 @@ def test_resident_memory_stays_near_the_budget_when_many_streams_upload(small, c
 
 def test_a_large_request_waits_for_memory_but_not_for_long(small, connect):
     peer, request = connect(), download(LARGEST)
-    # The server waits for two seconds, which a busy machine may now and then take to get on.
+    # The server waits only two seconds, and a busy machine can delay the test that long. So retry.
     for attempt in range(5):
         unread = fill(small, connect)
         if attempt == 0:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support import tensors
-from support.crowd import Crowd
+from support.batching import BatchSender
 from support.reference import assert_same_bits
 from support.service import compute_request
 from support.steps import (
@@ -82,7 +82,7 @@ def test_neighbours_with_other_operands_leave_a_result_unchanged(
     ]
     alone = {i: service.call(requests[i]) for i in (1, 2, 4)}
     assert [result.execution.batch_requests for result in alone.values()] == [1, 1, 1]
-    for results in Crowd(service).results_until(
+    for results in BatchSender(service).results_until(
         requests, lambda got: all(got[i].execution.batch_requests > 1 for i in alone)
     ):
         for i, expected in alone.items():
@@ -122,7 +122,7 @@ def test_pipelines_that_differ_in_one_option_get_their_own_answers(service):
     requests = [compute_request(array, branches=[variant]) for variant in variants]
     alone = [service.call(request) for request in requests]
     assert len({result.branches[0].output.tobytes() for result in alone}) == len(variants)
-    for results in Crowd(service).results_until(
+    for results in BatchSender(service).results_until(
         requests * 2, lambda got: any(result.execution.batch_requests > 1 for result in got)
     ):
         for result, expected in zip(results, alone * 2, strict=True):

@@ -12,7 +12,7 @@ import grpc
 import numpy as np
 import pytest
 
-from support.crowd import busy_work
+from support.batching import busy_work
 from support.peer import Peer
 from support.pressure import (
     ANY_COST,
@@ -38,7 +38,7 @@ from support.wire import field
 
 HEALTH = "/grpc.health.v1.Health"
 SERVING, NOT_SERVING = field(1, 1), field(1, 2)
-# Longer than a test waits, so a server that sits it out fails the test.
+# This is longer than any test waits, so a server that waits for all of it fails the test.
 LONG_DRAIN = "--drain_timeout=1h"
 GAVE_UP = "cancelling the calls that are still open"
 
@@ -164,7 +164,8 @@ def test_a_response_that_has_left_the_server_still_reaches_a_slow_client(stoppin
         call = service.start(download(MIB))
         wait_until(lambda: answered(stopping, "Compute", "OK") == 2)
         os.kill(stopping.pid, signal.SIGTERM)
-        # Whatever a client sends to a closed socket resets it, and drops what it has yet to send.
+        # Keep sending. If the server closed its socket early, these bytes would reset the
+        # connection, and the rest of the response would be lost.
         later = []
         while not call.done():
             later.append(service.start(numbered(1)))

@@ -1,7 +1,7 @@
 """Clients that stall, trickle, never read or vanish, and the slow or idle ones that may stay.
 
-The server is patient for 20 s, so all cases wait together, each on a server of its own. A case is
-a generator: it brings its state about, yields, and then checks what has become of it.
+The server takes 20 s to cut a client off, so all cases wait together, each on its own server. A
+case is a generator: it sets up its client, yields, and then checks what the server did.
 """
 
 import contextlib
@@ -31,7 +31,7 @@ from support.server_process import PATIENCE_SECONDS
 from support.service import SERVICE_NAME, Result, Service
 
 FLAGS = [METRICS, f"--memory_budget_bytes={128 * MIB}"]
-# Beyond the test's own patience, so that only the server ends a call.
+# A deadline longer than the test's timeout, so that only the server ends a call.
 FOREVER = 2 * PATIENCE_SECONDS
 
 
@@ -67,7 +67,7 @@ def a_stream_that_stops_in_mid_message(server, relay, per_second=0):
     with Peer(relay.address) as peer:
         stream = peer.stream(FOREVER)
         assert stream.ask(numbered(1)).output == [1]
-        # The bytes of other calls on the connection must not hide the stream's.
+        # Bytes of other calls on the connection must not hide that the stream has stalled.
         peer.start(numbered(2)).result()
         relay.up.allow(4 * MIB, per_second)
         stream.send(upload(8 * MIB))
@@ -162,7 +162,7 @@ def idle_streams(server, relay):
     with Peer(relay.address) as peer:
         unused, used = peer.stream(FOREVER), peer.stream(FOREVER)
         used.ask(upload(4 * MIB))
-        # Neither what other calls deliver counts against a stream, nor what they leave unfinished.
+        # Other calls' uploads, finished or not, must not make an idle stream look stalled.
         peer.start(upload(4 * MIB)).result()
         relay.up.allow(2 * MIB)
         abandoned = peer.start(upload(4 * MIB))
@@ -210,7 +210,7 @@ def test_stalled_clients_are_cut_off_and_slow_or_idle_ones_are_not(start_server,
             relay = stack.enter_context(Relay(server.address))
             running[case] = stack.enter_context(contextlib.closing(case(server, relay)))
             next(running[case])
-        # Those that are left alone began first and end last, so they have outlasted the others.
+        # The LEFT_ALONE cases start first and are checked last, so they outlast the timeout.
         for case in CUT_OFF + LEFT_ALONE:
             with subtests.test(case.__name__):
                 next(running[case], None)

@@ -8,7 +8,7 @@ import pytest
 from support import tensors
 from support.steps import convolve, elementwise, fft, make_complex, multiply, reduce
 
-# Whether the input, and whether the operand, has an axis in full.
+# For the input and for the operand: whether an axis has its full length, rather than 1.
 ROLES = {"both": (True, True), "input": (True, False), "operand": (False, True)}
 
 

@@ -141,7 +141,7 @@ def test_welch_with_millions_of_enormous_segments_is_refused(service):
 
 
 def test_every_other_tooth_of_a_long_rising_comb_is_a_peak(service):
-    # Each tooth's fate hangs on the next one's, and quadratic work would outlast the deadline.
+    # Whether a peak is kept depends on the next one. A quadratic search would miss the deadline.
     comb = np.zeros(2**22, "f4")
     comb[1::2] = np.arange(1, 2**21 + 1)
     result = service.compute(comb, peaks(2**20, distance=3))

@@ -34,12 +34,12 @@ def noise(shape, dtype="f4", seed=0):
 
 
 def scaled(array, exponent):
-    """Times 2^exponent, in the same type."""
+    """The array times 2^exponent, in the same type."""
     return np.ldexp(np.ascontiguousarray(array).view(array.real.dtype), exponent).view(array.dtype)
 
 
 def exponent_to_reach(end, array):
-    """What takes the largest of an array to near the "top" of its type, or its "bottom"."""
+    """The exponent that scales the largest element to near its type's "top" or "bottom"."""
     info = np.finfo(array.dtype)
     largest = np.frexp(np.abs(array).max())[1]
     return int(info.maxexp - 2 - largest if end == "top" else info.minexp + 5 - largest)

@@ -30,12 +30,12 @@ class Identity:
 
     @property
     def flags(self):
-        """For the server and for spectra alike."""
+        """The flags that give this identity to the server or to spectra."""
         return [f"--tls_cert={self.cert}", f"--tls_key={self.key}"]
 
 
 class Authority:
-    """Has signed `server`, for 127.0.0.1, and `client`. Keeps its files in `folder`."""
+    """A certificate authority in `folder`. It has signed `server`, for 127.0.0.1, and `client`."""
 
     def __init__(self, folder):
         self._folder = folder
@@ -49,7 +49,7 @@ class Authority:
         return self._make(name, f"subjectAltName={host}", *signer)
 
     def issue_for(self, name, start, end):
-        """As `server`, but valid from and until these many seconds from now."""
+        """An identity like `server` whose validity starts and ends so many seconds from now."""
         made = self._make(name, "subjectAltName=IP:127.0.0.1")
         request, config = self._folder / f"{name}.csr", self._folder / "ca.conf"
         (self._folder / "index").write_text("")

@@ -57,13 +57,13 @@ def read_yaml(path):
 
 
 def seconds(duration):
-    """Of a duration such as "1m30s"."""
+    """The number of seconds in a duration such as "1m30s"."""
     minutes, rest = re.fullmatch(r"(?:(\d+)m)?(\d+)s", duration).groups(0)
     return 60 * int(minutes) + int(rest)
 
 
 def seconds_to_stop(environment):
-    """The most that a server with this environment takes from SIGTERM to its exit."""
+    """The longest time from SIGTERM to the exit of a server with this environment."""
     delay = environment.get("SPECTRAD_DRAIN_DELAY") or "0s"
     timeout = environment.get("SPECTRAD_DRAIN_TIMEOUT") or "25s"
     return seconds(delay) + seconds(timeout) + CLOSING_SECONDS

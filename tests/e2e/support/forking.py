@@ -23,7 +23,7 @@ PATIENCE_SECONDS = 60
 
 
 def spectrad():
-    """Imported late, so that one situation can leave it to the child."""
+    """Imports spectrad late, so that one situation can leave the import to the child."""
     return importlib.import_module("spectrad")
 
 
@@ -137,7 +137,7 @@ def other_library():
 def other_library_before_import():
     def work():
         attempt_all(new_client())
-        # Whether the other library's channel survives an ordinary exit is its own affair.
+        # Whether the other library's channel survives an ordinary exit is not under test.
         os._exit(0)
 
     with grpc.insecure_channel(ADDRESS, [("grpc.enable_http_proxy", 0)]) as channel:

@@ -51,7 +51,7 @@ class BareConnection:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._unparsed = b""
         self._unsent = {}
-        # What may be sent on a stream beyond the server's first window; 0 is the connection.
+        # Each stream's flow-control credit beyond the initial window. Key 0 is the connection.
         self._credit = collections.Counter({0: DEFAULT_WINDOW})
         self._server_window = None
         self._socket.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
@@ -71,16 +71,16 @@ class BareConnection:
             self._write(HEADERS, END_HEADERS, self.streams[-1], STREAM_HEADERS)
 
     def send(self, data, streams=None):
-        """Has step() send these bytes on the oldest `streams`, or on all."""
+        """Queues `data` for step() to send on the first `streams` streams, or on all of them."""
         self._unsent = {stream: memoryview(data) for stream in self.streams[:streams]}
 
     def ping(self):
         self._write(PING, 0, 0, bytes(8))
 
     def step(self, timeout=0.0):
-        """Sends a frame on each stream that may, and says whether any did.
+        """Sends a frame on each stream that has data and credit. Returns whether it sent any.
 
-        If none may, it first waits this long for news from the server.
+        If it can send nothing, it waits up to `timeout` for a frame from the server, and retries.
         """
         self._read(0)
         return self._send_frames() or (self._read(timeout) and self._send_frames())

@@ -1,4 +1,4 @@
-"""Where the project's files lie."""
+"""The location of the project's files."""
 
 from pathlib import Path
 

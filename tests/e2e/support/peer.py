@@ -76,7 +76,7 @@ class Stream:
 class Peer:
     """A context manager that holds one connection, with a window of 64 KiB for each call.
 
-    So a larger response that it does not read stays in the server, on a device of any speed.
+    A larger response therefore stays in the server's memory until the test reads it.
     """
 
     def __init__(self, address):

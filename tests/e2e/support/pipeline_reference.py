@@ -32,7 +32,7 @@ class Value:
     name: str
     indices: np.ndarray | None = None
     positions: np.ndarray | None = None
-    # Some step on the way computed in single precision, which no later step makes up for.
+    # Whether any step so far computed in single precision, which limits the accuracy.
     rounded_to_single: bool = False
 
     @classmethod
@@ -51,7 +51,7 @@ class Value:
         return cls(np.asarray(numbers), names[wide], rounded_to_single=rounded)
 
     def holding(self, numbers, **fields):
-        """Other numbers of the same type and accuracy."""
+        """A Value with these numbers, and with this one's type and accuracy."""
         return dataclasses.replace(self, numbers=numbers, **fields)
 
 

@@ -1,4 +1,4 @@
-"""Requests that weigh on a server in chosen ways, and ways to watch it under them."""
+"""Requests that take a chosen amount of memory or time, and functions that watch the server."""
 
 import os
 import time
@@ -32,7 +32,7 @@ def upload(size):
 
 
 def download(size):
-    """A small request with a response of `size` bytes, which stand for the number 1."""
+    """A small request with a response of `size` bytes, in which every element is 1."""
     return compute_request(np.ones([size // 8192, 1], "f4"), fft(lengths=[1024]))
 
 
@@ -55,7 +55,7 @@ def wait_until(condition):
 
 
 def held_by_calls(samples):
-    """What calls hold of the memory budget, in one scrape."""
+    """The bytes of the memory budget that calls hold, according to one scrape."""
     others = samples["spectrad_plan_cache_bytes"] + samples["spectrad_connection_bytes"]
     return samples["spectrad_memory_used_bytes"] - others
 

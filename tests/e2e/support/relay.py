@@ -70,7 +70,7 @@ class Relay:
         self.reset()
 
     def reset(self):
-        """Breaks the connection off, with whatever was on its way."""
+        """Resets the connection, and drops the bytes that are in transit."""
         for each in self._sockets:
             with contextlib.suppress(OSError):
                 each.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -86,7 +86,7 @@ class Relay:
             client, _ = self._listener.accept()
             server = socket.socket()
             self._sockets += [client, server]
-            # Little hides in the kernel behind a shut valve.
+            # Keep the buffer small, so that the server soon blocks when the valve is shut.
             server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
             server.connect(self._target)
             for each in client, server:

@@ -70,7 +70,7 @@ class NameServer(socketserver.UDPServer):
         name, question = query[12:end], query[12 : end + 5]
         ours = b"".join(bytes([len(label)]) + label.encode() for label in NAME.split("."))
         code = server_failure if hosts is None else 0 if name.lower() == ours else no_such_name
-        # Each record points back to the question's name, and is good for no time at all.
+        # Each record points back to the question's name, and has a TTL of 0.
         records = [
             struct.pack(">HHHIH", 0xC00C, 1, 1, 0, 4) + socket.inet_aton(host)
             for host in (hosts if code == 0 and question[-4:-2] == type_a else [])
@@ -80,7 +80,7 @@ class NameServer(socketserver.UDPServer):
 
 
 class Replicas:
-    """A context manager that has room for a server on each of HOSTS. `address` names them all."""
+    """A context manager that reserves a port on each of HOSTS. `address` resolves to them all."""
 
     def __init__(self, build_dir, device):
         self._build_dir = build_dir

@@ -14,7 +14,7 @@ from pathlib import Path
 # A command to run the server under, such as "compute-sanitizer --error-exitcode=1".
 WRAPPER = shlex.split(os.environ.get("SPECTRAD_SERVER_WRAPPER", ""))
 
-# How long to wait for anything at all. It only turns a hang into a failure.
+# The timeout of every wait. It is generous, since it only turns a hang into a failure.
 PATIENCE_SECONDS = 600 if WRAPPER else 60
 
 READY_LINE = re.compile(r"^spectrad listening on (\S+:\d+) \((.+)\)\n", re.MULTILINE)

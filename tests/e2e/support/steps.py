@@ -1,4 +1,4 @@
-"""Builds steps in few words. Enum values are spelled in lower case, without their prefix."""
+"""Builds Step messages. Enum values are spelled in lower case, without their prefix."""
 
 from spectrad.v1 import spectral_pb2 as pb
 
@@ -13,7 +13,7 @@ MODES = ["full", "same", "valid"]
 
 
 def _enum(prefix, value):
-    """A word gets its prefix; None and numbers stay as they are."""
+    """Turns a word into an enum value's full name. None and numbers stay as they are."""
     return f"{prefix}_{value}".upper() if isinstance(value, str) else value
 
 

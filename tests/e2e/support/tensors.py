@@ -74,7 +74,7 @@ def from_parts(parts, name):
 
 
 def to_numbers(array):
-    """What the elements stand for, exactly, in long double."""
+    """The exact values of the elements, in long double."""
     name = name_of(array)
     with np.errstate(invalid="ignore"):  # Signalling NaNs.
         parts = to_parts(array).astype(np.longdouble)

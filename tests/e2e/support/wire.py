@@ -19,7 +19,7 @@ def tag(number, wire_type):
 
 
 def field(number, value):
-    """An int as a varint, a float as a double, and bytes or a message with a length."""
+    """Encodes an int as a varint, a float as a double, and bytes or a message with a length."""
     if isinstance(value, int):
         return tag(number, VARINT) + varint(value)
     if isinstance(value, float):

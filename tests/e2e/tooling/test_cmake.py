@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(
 
 
 def cmake(*arguments):
-    """Its errors, on one line; empty if it succeeds."""
+    """Runs CMake. Returns its errors on one line, or "" if it succeeds."""
     ended = subprocess.run(
         ["cmake", *arguments], capture_output=True, text=True, timeout=PATIENCE_SECONDS
     )

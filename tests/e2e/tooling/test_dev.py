@@ -17,7 +17,7 @@ RECORDER = '#!/bin/bash\necho "${0##*/} $*" >>"$CALLS"\nmkdir -p build .toolchai
 
 
 def nvidia_smi(*capabilities, driver="580.95.05", cuda="13.0"):
-    """The program's text. Without `capabilities` it is too old to know that query."""
+    """A fake nvidia-smi script. Without `capabilities` it rejects that query, as old ones do."""
     unknown = """echo 'Field "compute_cap" is not a valid field to query.'; exit 2"""
     answer = f"printf '%s\\n' {' '.join(capabilities)}" if capabilities else unknown
     return f"""#!/bin/bash

@@ -1,4 +1,4 @@
-"""Makes requests meet in a batch."""
+"""Gets a server to put given requests into one batch."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ def busy_work(rows):
     return compute_request(np.ones([rows, 1], "i1"), fft(lengths=[32768]), top_k(1))
 
 
-class Crowd:
+class BatchSender:
     """Sends requests so that they meet in a batch.
 
     A server batches only what waits, so each burst follows work that keeps the lanes busy. That
