@@ -1,17 +1,15 @@
 """Times Welch's estimate (Hann, 4096, half overlap) and the top 16 peaks of 2^20 complex int16
-samples, each way beside a peer. Checks the answers."""
+samples, beside peers. Checks the answers."""
 
 import argparse
-import math
 import sys
 
-from harness import pipeline_job, pipeline_served, programs, report
+from harness import callers, pipeline_served, programs
 
 PARTS = {
-    "device": "signals that are already on the GPU, beside torch",
-    "load": "many calls at once, beside a server that only receives them",
-    "serial": "one call at a time on the GPU, beside SciPy",
-    "cpu": "one call at a time on the CPU, beside SciPy",
+    "caller": "one call at a time through the Python client, beside SciPy and torch",
+    "load": "many calls at once from the load generator, beside a server that only receives them",
+    "device": "on the device only: signals that are already on the GPU, beside torch",
 }
 
 
@@ -24,72 +22,46 @@ def parse_arguments() -> argparse.Namespace:
         default=list(PARTS),
         help="; ".join(f"{name}: {what}" for name, what in PARTS.items()) + " (default: all)",
     )
-    parser.add_argument("--runs", type=int, default=5, help="runs of each side (default: 5)")
-    parser.add_argument(
-        "--seconds",
-        type=float,
-        default=0.6,
-        help="length of a run under load; one of single calls takes a third (default: 0.6)",
-    )
+    callers.add_flags(parser)
     parser.add_argument("--connections", type=int, default=8, help="under load (default: 8)")
     parser.add_argument("--in_flight", type=int, default=2, help="on each connection (default: 2)")
-    parser.add_argument(
-        "--load_device", default="auto", help="spectrad's --device under load (default: auto)"
-    )
     arguments = parser.parse_args()
-    counts = arguments.runs, arguments.connections, arguments.in_flight
-    if min(counts) < 1 or not 0 < arguments.seconds < math.inf:
-        parser.error("--runs, --seconds, --connections and --in_flight must be positive")
+    if min(arguments.connections, arguments.in_flight) < 1:
+        parser.error("--connections and --in_flight must be positive")
     return arguments
 
 
-def compare_on_device(runs: int) -> pipeline_job.Comparison:
+def print_on_device(runs: int) -> None:
     try:
         from harness import pipeline_on_gpu
     except ModuleNotFoundError as error:
         raise programs.BenchmarkError(f"needs a GPU and PyTorch ({error})") from error
     if not pipeline_on_gpu.has_gpu():
         raise programs.BenchmarkError("needs a GPU, but PyTorch finds none")
-    return pipeline_on_gpu.compare(runs)
+    pipeline_on_gpu.print_table(runs)
 
 
-def compare(part: str, arguments: argparse.Namespace) -> pipeline_job.Comparison:
-    runs, seconds = arguments.runs, arguments.seconds
-    if part == "device":
-        return compare_on_device(runs)
-    if part == "load":
-        return pipeline_served.compare_under_load(
-            arguments.load_device, arguments.connections, arguments.in_flight, runs, seconds
+def run(part: str, arguments: argparse.Namespace) -> None:
+    device, runs, seconds = arguments.device, arguments.runs, arguments.seconds
+    if part == "caller":
+        pipeline_served.print_single_calls(device, runs, seconds)
+    elif part == "load":
+        pipeline_served.print_under_load(
+            device, arguments.connections, arguments.in_flight, runs, seconds
         )
-    if part == "cpu":
-        return pipeline_served.compare_one_at_a_time("cpu", runs, seconds / 3)
-    try:
-        return pipeline_served.compare_one_at_a_time("cuda", runs, seconds / 3)
-    except programs.StartError as error:
-        raise programs.BenchmarkError(
-            "needs a GPU, but spectrad --device=cuda did not start"
-        ) from error
-
-
-def print_table(comparisons: dict[str, pipeline_job.Comparison], runs: int) -> None:
-    print(f"host: {report.describe_cpu()}; client and servers on loopback\n")
-    print(report.table([{"part": part} | each.cells() for part, each in comparisons.items()]))
-    print(f"\nMedians of {runs} runs, ± half their range.")
-    for part, each in comparisons.items():
-        print(f"{part}: on {each.device}; the peer is {each.peer}.")
+    else:
+        print_on_device(runs)
 
 
 def main() -> None:
     """A part that fails leaves the others to run, and makes the exit status 1."""
     arguments = parse_arguments()
-    comparisons, failures = {}, []
+    failures = []
     for part in arguments.parts:
         try:
-            comparisons[part] = compare(part, arguments)
+            run(part, arguments)
         except programs.BenchmarkError as error:
             failures.append(f"bench pipeline: {part}: {error}")
-    if comparisons:
-        print_table(comparisons, arguments.runs)
     if failures:
         sys.exit("\n".join(failures))
 

@@ -1,7 +1,8 @@
-"""Measures spectrad against its targets: mostly beside a gRPC server that only echoes, with one
-load generator for both. Checks a sample of the answers."""
+"""Measures the server under load: mostly beside a gRPC server that only echoes, with one load
+generator for both. Checks a sample of the answers."""
 
 import argparse
+import contextlib
 import dataclasses
 import importlib.util
 import json
@@ -38,7 +39,7 @@ LOADS: dict[str, tuple[str, Callable[[Bench], findings.Findings]]] = {
     "connections": ("memory and time at ten times the connections", footprint.connections),
     "size": ("memory and time at ten times the request size", footprint.size),
     "batcher": ("no gRPC, beside fixed batch sizes", batcher.compare_with_fixed_sizes),
-    "cpu": ("the CPU's transform alone, beside scipy.fft", cpu_transform.compare_with_scipy),
+    "cpu": ("the CPU's transform without gRPC, beside scipy.fft", cpu_transform.compare_with_scipy),
     "cupy": ("beside a server of grpcio and CuPy", python_peer.compare_with_best),
     "neighbours": ("small requests beside 64 MiB ones and new lengths", open_loop.neighbours),
     "overload": ("throughput and memory at ten times capacity", overload.at_ten_times_capacity),
@@ -50,7 +51,7 @@ LOADS: dict[str, tuple[str, Callable[[Bench], findings.Findings]]] = {
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench serve", description=__doc__)
     parser.add_argument("--device", default="auto", help="spectrad's --device (default: auto)")
-    parser.add_argument("--seconds", type=float, default=0.5, help="length of a run (default: 0.5)")
+    parser.add_argument("--seconds", type=float, default=1, help="length of a run (default: 1)")
     parser.add_argument("--runs", type=int, default=3, help="runs on each server (default: 3)")
     parser.add_argument(
         "--loads",
@@ -59,6 +60,18 @@ def parse_arguments() -> argparse.Namespace:
         metavar="LOAD",
         help="; ".join(f"{name}: {what}" for name, (what, _) in LOADS.items())
         + " (default: all but keys, and cupy only if it is installed)",
+    )
+    parser.add_argument(
+        "--baseline",
+        type=lambda folder: Path(folder).resolve(),
+        metavar="DIR",
+        help="another build or unpacked archive, whose server takes turns with ours on every load "
+        "but cpu, cupy and keys",
+    )
+    parser.add_argument(
+        "--only_baseline",
+        action="store_true",
+        help=f"compare only with --baseline, and only on the loads {' '.join(closed_loop.LOADS)}",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every run's figures")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the load 'curve'")
@@ -91,6 +104,12 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--keys_lengths must be from 1 to --keys, and --keys_seconds positive")
     if min(arguments.runs, *arguments.python_processes) < 1 or not 0 < arguments.seconds < math.inf:
         parser.error("--runs, --seconds and --python_processes must be positive")
+    if arguments.only_baseline:
+        arguments.loads = arguments.loads or list(closed_loop.LOADS)
+        if not arguments.baseline or set(arguments.loads) - set(closed_loop.LOADS):
+            parser.error(
+                f"--only_baseline needs --baseline, and loads of {list(closed_loop.LOADS)}"
+            )
     if arguments.loads is None:
         arguments.loads = [name for name in LOADS if name != "keys"]
         if not arguments.from_json and not importlib.util.find_spec(arguments.array_library):
@@ -104,8 +123,8 @@ def parse_arguments() -> argparse.Namespace:
 def measure(arguments: argparse.Namespace, results: dict[str, Any]) -> None:
     """Fills `results`, and saves them after each load. One that fails leaves the others to run."""
     with (
-        servers.echo() as echo,
-        servers.spectrad(arguments.device) as spectrad,
+        contextlib.nullcontext() if arguments.only_baseline else servers.echo() as echo,
+        servers.each_build(arguments.device, arguments.baseline) as builds,
         tempfile.TemporaryDirectory() as folder,
     ):
         runs, seconds = arguments.runs, arguments.seconds
@@ -115,12 +134,12 @@ def measure(arguments: argparse.Namespace, results: dict[str, Any]) -> None:
             seconds,
             arguments.array_library,
             arguments.python_processes,
-            echo,
-            spectrad,
+            arguments.baseline,
+            {"echo": echo} | builds if echo else builds,
             Path(folder),
             Keys(arguments.keys, arguments.keys_lengths, arguments.keys_seconds),
         )
-        results.update(device=spectrad.devices(), host=report.describe_cpu())
+        results.update(device=builds["spectrad"].devices(), host=report.describe_cpu())
         results.update(runs=runs, seconds=seconds)
         for name in arguments.loads:
             start = time.monotonic()
@@ -143,7 +162,8 @@ def print_tables(results: dict[str, Any]) -> None:
     for table in findings.tables([*map(findings.Findings.from_json, results["loads"].values())]):
         print(table, end="\n\n")
     print("A load is a request, then connections x calls in flight on each. GB/s count one way.")
-    print(f"Medians of {results['runs']} runs of {results['seconds']:g} s, ± half their range.")
+    print("A ratio is spectrad's figure over the peer's, so for times and sizes less is better.")
+    print(report.describe_runs(results["runs"], results["seconds"]))
 
 
 def read_results(path: Path) -> dict[str, Any]:
@@ -162,7 +182,7 @@ def draw_curve(results: dict[str, Any], path: Path) -> None:
 
 
 def main() -> None:
-    """The exit status is 1 if a load failed. A missed target is only a result."""
+    """The exit status is 1 if a load failed."""
     arguments = parse_arguments()
     results: dict[str, Any] = {"loads": {}, "failures": []}
     try:

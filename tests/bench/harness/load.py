@@ -43,7 +43,7 @@ def _arguments(servers: Sequence[Server], **flags: object) -> list[str]:
 
 
 def generate_load(servers: Sequence[Server], seconds: float, **flags: object) -> Run:
-    flags = {"seconds": seconds, "warm_up_seconds": min(seconds / 4, 1)} | flags
+    flags = {"seconds": seconds, "warm_up_seconds": min(seconds / 10, 1)} | flags
     before = sum(server.cpu_seconds() for server in servers)
     printed = programs.output_of(LOAD_GENERATOR, *_arguments(servers, **flags), seconds=seconds)
     used = sum(server.cpu_seconds() for server in servers) - before

@@ -2,18 +2,28 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
+import scipy.fft  # type: ignore[import-untyped]
 import scipy.signal  # type: ignore[import-untyped]
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from harness import programs, report
+from harness import programs
 
 SAMPLES = 2**20
 SEGMENT = 4096
 PEAKS = 16
-SCIPY = f"SciPy {scipy.__version__}"
+
+_HOP = SEGMENT // 2
+_SEGMENTS = SAMPLES // _HOP - 1
+# The segments in a block: 512 KiB, which stay in a core's cache.
+_BLOCK = 16
+# Scaled for a density, with a weight for the real part and one for the imaginary part.
+_HANN = scipy.signal.get_window("hann", SEGMENT)
+_WEIGHTS = np.repeat(_HANN / np.sqrt(np.sum(_HANN**2)), 2).astype(np.float32)
 
 # Of the shape [SAMPLES, 2]: the real and imaginary parts.
 Signal = NDArray[np.int16]
@@ -49,39 +59,34 @@ def signal(seed: int) -> Signal:
     return samples
 
 
-def with_scipy(samples: Signal) -> Peaks:
-    """The job on the calling thread."""
-    iq = samples.astype(np.float32).view(np.complex64)[:, 0]
-    _, density = scipy.signal.welch(iq, window="hann", nperseg=SEGMENT, return_onesided=False)
+def _peaks_of(density: NDArray[np.float32]) -> Peaks:
     maxima, _ = scipy.signal.find_peaks(density)
     highest = maxima[np.argsort(-density[maxima], kind="stable")[:PEAKS]]
     return Peaks(density[highest], highest)
 
 
+def with_scipy(samples: Signal) -> Peaks:
+    """The job as most callers would write it."""
+    iq = samples.astype(np.float32).view(np.complex64)[:, 0]
+    _, density = scipy.signal.welch(iq, window="hann", nperseg=SEGMENT, return_onesided=False)
+    return _peaks_of(density)
+
+
+def with_blocked_scipy(samples: Signal, map_blocks: Callable[..., Iterable[Any]] = map) -> Peaks:
+    """The job as a caller who wants speed would write it. `map_blocks` may be a thread pool's."""
+
+    def squares_in_block(first: int) -> Any:
+        block = samples[first * _HOP : (first + _BLOCK + 1) * _HOP].astype(np.float32)
+        segments = sliding_window_view(block.view(np.complex64)[:, 0], SEGMENT)[::_HOP]
+        parts = (segments - segments.mean(1, keepdims=True)).view(np.float32)
+        parts *= _WEIGHTS
+        parts = scipy.fft.fft(parts.view(np.complex64), overwrite_x=True).view(np.float32)
+        return np.einsum("ij,ij->j", parts, parts)
+
+    squares = sum(map_blocks(squares_in_block, range(0, _SEGMENTS, _BLOCK)))
+    return _peaks_of((squares[::2] + squares[1::2]) / _SEGMENTS)
+
+
 @functools.cache
 def expected(seed: int) -> Peaks:
     return with_scipy(signal(seed))
-
-
-@dataclasses.dataclass(frozen=True)
-class Comparison:
-    """Runs of spectrad and of a peer, taken in turns so that a drift of the machine hits both."""
-
-    work: str
-    device: str
-    peer: str
-    # "ms" or "GB/s".
-    unit: str
-    # Each is our figure, then the peer's.
-    runs: Sequence[tuple[float, float]]
-
-    def cells(self) -> dict[str, str]:
-        ours, theirs = zip(*self.runs, strict=True)
-        speeds = [b / a if self.unit == "ms" else a / b for a, b in self.runs]
-        return {
-            "work": self.work,
-            "unit": self.unit,
-            "spectrad": report.median_with_spread(ours, ",.2f"),
-            "peer": report.median_with_spread(theirs, ",.2f"),
-            "speed / peer's": report.median_with_spread(speeds, ".2f"),
-        }

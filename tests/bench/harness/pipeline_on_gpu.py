@@ -1,12 +1,13 @@
-"""The pipeline on device-resident signals, beside the same job in eager PyTorch."""
+"""The job in eager PyTorch, and our kernels beside it on signals that are already on the GPU."""
 
+import functools
 import math
 import time
 
 import numpy as np
 import torch
 
-from harness import gpu_timing, programs, resident
+from harness import callers, gpu_timing, programs, report, resident, timing
 from harness import pipeline_job as job
 
 SIGNALS = 64
@@ -19,10 +20,17 @@ def has_gpu() -> bool:
     return bool(torch.cuda.is_available())
 
 
-def _with_torch(samples: torch.Tensor, window: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """`window` carries the scaling. The norm squares and sums the spectra in one pass."""
+@functools.cache
+def _window() -> torch.Tensor:
+    """Scaled for a density."""
+    window = torch.hann_window(job.SEGMENT, device="cuda")
+    return window / window.square().sum().sqrt()
+
+
+def _with_torch(samples: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The norm squares and sums the spectra in one pass."""
     segments = torch.view_as_complex(samples.float()).unfold(1, job.SEGMENT, job.SEGMENT // 2)
-    spectra = torch.fft.fft((segments - segments.mean(2, keepdim=True)).mul_(window))
+    spectra = torch.fft.fft((segments - segments.mean(2, keepdim=True)).mul_(_window()))
     norms = torch.linalg.vector_norm(torch.view_as_real(spectra), dim=1)
     density = norms.square().sum(2) / segments.shape[1]
     inner = density[:, 1:-1]
@@ -35,10 +43,12 @@ def _rows(values: torch.Tensor, indices: torch.Tensor) -> list[job.Peaks]:
     return list(map(job.Peaks, values.cpu().numpy(), indices.cpu().numpy()))
 
 
-def compare(runs: int) -> job.Comparison:
+def with_torch_and_copies(samples: job.Signal) -> job.Peaks:
+    return _rows(*_with_torch(torch.from_numpy(samples).cuda().unsqueeze(0)))[0]
+
+
+def print_table(runs: int) -> None:
     samples = torch.from_numpy(np.stack([job.signal(seed) for seed in range(SIGNALS)])).cuda()
-    window = torch.hann_window(job.SEGMENT, device="cuda")
-    window /= window.square().sum().sqrt()
     program = resident.WelchPeaks("complex_int16", (SIGNALS, job.SAMPLES), job.SEGMENT, job.PEAKS)
     size, _, values_at, indices_at, positions_at = program.layout()
     block = torch.full((size,), -1, dtype=torch.int8, device="cuda")
@@ -48,7 +58,7 @@ def compare(runs: int) -> job.Comparison:
         program.enqueue(samples.data_ptr(), block.data_ptr(), stream)
 
     def theirs() -> tuple[torch.Tensor, torch.Tensor]:
-        return _with_torch(samples, window)
+        return _with_torch(samples)
 
     def output(at: int, dtype: torch.dtype) -> torch.Tensor:
         return block[at : at + SIGNALS * job.PEAKS * dtype.itemsize].view(dtype).view(SIGNALS, -1)
@@ -57,13 +67,11 @@ def compare(runs: int) -> job.Comparison:
     while resident.plans_pending():
         time.sleep(0.05)
         ours()
-    millis = [
-        (
-            gpu_timing.micros(ours, CALLS_PER_RUN) / 1000,
-            gpu_timing.micros(theirs, CALLS_PER_RUN) / 1000,
-        )
-        for _ in range(runs)
-    ]
+    millis = timing.in_turns(
+        {"spectrad": ours, "eager torch": theirs},
+        runs,
+        lambda work: gpu_timing.micros(work, CALLS_PER_RUN) / 1000,
+    )
 
     indices = output(indices_at, torch.int64)
     found = _rows(output(values_at, torch.float32), indices)
@@ -73,5 +81,6 @@ def compare(runs: int) -> job.Comparison:
         found[seed].check(by_torch, "spectrad")
     if not ((output(positions_at, torch.float64) - indices).abs() <= 0.5).all():
         raise programs.BenchmarkError("a peak's position is not within its bin")
-    work = f"{SIGNALS} resident signals"
-    return job.Comparison(work, gpu_timing.describe_gpu(), "eager torch", "ms", millis)
+    print(f"On the device only, with no upload, download or gRPC; {gpu_timing.describe_gpu()}\n")
+    print(report.table(callers.Times(f"{SIGNALS} signals on the device", millis).rows()))
+    print(f"\nMedians of {runs} runs of {CALLS_PER_RUN} launches, ± half their range.\n")

@@ -1,38 +1,30 @@
-"""The pipeline through gRPC: under load beside a bare upload, and call by call beside SciPy."""
+"""The job through gRPC: call by call beside SciPy and torch, and under load beside an upload."""
 
-import statistics
+import concurrent.futures
+import contextlib
+import functools
+import os
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from harness import load, programs, servers
+from harness import callers, load, programs, report, servers, timing
 from harness import pipeline_job as job
 
-# The signals that the calls take in turn.
+# The signals that the calls under load take in turn.
 SEEDS = range(4)
 
 
-def _field_head(number: int, length: int) -> bytes:
-    """What protobuf writes before the `length` bytes of a field."""
-    head = [number << 3 | 2]
-    while length >= 128:
-        head.append(length & 127 | 128)
-        length >>= 7
-    return bytes([*head, length])
-
-
 def _request(samples: job.Signal) -> bytes:
-    """Appends `input.data` to the rest of the message: one copy, where protobuf makes four."""
     messages = servers.messages()
-    request = messages.ComputeRequest(input={"dtype": messages.DTYPE_COMPLEX_INT16})
+    tensor = {"dtype": messages.DTYPE_COMPLEX_INT16, "data": samples.tobytes()}
+    request = messages.ComputeRequest(input=tensor)
     request.steps.add().welch.segments.length = job.SEGMENT
     request.steps.add().peaks.k = job.PEAKS
-    data = _field_head(messages.Tensor.DATA_FIELD_NUMBER, samples.nbytes)
-    tensor = _field_head(request.INPUT_FIELD_NUMBER, len(data) + samples.nbytes)
-    return b"".join([request.SerializeToString(), tensor, data, samples.data])
+    return bytes(request.SerializeToString())
 
 
 def _peaks_in(response: bytes) -> job.Peaks:
@@ -42,9 +34,9 @@ def _peaks_in(response: bytes) -> job.Peaks:
     )
 
 
-def compare_under_load(
+def print_under_load(
     device: str, connections: int, in_flight: int, runs: int, seconds: float
-) -> job.Comparison:
+) -> None:
     """Each answer is checked once here; the load generator then requires the same bits."""
     with (
         servers.spectrad(device) as spectrad,
@@ -63,46 +55,64 @@ def compare_under_load(
             served.append(load.save(Path(folder, f"served{seed}"), "Compute", request, answer))
             echoed.append(load.save(Path(folder, f"echoed{seed}"), "Compute", request, receipt))
 
-        def rate(server: servers.Server, recordings: list[str]) -> float:
+        def rate(server: servers.Server, share: float = 1) -> float:
             run = load.generate_load(
                 [server],
-                seconds,
+                share * seconds,
                 connections=connections,
                 in_flight=in_flight,
-                recordings=recordings,
+                recordings=echoed if server is echo else served,
             )
             return run.calls_per_second * job.signal(0).nbytes / 1e9
 
-        rates = [(rate(spectrad, served), rate(echo, echoed)) for _ in range(runs)]
-        work = f"{connections} x {in_flight} calls in flight"
-        return job.Comparison(work, spectrad.devices(), "an upload-only echo", "GB/s", rates)
+        # Off the clock: heaps grow, and plans for larger batches are built.
+        for server in spectrad, echo:
+            rate(server, 0.3)
+        ours, theirs = timing.in_turns({"spectrad": spectrad, "echo": echo}, runs, rate).values()
+        print(f"Under load, on loopback; {report.describe_cpu()}; {spectrad.devices()}\n")
+    row = {
+        "connections x calls in flight": f"{connections} x {in_flight}",
+        "upload-only echo, GB/s": report.median_with_spread(theirs, ".2f"),
+        "spectrad, GB/s": report.median_with_spread(ours, ".2f"),
+        "ratio": report.median_with_spread(
+            [a / b for a, b in zip(ours, theirs, strict=True)], ".2f"
+        ),
+    }
+    print(f"{report.table([row])}\n\n{report.describe_runs(runs, seconds)}\n")
 
 
-def _millis(find_peaks: Callable[[job.Signal], job.Peaks], who: str, seconds: float) -> float:
-    """The median time of a call, over at least one call and about `seconds`."""
-    times: list[float] = []
-    while not times or sum(times) < seconds:
-        seed = SEEDS[len(times) % len(SEEDS)]
-        samples = job.signal(seed)
-        start = time.perf_counter()
-        found = find_peaks(samples)
-        times.append(time.perf_counter() - start)
-        found.check(job.expected(seed), who)
-    return 1000 * statistics.median(times)
+def _with_client(client: Any, samples: job.Signal) -> job.Peaks:
+    spectrad = callers.package()
+    steps = spectrad.Steps().welch(nperseg=job.SEGMENT).peaks(job.PEAKS)
+    result = client.compute(spectrad.iq(samples), steps)
+    return job.Peaks(result.output, result.indices)
 
 
-def compare_one_at_a_time(device: str, runs: int, seconds: float) -> job.Comparison:
-    """Both sides are timed from an array of samples to arrays of peaks, in this process."""
-    with servers.spectrad(device) as spectrad:
+def print_single_calls(device: str, runs: int, seconds: float) -> None:
+    """A server on a GPU is also compared with one on the CPU, if the build has that back end."""
+    cores = len(os.sched_getaffinity(0))
+    ways: dict[str, Callable[[job.Signal], job.Peaks]] = {}
+    with contextlib.ExitStack() as stack:
+        started = [stack.enter_context(servers.spectrad(device))]
+        if started[0].on_gpu():
+            with contextlib.suppress(programs.StartError):
+                started.append(stack.enter_context(servers.spectrad("cpu")))
+        for server in started:
+            client = stack.enter_context(callers.client_of(server))
+            ways[callers.name_of(server)] = functools.partial(_with_client, client)
+        pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(cores))
+        ways["scipy.signal.welch, one core"] = job.with_scipy
+        ways["blocked scipy.fft, one core"] = job.with_blocked_scipy
+        ways["blocked scipy.fft, all cores"] = lambda x: job.with_blocked_scipy(x, pool.map)
+        if callers.torch_beside(started[0]):
+            from harness import pipeline_on_gpu
 
-        def remotely(samples: job.Signal) -> job.Peaks:
-            return _peaks_in(spectrad.call("Compute", _request(samples)))
-
-        # Off the clock: connecting and planning.
-        _millis(remotely, "spectrad", seconds)
-        millis = [
-            (_millis(remotely, "spectrad", seconds), _millis(job.with_scipy, "SciPy", seconds))
-            for _ in range(runs)
-        ]
-        peer = f"{job.SCIPY} on one core"
-        return job.Comparison("one call at a time", spectrad.devices(), peer, "ms", millis)
+            ways[callers.TORCH] = pipeline_on_gpu.with_torch_and_copies
+        times = callers.measure(
+            "Welch and peaks",
+            {name: functools.partial(way, job.signal(0)) for name, way in ways.items()},
+            lambda found, who: found.check(job.expected(0), who),
+            runs,
+            seconds,
+        )
+        callers.print_table([times], started[0], runs, seconds)

@@ -21,7 +21,10 @@ class StartError(BenchmarkError):
 
 
 def find(name: str) -> Path:
-    """The path of a program, such as "bin/spectrad", in a build or in an unpacked archive."""
+    """The path of a program, such as "bin/spectrad", in a build or in an unpacked archive.
+
+    An absolute name is a program of another build, and is only checked.
+    """
     root = Path(__file__).resolve().parents[3]
     default = root if (root / "bin/spectrad").exists() else root / "build"
     program = Path(os.environ.get("SPECTRAD_BUILD_DIR") or default) / name

@@ -7,10 +7,22 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
+import grpc  # type: ignore[import-untyped]
+import numpy as np
+import scipy  # type: ignore[import-untyped]
+
 
 def describe_cpu() -> str:
     model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+
+
+def describe_libraries() -> str:
+    return f"NumPy {np.__version__}, SciPy {scipy.__version__}, grpcio {grpc.__version__}"
+
+
+def describe_runs(runs: int, seconds: float) -> str:
+    return f"Medians of {runs} runs of {seconds:g} s, ± half their range."
 
 
 def median_with_spread(samples: Sequence[float], format_spec: str = ",.0f") -> str:

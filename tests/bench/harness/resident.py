@@ -89,12 +89,11 @@ class Fft(Program):
     def __init__(self, dtype: str, shape: Sequence[int], kind: str, axes: int) -> None:
         super().__init__("fft", 1, dtype, shape, ctypes.c_bool(kind == "rfft"), axes)
 
-    def time_on_cpu(self, threads: int, source: int, target: int) -> tuple[float, float]:
-        """The seconds of one run on a lane, without and with the copies in and out."""
-        seconds = (ctypes.c_double * 2)()
+    def run_on_cpu(self, threads: int, source: int, target: int) -> None:
+        """Runs once on a lane, with the copies in and out."""
+        unused_times = (ctypes.c_double * 2)()
         addresses = map(ctypes.c_void_p, (source, target))
-        _call("CPU", "spectrad_time_on_cpu", self._handle, threads, *addresses, seconds)
-        return seconds[0], seconds[1]
+        _call("CPU", "spectrad_time_on_cpu", self._handle, threads, *addresses, unused_times)
 
 
 class WelchPeaks(Program):

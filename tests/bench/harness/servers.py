@@ -39,6 +39,8 @@ class Server:
     _channel: grpc.Channel
     # Empty unless the server was started with metrics.FLAG.
     metrics_url: str = ""
+    # The folder of the build that it comes from, if that is not ours.
+    build: Path | None = None
 
     def call(self, rpc: str, request: bytes) -> bytes:
         """For a streaming RPC, a stream of this one request."""
@@ -54,6 +56,9 @@ class Server:
     def devices(self) -> str:
         described = messages().DescribeResponse.FromString(self.call("Describe", b""))
         return ", ".join(f"{device.id} ({device.model})" for device in described.devices)
+
+    def on_gpu(self) -> bool:
+        return self.devices().startswith("cuda")
 
     def cpu_seconds(self) -> float:
         """User and system time of all threads so far."""
@@ -71,14 +76,30 @@ def connected(address: str, pid: int) -> Iterator[Server]:
 
 
 @contextlib.contextmanager
-def _started(name: str, *flags: str) -> Iterator[Server]:
-    with programs.running(name, *flags) as (address, it), connected(address, it.pid) as server:
-        url = metrics.url_of(it) if metrics.FLAG in flags else ""
-        yield dataclasses.replace(server, metrics_url=url)
+def _started(name: str, *flags: str, build: Path | None = None) -> Iterator[Server]:
+    with (
+        programs.running(str(build / name) if build else name, *flags) as (address, process),
+        connected(address, process.pid) as server,
+    ):
+        url = metrics.url_of(process) if metrics.FLAG in flags else ""
+        yield dataclasses.replace(server, metrics_url=url, build=build)
 
 
-def spectrad(device: str, *flags: str) -> contextlib.AbstractContextManager[Server]:
-    return _started("bin/spectrad", "--listen=127.0.0.1:0", f"--device={device}", *flags)
+def spectrad(
+    device: str, *flags: str, build: Path | None = None
+) -> contextlib.AbstractContextManager[Server]:
+    flags = "--listen=127.0.0.1:0", f"--device={device}", *flags
+    return _started("bin/spectrad", *flags, build=build)
+
+
+@contextlib.contextmanager
+def each_build(device: str, baseline: Path | None, *flags: str) -> Iterator[dict[str, Server]]:
+    """Our server as "spectrad", and that of the folder `baseline`, if any, as "baseline"."""
+    with contextlib.ExitStack() as stack:
+        started = {"spectrad": stack.enter_context(spectrad(device, *flags))}
+        if baseline:
+            started["baseline"] = stack.enter_context(spectrad(device, *flags, build=baseline))
+        yield started
 
 
 def echo() -> contextlib.AbstractContextManager[Server]:

@@ -1,4 +1,4 @@
-"""Top-k on one thread, beside NumPy."""
+"""The CPU's top-k kernel alone, on one thread, beside NumPy."""
 
 import statistics
 import time
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from harness import programs, report, resident
 from harness.topk_cases import Case
 
+# Values and indices.
+Selection = tuple[NDArray[np.float32], NDArray[np.intp]]
+
 
 def _millis(work: Callable[[], object], runs: int) -> float:
     times = []
@@ -20,7 +23,7 @@ def _millis(work: Callable[[], object], runs: int) -> float:
     return 1000 * statistics.median(times)
 
 
-def _with_numpy(x: NDArray[np.float32], k: int) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
+def with_numpy(x: NDArray[np.float32], k: int) -> Selection:
     best = np.argpartition(x, -k)[:, -k:]
     values = np.take_along_axis(x, best, 1)
     order = np.argsort(values)[:, ::-1]
@@ -37,13 +40,13 @@ def _compare(case: Case, runs: int) -> tuple[float, float]:
         step.run_on_cpu(x.ctypes.data, values.ctypes.data, indices.ctypes.data)
         return values
 
-    if not np.array_equal(ours(), _with_numpy(x, case.k)[0]):
+    if not np.array_equal(ours(), with_numpy(x, case.k)[0]):
         raise programs.BenchmarkError(f"{case}: the result differs from NumPy's")
-    return _millis(ours, runs), _millis(lambda: _with_numpy(x, case.k), runs)
+    return _millis(ours, runs), _millis(lambda: with_numpy(x, case.k), runs)
 
 
 def print_table(cases: Sequence[Case], runs: int) -> None:
-    print(f"{report.describe_cpu()}; one thread; NumPy {np.__version__}\n")
+    print(f"The kernel alone, on one thread; {report.describe_cpu()}; NumPy {np.__version__}\n")
     times = {case: _compare(case, runs) for case in cases}
     rows = [
         {

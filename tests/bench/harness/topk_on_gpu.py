@@ -82,7 +82,7 @@ def _print_timings(timings: dict[Case, Timing], shown: Sequence[Case]) -> None:
 
 
 def print_device() -> None:
-    print(f"{describe_gpu()}\n")
+    print(f"On the device only, with no upload, download or gRPC; {describe_gpu()}\n")
 
 
 def print_table(cases: Sequence[Case], runs: int) -> None:

@@ -67,25 +67,24 @@ def figure(cell):
     return float(cell.split()[0].replace(",", ""))
 
 
-def test_serve_prints_each_target_and_the_figures_behind_it(run_serve, server, tmp_path):
+def test_serve_prints_each_ratio_and_the_figures_behind_it(run_serve, server, tmp_path):
     loads = ["small", "serial", "mixed", "grid36"]
     ended = run_serve(f"--json={tmp_path / 'saved'}", "--loads", *loads)
     assert ended.returncode == 0, ended.stderr
     assert f"device: {server.device} (" in ended.stdout
 
-    targets, series = map(rows_of, ended.stdout.split("\n\n")[1:3])
-    assert [(row["load"], row["unit"], row["target"]) for row in targets] == [
-        ("complex64[1024], 8 x 32", "calls/s", ">= 0.85"),
-        ("complex64[1024], 8 x 32", "p99, ms", "<= 1.5"),
-        ("complex64[1024], 1 x 1", "p50, ms", "<= 1.25"),
-        ("50 shapes and kinds, 8 x 32", "calls/s", ">= 0.75"),
-        ("complex128[36, 36, 36], 8 x 1", "GB/s", ">= 0.75"),
+    ratios, series = map(rows_of, ended.stdout.split("\n\n")[1:3])
+    assert [(row["load"], row["unit"], row["peer"]) for row in ratios] == [
+        ("complex64[1024], 8 x 32", "calls/s", "echo"),
+        ("complex64[1024], 8 x 32", "p99, ms", "echo"),
+        ("complex64[1024], 1 x 1", "p50, ms", "echo"),
+        ("50 shapes and kinds, 8 x 32", "calls/s", "echo"),
+        ("complex128[36, 36, 36], 8 x 1", "GB/s", "echo"),
     ]
     saved = json.loads((tmp_path / "saved").read_text())["loads"]
     (echo,), (spectrad,) = (each["runs"] for each in saved["small"]["series"])
-    for row, name in (targets[0], "calls_per_second"), (targets[1], "p99_micros"):
+    for row, name in (ratios[0], "calls_per_second"), (ratios[1], "p99_micros"):
         assert figure(row["ratio"]) == pytest.approx(spectrad[name] / echo[name], abs=0.0051)
-    assert targets[1]["met"] == ("yes" if spectrad[name] / echo[name] <= 1.5 else "NO")
 
     assert [row["server"] for row in series] == ["echo", "spectrad"] * len(loads)
     for row in series:
@@ -95,12 +94,37 @@ def test_serve_prints_each_target_and_the_figures_behind_it(run_serve, server, t
     assert series[3]["mean batch"] == "1.0"
 
 
+def test_serve_runs_a_baseline_in_turns_with_our_build(run_serve, build_dir, tmp_path):
+    (tmp_path / "bin").mkdir()
+    program = tmp_path / "bin/spectrad"
+    program.write_text(f'#!/bin/sh\necho >>"$0.starts"\nexec "{build_dir}/bin/spectrad" "$@"\n')
+    program.chmod(0o755)
+    ended = run_serve(f"--baseline={tmp_path}", "--loads", "serial", "connections")
+    assert ended.returncode == 0, ended.stderr
+
+    ratios = rows_of(ended.stdout.split("\n\n")[1])
+    assert [(row["load"], row["unit"]) for row in ratios if row["peer"] == "baseline"] == [
+        ("complex64[1024], 1 x 1", "p50, ms"),
+        *((f"complex64[1024], {n} x 1", unit) for n in (8, 80) for unit in ("p50, ms", "peak MiB")),
+    ]
+    # The load "connections" starts servers of its own.
+    assert (tmp_path / "bin/spectrad.starts").read_text() == "\n\n"
+
+
+def test_serve_can_compare_with_the_baseline_alone(run_serve, build_dir):
+    ended = run_serve(f"--baseline={build_dir}", "--only_baseline", "--loads", "stream")
+    assert ended.returncode == 0, ended.stderr
+    (ratio,), series = map(rows_of, ended.stdout.split("\n\n")[1:3])
+    assert ratio["peer"] == "baseline"
+    assert [row["server"] for row in series] == ["spectrad", "baseline"]
+
+
 def test_serve_goes_on_after_a_load_that_fails(run_serve, tmp_path):
     (tmp_path / "cupy.py").write_text("raise ImportError('no GPU')")
     ended = run_serve("--python_processes=1", "--loads", "cupy", "idle", PYTHONPATH=str(tmp_path))
     assert ended.returncode == 1
     assert "bench serve: cupy: grpcio + cupy did not start" in ended.stderr
-    assert [row["load"] for row in rows_of(ended.stdout)] == ["idle"]
+    assert [row["idle"] for row in rows_of(ended.stdout)] == ["spectrad"]
 
 
 def test_serve_compares_with_the_best_of_each_sweep(run_serve):
@@ -108,8 +132,8 @@ def test_serve_compares_with_the_best_of_each_sweep(run_serve):
     ended = run_serve(*flags, "--loads", "cupy", "batcher")
     assert ended.returncode == 0, ended.stderr
 
-    targets, series, sizes = map(rows_of, ended.stdout.split("\n\n")[1:4])
-    python, single, *fixed = (row["peer"] for row in targets)
+    ratios, series, sizes = map(rows_of, ended.stdout.split("\n\n")[1:4])
+    python, single, *fixed = (row["peer"] for row in ratios)
     swept = {row["server"]: figure(row["calls/s"]) for row in series if row["load"] == "the sweep"}
     assert len(swept) == 2
     assert swept[python] == max(swept.values())
@@ -121,13 +145,14 @@ def test_serve_compares_with_the_best_of_each_sweep(run_serve):
 
 
 @pytest.mark.unsanitized
-def test_serve_times_the_cpu_transform_as_a_part_of_the_whole_run(run_serve):
+def test_serve_times_the_worst_cpu_transform_again(run_serve):
     ended = run_serve("--loads", "cpu")
     if "no CPU back end" in ended.stderr:
         pytest.skip("this build has no CPU back end")
     assert ended.returncode == 0, ended.stderr
-    for row in rows_of(ended.stdout.split("\n\n")[2]):
-        assert figure(row["spectrad, us"]) <= figure(row["with copies, us"])
+    (_, worst), cases = map(rows_of, ended.stdout.split("\n\n")[1:3])
+    ratios = {f"worst: {row['on the CPU']}": figure(row["ratio"]) for row in cases}
+    assert ratios[worst["load"]] == max(ratios.values())
 
 
 def test_serve_draws_the_curve_from_saved_figures(run_suite, tmp_path):
@@ -148,29 +173,60 @@ def test_serve_draws_the_curve_from_saved_figures(run_suite, tmp_path):
     assert "<metadata" not in drawn
 
 
-def test_pipeline_prints_each_part_beside_its_peer(run_suite):
-    flags = ["--load_device=cpu", "--connections=2", "--seconds=0.05", "--runs=1"]
-    ended = run_suite("pipeline", *flags, "--parts", "load", "cpu")
+def assert_ratio(ratio, over, under):
+    """Allows for the rounding of all three cells to hundredths."""
+    ratio, over, under = map(figure, (ratio, over, under))
+    assert (ratio - 0.005) * (under - 0.005) <= over + 0.005
+    assert (ratio + 0.005) * (under + 0.005) >= over - 0.005
+
+
+@pytest.mark.parametrize(
+    ("suite", "jobs", "peers"),
+    [
+        (["fft"], 3, ["scipy.fft, one core"]),
+        (["topk", "--parts=caller"], 2, ["NumPy, one core"]),
+        (
+            ["pipeline", "--parts=caller"],
+            1,
+            [
+                "scipy.signal.welch, one core",
+                "blocked scipy.fft, one core",
+                "blocked scipy.fft, all cores",
+            ],
+        ),
+    ],
+    ids=["fft", "topk", "pipeline"],
+)
+def test_a_job_is_timed_through_the_client_beside_its_peers(
+    run_suite, device_option, suite, jobs, peers
+):
+    ended = run_suite(*suite, f"--device={device_option}", "--seconds=0.01", "--runs=1")
     assert ended.returncode == 0, ended.stderr
 
-    load, cpu = rows_of(ended.stdout)
-    assert (load["part"], load["work"], load["unit"]) == ("load", "2 x 2 calls in flight", "GB/s")
-    assert (cpu["part"], cpu["work"], cpu["unit"]) == ("cpu", "one call at a time", "ms")
-    # More bytes a second are faster, and so are fewer milliseconds. Figures are in hundredths.
-    for row, over, under in (load, "spectrad", "peer"), (cpu, "peer", "spectrad"):
-        a, b, speed = (
-            float(row[heading].split()[0].replace(",", ""))
-            for heading in (over, under, "speed / peer's")
-        )
-        assert (speed - 0.005) * (b - 0.005) <= a + 0.005
-        assert (speed + 0.005) * (b + 0.005) >= a - 0.005
+    rows = rows_of(ended.stdout)
+    names = {row["job"] for row in rows}
+    assert len(names) == jobs
+    for name in names:
+        ours, *others = (row for row in rows if row["job"] == name)
+        assert ours["computed by"].startswith("spectrad on the ")
+        assert set(peers) <= {row["computed by"] for row in others}
+        for row in others:
+            assert_ratio(row["time / spectrad's"], row["ms"], ours["ms"])
 
 
-def test_pipeline_says_which_parts_need_a_gpu(run_suite):
-    ended = run_suite("pipeline", "--parts", "device", "serial", CUDA_VISIBLE_DEVICES="")
+def test_pipeline_compares_its_throughput_with_a_bare_upload(run_suite, device_option):
+    flags = f"--device={device_option}", "--connections=2", "--seconds=0.05", "--runs=1"
+    ended = run_suite("pipeline", *flags, "--parts=load")
+    assert ended.returncode == 0, ended.stderr
+    (row,) = rows_of(ended.stdout)
+    assert row["connections x calls in flight"] == "2 x 2"
+    assert_ratio(row["ratio"], row["spectrad, GB/s"], row["upload-only echo, GB/s"])
+
+
+def test_pipeline_says_which_part_needs_a_gpu(run_suite):
+    ended = run_suite("pipeline", "--parts=device", CUDA_VISIBLE_DEVICES="")
     assert (ended.returncode, ended.stdout) == (1, "")
     assert "device: needs a GPU" in ended.stderr
-    assert "serial: needs a GPU" in ended.stderr
 
 
 def test_a_response_unlike_its_recording_fails_the_run(generate_load, record, service, server):

@@ -62,16 +62,16 @@ def client_of_impostor(harness):
 
 def test_serve_reports_on_overload_metrics_and_keys(paragraphs_of):
     flags = "--seconds=0.05", "--runs=1", "--keys=300", "--keys_lengths=280", "--keys_seconds=3"
-    _, targets, series, overload, _, _, memory, keys, _ = paragraphs_of(
+    _, ratios, series, overload, _, memory, keys, _ = paragraphs_of(
         "serve", *flags, "--loads", "overload", "metrics", "keys"
     )
-    assert [(row["unit"], row["peer"]) for row in rows_of(targets)][:4] == [
+    assert [(row["unit"], row["peer"]) for row in rows_of(ratios)][:4] == [
         ("useful calls/s", "its peak"),
-        ("resident MiB", "the limit"),
+        ("resident MiB", "idle, plus a 64 MiB budget"),
         ("calls/s", "without metrics"),
         ("resident MiB", "the middle third"),
     ]
-    assert [row["server"] for row in rows_of(series)] == ["without metrics", "with metrics"]
+    assert [row["server"] for row in rows_of(series)] == ["without metrics", "spectrad"]
     assert all(figure(row["peak resident MiB"]) > 0 for row in rows_of(overload))
 
     done, lengths = map(int, re.match(r"keys: (\d+) of 300 keys, with (\d+) of", keys).groups())

@@ -2,7 +2,7 @@
 
 import dataclasses
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from harness import report
@@ -11,24 +11,16 @@ from harness.load import Run
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """spectrad's figure over a peer's, run by run, and the bound on that ratio."""
+    """spectrad's figure over a peer's, run by run."""
 
     load: str
     unit: str
     peer: str
     theirs: list[float]
     ours: list[float]
-    at_least: float | None = None
-    at_most: float | None = None
 
     def cells(self) -> dict[str, str]:
         ratios = [a / b for a, b in zip(self.ours, self.theirs, strict=True)]
-        ratio = statistics.median(ratios)
-        target, met = "", ""
-        if self.at_least is not None:
-            target, met = f">= {self.at_least:g}", "yes" if ratio >= self.at_least else "NO"
-        elif self.at_most is not None:
-            target, met = f"<= {self.at_most:g}", "yes" if ratio <= self.at_most else "NO"
         digits = ",.0f" if min(self.ours + self.theirs) >= 100 else ",.2f"
         return {
             "load": self.load,
@@ -37,8 +29,6 @@ class Comparison:
             "peer's": report.median_with_spread(self.theirs, digits),
             "spectrad's": report.median_with_spread(self.ours, digits),
             "ratio": report.median_with_spread(ratios, ".2f"),
-            "target": target,
-            "met": met,
         }
 
 
@@ -106,20 +96,28 @@ _UNITS = {
 }
 
 
-def compare(
-    peer: Series, ours: Series, unit: str, call_bytes: int = 1, **target: float
-) -> Comparison:
+def series_of(load: str, runs: Mapping[str, list[Run]]) -> list[Series]:
+    return [Series(load, server, each) for server, each in runs.items()]
+
+
+def compare(series: Sequence[Series], unit: str, call_bytes: int = 1) -> list[Comparison]:
+    """Compares the series of the server "spectrad" with each of the others."""
     figure, scale = _UNITS[unit]
     scale *= call_bytes if unit == "GB/s" else 1
-    theirs = peer.values(figure, scale)
-    return Comparison(ours.load, unit, peer.server, theirs, ours.values(figure, scale), **target)
+    (ours,) = (each for each in series if each.server == "spectrad")
+    values = ours.values(figure, scale)
+    return [
+        Comparison(ours.load, unit, peer.server, peer.values(figure, scale), values)
+        for peer in series
+        if peer is not ours
+    ]
 
 
 def tables(findings: Sequence[Findings]) -> Iterable[str]:
-    """The targets, then the figures behind them."""
-    targets = [each.cells() for found in findings for each in found.comparisons]
+    """The ratios, then the figures behind them."""
+    ratios = [each.cells() for found in findings for each in found.comparisons]
     series = [each.cells() for found in findings for each in found.series]
-    yield from map(report.table, filter(None, [targets, series]))
+    yield from map(report.table, filter(None, [ratios, series]))
     for found in findings:
         if found.details:
             yield report.table(found.details)

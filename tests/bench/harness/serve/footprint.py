@@ -1,31 +1,37 @@
 """What the server costs when it is idle, and how its cost grows with the load."""
 
 import concurrent.futures
+import functools
 import time
 
-from harness import load, servers
+from harness import load, servers, timing
 from harness.serve import calls
 from harness.serve.bench import Bench
 from harness.serve.closed_loop import SMALL_CALLS
-from harness.serve.findings import Comparison, Findings, Series, compare
+from harness.serve.findings import Comparison, Findings, compare, series_of
 
 
 def idle(bench: Bench) -> Findings:
     """One long run, since the system counts CPU time in hundredths of a second."""
-    bench.run(bench.spectrad, SMALL_CALLS, 0.2)
+    builds = {name: server for name, server in bench.servers.items() if name != "echo"}
+    for server in builds.values():
+        bench.run(server, SMALL_CALLS, 0.2)
     time.sleep(bench.seconds / 2)
-    start, used = time.monotonic(), bench.spectrad.cpu_seconds()
-    time.sleep(2 * bench.runs * bench.seconds)
-    percent = 100 * (bench.spectrad.cpu_seconds() - used) / (time.monotonic() - start)
-    return Findings([Comparison("idle", "% of a core", "the limit", [1], [percent], at_most=1)])
+    seconds = 2 * bench.runs * bench.seconds
+    before = {name: server.cpu_seconds() for name, server in builds.items()}
+    time.sleep(seconds)
+    used = {name: server.cpu_seconds() - before[name] for name, server in builds.items()}
+    return Findings(
+        details=[{"idle": name, "of a core": f"{used[name] / seconds:.2%}"} for name in builds]
+    )
 
 
 def _run_and_watch(
-    bench: Bench, server: servers.Server, requests: list[calls.Call], connections: int
+    bench: Bench, requests: list[calls.Call], connections: int, server: servers.Server
 ) -> tuple[load.Run, float]:
     """A run, and the most MiB seen resident during it."""
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        run = pool.submit(bench.run, server, requests, 0.5, connections=connections, in_flight=1)
+        run = pool.submit(bench.run, server, requests, connections=connections, in_flight=1)
         peak = server.resident_bytes()
         while concurrent.futures.wait([run], timeout=0.005).not_done:
             peak = max(peak, server.resident_bytes())
@@ -33,33 +39,23 @@ def _run_and_watch(
 
 
 def _tenfold(bench: Bench, what: str, loads: dict[str, tuple[list[calls.Call], int]]) -> Findings:
-    """The lighter load, then the heavier, on a server that has no memory left over from others."""
-    series, peaks, details = [], [], []
-    with servers.spectrad(bench.device) as server:
-        at_start = server.resident_bytes() / 2**20
+    """The lighter load, then the heavier, on servers that have no memory left over from others."""
+    found, millis, mebibytes = Findings(), [], []
+    with servers.each_build(bench.device, bench.baseline) as builds:
         for name, (requests, connections) in loads.items():
-            watched = [
-                _run_and_watch(bench, server, requests, connections) for _ in range(bench.runs)
-            ]
-            series.append(Series(name, "spectrad", [run for run, _ in watched]))
-            peaks.append([peak for _, peak in watched])
-            details.append(
-                {
-                    "load": name,
-                    "MiB at the start": f"{at_start:,.0f}",
-                    "peak MiB above that": f"{max(peaks[-1]) - at_start:,.1f}",
-                }
-            )
-    lighter = next(iter(loads))
-    times = compare(series[0], series[1], "p50, ms")
-    return Findings(
-        [
-            Comparison(what, times.unit, lighter, times.theirs, times.ours, at_most=10),
-            Comparison(what, "peak MiB", lighter, peaks[0], peaks[1], at_most=10),
-        ],
-        series,
-        details,
-    )
+            watch = functools.partial(_run_and_watch, bench, requests, connections)
+            watched = timing.in_turns(builds, bench.runs, watch)
+            series = series_of(name, {who: [run for run, _ in watched[who]] for who in builds})
+            peaks = {who: [peak for _, peak in watched[who]] for who in builds}
+            millis.append(series[0].values("p50_micros", 1e-3))
+            mebibytes.append(peaks.pop("spectrad"))
+            found.series.extend(series)
+            found.comparisons.extend(compare(series, "p50, ms"))
+            for peer, theirs in peaks.items():
+                found.comparisons.append(Comparison(name, "peak MiB", peer, theirs, mebibytes[-1]))
+    for unit, (lighter, heavier) in ("p50, ms", millis), ("peak MiB", mebibytes):
+        found.comparisons.append(Comparison(what, unit, next(iter(loads)), lighter, heavier))
+    return found
 
 
 def connections(bench: Bench) -> Findings:

@@ -47,7 +47,7 @@ def plateau(bench: Bench) -> Findings:
     shares = [work[i::_CONNECTIONS] for i in range(_CONNECTIONS)]
     processes = min(8, max(1, pool.cores() // 2))
     with pool.started(processes) as clients, servers.spectrad(bench.device, metrics.FLAG) as server:
-        on_gpu = server.devices().startswith("cuda")
+        on_gpu = server.on_gpu()
         with memory.watching(server.pid, server.metrics_url, on_gpu, 0.25) as samples:
             start = time.monotonic()
             end = start + wanted.seconds
@@ -73,7 +73,6 @@ def plateau(bench: Bench) -> Findings:
                 "the middle third",
                 [trend.middle],
                 [trend.last],
-                at_most=round(trend.limit / trend.middle, 2),
             )
             for trend in trends
             if trend.middle

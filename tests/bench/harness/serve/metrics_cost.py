@@ -3,17 +3,16 @@
 import concurrent.futures
 import threading
 
-from harness import load, metrics, servers
+from harness import load, metrics, servers, timing
 from harness.serve.bench import Bench
 from harness.serve.closed_loop import LOADS
-from harness.serve.findings import Findings, Series, compare
+from harness.serve.findings import Findings, compare, series_of
 
 _SMALL = LOADS["small"]
 _SCRAPES_PER_SECOND = 10
 
 
-def _run(bench: Bench, server: servers.Server) -> load.Run:
-    flags = {"connections": _SMALL.connections, "in_flight": _SMALL.in_flight}
+def _run(bench: Bench, server: servers.Server, share: float = 1) -> load.Run:
     done = threading.Event()
 
     def scrape() -> None:
@@ -24,7 +23,7 @@ def _run(bench: Bench, server: servers.Server) -> load.Run:
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         scraper = pool.submit(scrape)
         try:
-            run = bench.run(server, _SMALL.requests, 0.7, **flags)
+            run = _SMALL.run(bench, server, share)
         finally:
             done.set()
         scraper.result()
@@ -32,24 +31,15 @@ def _run(bench: Bench, server: servers.Server) -> load.Run:
 
 
 def compare_with_none(bench: Bench) -> Findings:
-    """Both servers are new, and each goes first in half of the pairs of runs."""
-    name = f"{_SMALL}, metrics"
-    without, scraped = Series(name, "without metrics"), Series(name, "with metrics")
+    """All servers are new. A baseline is scraped too."""
     with (
         servers.spectrad(bench.device) as plain,
-        servers.spectrad(bench.device, metrics.FLAG) as metered,
+        servers.each_build(bench.device, bench.baseline, metrics.FLAG) as metered,
     ):
+        sides = {"without metrics": plain} | metered
         # Off the clock: heaps grow, and plans for larger batches are built.
-        _run(bench, plain)
-        _run(bench, metered)
-        turns = [(plain, without), (metered, scraped)]
-        for _ in range(bench.runs):
-            for server, series in *turns, *reversed(turns):
-                series.runs.append(_run(bench, server))
-    comparison = compare(without, scraped, "calls/s", at_least=0.97)
-    cost = 1 - sum(comparison.ours) / sum(comparison.theirs)
-    note = (
-        f"metrics: scraped {_SCRAPES_PER_SECOND} times a second, they cost {cost:.1%} of the mean "
-        f"throughput over {len(scraped.runs)} pairs of runs."
-    )
-    return Findings([comparison], [without, scraped], notes=[note])
+        for server in sides.values():
+            _run(bench, server, 0.5)
+        runs = timing.in_turns(sides, bench.runs, lambda server: _run(bench, server))
+    series = series_of(f"{_SMALL}, scraped {_SCRAPES_PER_SECOND} times a second", runs)
+    return Findings(compare(series, "calls/s"), series)

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import dataclasses
-import functools
 import math
 import statistics
 import time
@@ -19,8 +18,6 @@ from harness.serve.overload_clients import DEADLINE_SECONDS, Event, Offer
 
 _FACTOR = 10
 _BUDGET_MIB = 64
-# What the server may hold beyond its budget and its idle size, in gRPC's buffers and malloc's.
-_SLACK_MIB = 64
 # Enough to fill the lanes, and few enough for the budget to admit.
 _IN_FLIGHT = min(16, 4 * pool.cores())
 # The capacity to aim for. The clients can send ten times this with time to spare.
@@ -115,45 +112,55 @@ def _run(
 
 
 def at_ten_times_capacity(bench: Bench) -> Findings:
+    """A baseline gets the same requests at the same rate."""
     connections = min(8, max(2, pool.cores() // 2))
     # A shorter phase would hold too few answers for a rate.
     seconds = max(0.3, bench.runs * bench.seconds)
+    budget = f"--memory_budget_bytes={_BUDGET_MIB * MIB}"
     with (
         pool.started(connections) as clients,
-        servers.spectrad(bench.device, f"--memory_budget_bytes={_BUDGET_MIB * MIB}") as server,
+        servers.each_build(bench.device, bench.baseline, budget) as builds,
     ):
-        hop = _guess_hop(server)
-        idle_mib = server.resident_bytes() / MIB
-        run = functools.partial(_run, server, clients, connections)
-        # Off the clock: a GPU gets faster as its plans for larger batches are built.
-        run(hop, seconds / 3)
-        before = run(hop, seconds)
-        while hop > 1 and before.useful() > 2 * _AIM:
-            hop = _nearer_the_aim(hop, before.useful())
-            before = run(hop, seconds)
-        flood = run(hop, 2 * seconds, _FACTOR * before.useful())
-        after = run(hop, 2 * seconds / 3)
+        ours = builds["spectrad"]
+        hop = _guess_hop(ours)
+        idle_mib = ours.resident_bytes() / MIB
 
-    capacity = max(before.useful(), after.useful())
-    name = f"{flood.rate(SENT) / capacity:.1f} times capacity"
-    limit = idle_mib + _BUDGET_MIB + _SLACK_MIB
+        def run(server: servers.Server, share: float = 1, rate: float = 0) -> _Phase:
+            return _run(server, clients, connections, hop, share * seconds, rate)
+
+        # Off the clock: a GPU gets faster as its plans for larger batches are built.
+        while (rate := run(ours, 0.5).useful()) > 2 * _AIM and hop > 1:
+            hop = _nearer_the_aim(hop, rate)
+        for server in builds.values():
+            run(server, 0.5)
+        before = {name: run(server) for name, server in builds.items()}
+        rate = _FACTOR * before["spectrad"].useful()
+        floods = {name: run(server, 2, rate) for name, server in builds.items()}
+        after = {name: run(server) for name, server in builds.items()}
+
+    peaks = {who: max(before[who].useful(), after[who].useful()) for who in builds}
+    useful = {who: [flood.useful(peaks[who])] for who, flood in floods.items()}
+    resident = {who: [flood.peak_mib] for who, flood in floods.items()}
+    name = f"{floods['spectrad'].rate(SENT) / peaks['spectrad']:.1f} times capacity"
+    useful["its peak"] = [peaks["spectrad"]]
+    resident[f"idle, plus a {_BUDGET_MIB} MiB budget"] = [idle_mib + _BUDGET_MIB]
     request = overload_clients.welch(hop, 0)
+    phases = [*before.values(), *floods.values(), *after.values()]
     return Findings(
         [
-            Comparison(
-                name,
-                "useful calls/s",
-                "its peak",
-                [capacity],
-                [flood.useful(capacity)],
-                at_least=0.8,
-            ),
-            Comparison(name, "resident MiB", "the limit", [limit], [flood.peak_mib], at_most=1),
+            Comparison(name, unit, peer, theirs, figures["spectrad"])
+            for unit, figures in [("useful calls/s", useful), ("resident MiB", resident)]
+            for peer, theirs in figures.items()
+            if peer != "spectrad"
         ],
         details=[
-            before.cells("at capacity"),
-            flood.cells(name, capacity),
-            after.cells("at capacity again"),
+            row
+            for who in builds
+            for row in [
+                before[who].cells(f"{who} at capacity"),
+                floods[who].cells(f"{who} flooded", peaks[who]),
+                after[who].cells(f"{who} at capacity again"),
+            ]
         ],
         notes=[
             f"overload: a request is a {request.name}, of {len(request.request) >> 10} KiB.",
@@ -162,8 +169,6 @@ def at_ten_times_capacity(bench: Bench) -> Findings:
             f"Ten times means that {connections} connections send at random times, at {_FACTOR} "
             "times the first of those rates, answered or not.",
             f"A useful answer is right, and within its {DEADLINE_SECONDS} s deadline.",
-            f"The limit is the {_BUDGET_MIB} MiB budget and a constant: the idle server's "
-            f"{idle_mib:,.0f} MiB, and {_SLACK_MIB}.",
         ],
-        failures=Tally.sum([before.tally, flood.tally, after.tally]).complaints,
+        failures=Tally.sum(phase.tally for phase in phases).complaints,
     )

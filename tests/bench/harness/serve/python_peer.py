@@ -61,8 +61,7 @@ def compare_with_best(bench: Bench) -> Findings:
         sweep = {n: Series("the sweep", f"grpcio + {library} x {n}", [run(n)]) for n in counts}
         best = max(sweep, key=lambda count: sweep[count].median("calls_per_second"))
         theirs, ours = Series(str(_SMALL), sweep[best].server), Series(str(_SMALL), "spectrad")
-        flags = {"connections": _SMALL.connections, "in_flight": _SMALL.in_flight}
         for _ in range(bench.runs):
             theirs.runs.append(run(best))
-            ours.runs.append(bench.run(bench.spectrad, _SMALL.requests, 1, **flags))
-    return Findings([compare(theirs, ours, "calls/s", at_least=5)], [*sweep.values(), theirs, ours])
+            ours.runs.append(_SMALL.run(bench, bench.servers["spectrad"]))
+    return Findings(compare([theirs, ours], "calls/s"), [*sweep.values(), theirs, ours])
