@@ -5,33 +5,30 @@
 namespace spectrad::client_internal {
 
 CallThreads::~CallThreads() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_all();
+  mutex_.lock();
+  stopping_ = true;
+  mutex_.unlock();
   for (std::thread& thread : threads_) thread.join();
 }
 
 void CallThreads::Start(std::function<void()> call) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   waiting_.push_back(std::move(call));
   if (std::ssize(waiting_) > idle_ && threads_.size() < kMaxThreads) {
     threads_.emplace_back(&CallThreads::Serve, this);
   }
-  changed_.notify_one();
 }
 
 void CallThreads::Serve() {
   while (true) {
-    std::unique_lock lock(mutex_);
+    absl::ReleasableMutexLock lock(mutex_);
     ++idle_;
-    changed_.wait(lock, [this] { return stopping_ || !waiting_.empty(); });
+    mutex_.Await(absl::Condition(this, &CallThreads::HasWork));
     --idle_;
     if (waiting_.empty()) return;
     const std::function<void()> call = std::move(waiting_.front());
     waiting_.pop_front();
-    lock.unlock();
+    lock.Release();
     call();
   }
 }

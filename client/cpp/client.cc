@@ -8,11 +8,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "client/cpp/call_threads.h"
-#include "client/cpp/channel.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/pieces.h"
-#include "client/cpp/stream_window.h"
-#include "client/cpp/trip.h"
+#include "client/cpp/stream_queue.h"
+#include "client/cpp/tls.h"
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/wrappers.pb.h"
 
@@ -46,6 +45,12 @@ v1::Tensor ToProto(const TensorView& tensor) {
   return message;
 }
 
+std::optional<v1::Refusal> RefusalOf(const absl::Status& status) {
+  const std::optional<absl::Cord> payload = status.GetPayload(client_internal::kRefusalType);
+  if (v1::Refusal refusal; payload && refusal.ParseFromString(*payload)) return refusal;
+  return std::nullopt;
+}
+
 absl::StatusOr<Client> Client::Create(std::string_view address) { return Create(address, {}); }
 
 absl::StatusOr<Client> Client::Create(std::string_view address, const Options& options) {
@@ -56,11 +61,15 @@ absl::StatusOr<Client> Client::Create(std::string_view address, const Options& o
   if (!std::ranges::all_of(options.token, absl::ascii_isgraph)) {
     return absl::InvalidArgumentError("the token must be printable ASCII, without spaces");
   }
-  ABSL_ASSIGN_OR_RETURN(auto channels,
-                        client_internal::Channels::Create(std::string(address), options));
+  ABSL_ASSIGN_OR_RETURN(const auto parsed, client_internal::Address::Parse(address));
+  if (!options.token.empty() && !options.tls && !options.insecure_token && !parsed.is_local) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the token would travel unencrypted to ", address,
+                     ": turn on tls, or insecure_token if the network can be trusted"));
+  }
+  ABSL_ASSIGN_OR_RETURN(const auto credentials, client_internal::CredentialsFor(options.tls));
   Client client;
-  client.connection_ = std::make_shared<client_internal::Connection>(std::string(address), options,
-                                                                     std::move(channels));
+  client.connection_ = std::make_shared<client_internal::Connection>(parsed, options, credentials);
   client.threads_ = std::make_shared<client_internal::CallThreads>();
   client.timeout_ = options.timeout;
   return client;
@@ -77,7 +86,7 @@ absl::StatusOr<Client::Result> Client::Fft(const TensorView& input,
   v1::ComputeRequest request;
   *request.add_steps()->mutable_fft() = options;
   return OnlyResult(
-      RunInPieces(*connection_, Rpc::kFft, input, std::move(request), Deadline::After(timeout_)));
+      RunInPieces(*connection_, Rpc::kFft, input, request, Deadline::After(timeout_)));
 }
 
 absl::StatusOr<Client::Result> Client::TopK(const TensorView& input,
@@ -85,13 +94,14 @@ absl::StatusOr<Client::Result> Client::TopK(const TensorView& input,
   v1::ComputeRequest request;
   *request.add_steps()->mutable_top_k() = options;
   return OnlyResult(
-      RunInPieces(*connection_, Rpc::kTopK, input, std::move(request), Deadline::After(timeout_)));
+      RunInPieces(*connection_, Rpc::kTopK, input, request, Deadline::After(timeout_)));
 }
 
 absl::StatusOr<Client::Result> Client::Compute(const TensorView& input,
                                                absl::Span<const v1::Step> steps) const {
-  return OnlyResult(RunInPieces(*connection_, Rpc::kCompute, input, RequestFor(steps),
-                                Deadline::After(timeout_)));
+  v1::ComputeRequest request = RequestFor(steps);
+  return OnlyResult(
+      RunInPieces(*connection_, Rpc::kCompute, input, request, Deadline::After(timeout_)));
 }
 
 absl::StatusOr<std::vector<Client::Result>> Client::Compute(
@@ -102,8 +112,7 @@ absl::StatusOr<std::vector<Client::Result>> Client::Compute(
   for (const std::vector<v1::Step>& branch : branches) {
     request.add_branches()->mutable_steps()->Assign(branch.begin(), branch.end());
   }
-  return RunInPieces(*connection_, Rpc::kCompute, input, std::move(request),
-                     Deadline::After(timeout_));
+  return RunInPieces(*connection_, Rpc::kCompute, input, request, Deadline::After(timeout_));
 }
 
 std::future<absl::StatusOr<Client::Result>> Client::ComputeAsync(
@@ -113,16 +122,16 @@ std::future<absl::StatusOr<Client::Result>> Client::ComputeAsync(
   std::future<absl::StatusOr<Result>> future = promise->get_future();
   threads_->Start([promise, connection = connection_, deadline = Deadline::After(timeout_),
                    copy = ToProto(input), request = RequestFor(steps)]() mutable {
-    promise->set_value(OnlyResult(RunInPieces(
-        *connection, Rpc::kCompute, client_internal::ViewOf(copy), std::move(request), deadline)));
+    promise->set_value(OnlyResult(
+        RunInPieces(*connection, Rpc::kCompute, client_internal::ViewOf(copy), request, deadline)));
   });
   return future;
 }
 
 Client::Stream Client::OpenStream(absl::Span<const v1::Step> steps,
                                   Stream::Receiver receiver) const {
-  return Stream(std::make_unique<client_internal::StreamWindow>(connection_, RequestFor(steps),
-                                                                timeout_, std::move(receiver)));
+  return Stream(std::make_unique<client_internal::StreamQueue>(connection_, RequestFor(steps),
+                                                               timeout_, std::move(receiver)));
 }
 
 absl::StatusOr<v1::DescribeResponse> Client::Describe() const {
@@ -144,13 +153,13 @@ absl::Status Client::Health() const {
       absl::StrCat("the server at ", connection_->address(), " is not serving"));
 }
 
-Client::Stream::Stream(std::unique_ptr<client_internal::StreamWindow> window)
-    : window_(std::move(window)) {}
+Client::Stream::Stream(std::unique_ptr<client_internal::StreamQueue> queue)
+    : queue_(std::move(queue)) {}
 Client::Stream::Stream(Stream&&) noexcept = default;
 Client::Stream& Client::Stream::operator=(Stream&&) noexcept = default;
 Client::Stream::~Stream() = default;
 
-absl::Status Client::Stream::Write(const TensorView& input) { return window_->Write(input); }
-absl::Status Client::Stream::Finish() { return window_->Finish(); }
+absl::Status Client::Stream::Write(const TensorView& input) { return queue_->Write(input); }
+absl::Status Client::Stream::Finish() { return queue_->Finish(); }
 
 }  // namespace spectrad

@@ -20,19 +20,24 @@ namespace spectrad {
 namespace client_internal {
 class CallThreads;
 class Connection;
-class StreamWindow;
+class StreamQueue;
 }  // namespace client_internal
 
-// A connection to a spectrad server. Options mean what spectral.proto says. Any number of threads
-// may make calls at once, and copies of a Client share its connection.
+// A connection to a spectrad server. Steps and options mean what spectral.proto says.
+//
+//   ABSL_ASSIGN_OR_RETURN(const Client client, Client::Create("127.0.0.1:50051"));
+//   ABSL_ASSIGN_OR_RETURN(const Client::Result spectrum, client.Fft(TensorView::Of(samples)));
+//
+// Any number of threads may make calls at once. Copies of a Client share its connection. No call
+// uses its arguments after it returns, and a Result does not depend on its Client.
 //
 // If the host is a name with several addresses, calls take turns among the healthy servers there,
 // which may come and go. A stream stays with one server for as long as that serves it.
 //
-// A request or a response over the server's --max_message_bytes is cut along axes that no step
-// works along, and the pieces' results are joined. A call that gets UNAVAILABLE is tried again; see
-// Options::retry_for. A status from the server is returned as it came; besides those, a call can
-// end with
+// A call that is too large for the server's messages or memory is cut along axes that no step works
+// along, and the pieces' results are joined. A call that gets UNAVAILABLE is tried again; see
+// Options::retry_for. A status from the server is returned as it came, and RefusalOf() gives its
+// reason. Besides those, a call can end with
 //
 //   UNAVAILABLE         no server answers at the address, TLS failed, or the call was cut off;
 //   DEADLINE_EXCEEDED   Options::timeout passed;
@@ -103,14 +108,14 @@ class Client {
    private:
     friend class Client;
 
-    explicit Stream(std::unique_ptr<client_internal::StreamWindow> window);
+    explicit Stream(std::unique_ptr<client_internal::StreamQueue> queue);
 
-    std::unique_ptr<client_internal::StreamWindow> window_;
+    std::unique_ptr<client_internal::StreamQueue> queue_;
   };
 
   // `address` is HOST:PORT, dns://NAME_SERVER/HOST:PORT or unix:PATH; anything else is
   // INVALID_ARGUMENT. The first call connects, so the server need not be up yet. Each Create() has
-  // its own connection to each server. A file of `options.tls` that is unreadable or unfit is
+  // its own connection to each server. A file of `options.tls` that is unreadable or invalid is
   // FAILED_PRECONDITION. A token without TLS is INVALID_ARGUMENT, unless `insecure_token` is set or
   // the address is localhost, a loopback address in digits, or a Unix socket.
   static absl::StatusOr<Client> Create(std::string_view address);
@@ -122,7 +127,7 @@ class Client {
   absl::StatusOr<Result> Fft(const TensorView& input, const v1::FftOptions& options = {}) const;
   absl::StatusOr<Result> TopK(const TensorView& input, const v1::TopKOptions& options) const;
 
-  // Runs each step on the result of the one before, all in one trip.
+  // Runs each step on the result of the one before, all on the server.
   absl::StatusOr<Result> Compute(const TensorView& input, absl::Span<const v1::Step> steps) const;
 
   // Several results from one upload: each branch goes on from the result of `steps`, and gives one
@@ -153,6 +158,10 @@ class Client {
   std::shared_ptr<client_internal::CallThreads> threads_;
   absl::Duration timeout_;
 };
+
+// Why the server refused a call or a stream's input, and for a limit by how much. Empty for other
+// failures, such as a lost connection.
+std::optional<v1::Refusal> RefusalOf(const absl::Status& status);
 
 // A copy of `tensor` for a step to carry, as an operand or as a window's taps:
 //

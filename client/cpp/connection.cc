@@ -19,13 +19,10 @@ namespace {
 using ::google::protobuf::MessageLite;
 
 constexpr char kDescribe[] = "/spectrad.v1.SpectralService/Describe";
-// What a server allows a request beyond its tensors.
-constexpr std::int64_t kHeaderBytes = 64 << 10;
-
 constexpr absl::Duration kFirstBackOff = absl::Milliseconds(50);
 constexpr absl::Duration kLongestBackOff = absl::Seconds(1);
 
-// Doubles with each failure. Spread out, so that callers who failed together do not return so.
+// Doubles with each failure. The jitter keeps callers that failed together from retrying together.
 absl::Duration BackOff(int failures) {
   thread_local std::minstd_rand random(std::random_device{}());
   return std::min(kFirstBackOff * std::exp2(failures - 1), kLongestBackOff) *
@@ -40,21 +37,63 @@ bool WasCutOff(grpc::StatusCode code, std::string_view message) {
                                       absl::StrContains(message, "Stream removed")));
 }
 
+// Says why there is no connection to `address`, which gRPC tells only in the words of `failure`.
+std::string ConnectionFailure(std::string_view address, const std::optional<Client::Tls>& tls,
+                              std::string_view failure) {
+  const auto says = [&](auto... words) {
+    return (absl::StrContainsIgnoreCase(failure, words) || ...);
+  };
+  const std::string server = absl::StrCat("the server at ", address);
+  if (says("certificate verify failed", "CERTIFICATE_VERIFY_FAILED")) {
+    return absl::StrCat("the certificate of ", server, " is out of date, or not signed by ",
+                        tls && !tls->ca_file.empty() ? absl::StrCat("a CA in '", tls->ca_file, "'")
+                                                     : "a CA that this system trusts");
+  }
+  if (says("not in peer certificate", "hostname verification")) {
+    return absl::StrCat("the certificate of ", server, " is for another host name");
+  }
+  if (says("wrong version number", "WRONG_VERSION_NUMBER", "packet length too long")) {
+    return absl::StrCat(server, " does not use TLS");
+  }
+  // A server that rejects a client in the handshake gives no reason.
+  if (says("socket closed", "reset by peer", "broken pipe", "end of TCP stream", "alert",
+           "handshake")) {
+    return absl::StrCat(server, " closed the connection; it may ",
+                        !tls                     ? "need TLS"
+                        : tls->cert_file.empty() ? "need a client certificate"
+                                                 : "not trust the client certificate");
+  }
+  return absl::StrCat("no spectrad server answers at ", address);
+}
+
 }  // namespace
+
+absl::Status OverMessageLimit(std::int64_t bytes, std::int64_t limit) {
+  absl::Status status = absl::ResourceExhaustedError(absl::StrCat(
+      "the request has ", bytes, " bytes, but the server's --max_message_bytes is ", limit));
+  v1::Refusal refusal;
+  refusal.set_reason(v1::Refusal::REASON_MESSAGE_LIMIT);
+  refusal.set_size(bytes);
+  refusal.set_limit(limit);
+  status.SetPayload(kRefusalType, refusal.SerializeAsCord());
+  return status;
+}
 
 Deadline Deadline::After(absl::Duration timeout) { return {absl::Now() + timeout, timeout}; }
 
-Connection::Connection(std::string address, Client::Options options,
-                       std::unique_ptr<Channels> channels)
-    : address_(std::move(address)), options_(std::move(options)), channels_(std::move(channels)) {}
+Connection::Connection(const Address& address, Client::Options options,
+                       std::shared_ptr<grpc::ChannelCredentials> credentials)
+    : address_(address.text),
+      options_(std::move(options)),
+      channels_(address, std::move(credentials)) {}
 
 absl::Status Connection::Call(const std::string& method, const MessageLite& request,
                               MessageLite& response, const Deadline& deadline) {
   Attempt attempt = CallOnce(method, request, response, deadline);
   const absl::Time since = absl::Now();
   for (int failures = 1;; ++failures) {
-    if (method != kDescribe) RevealRefusal(attempt, request, deadline);
-    if (!Pause(attempt, failures, since, deadline)) return attempt.status;
+    if (method != kDescribe) FindHiddenRefusal(attempt, request, deadline);
+    if (!WaitToRetry(attempt, failures, since, deadline)) return attempt.status;
     attempt = CallOnce(method, request, response, deadline);
   }
 }
@@ -86,7 +125,7 @@ Connection::Attempt Connection::CallOnce(const std::string& method, const Messag
     return {absl::UnimplementedError(
         absl::StrCat("the server at ", address_, " does not offer ", method))};
   }
-  return Judge(status, context, *channel);
+  return Classify(status, context, *channel);
 }
 
 absl::StatusOr<v1::DescribeResponse> Connection::Describe(const Deadline& deadline) {
@@ -96,8 +135,8 @@ absl::StatusOr<v1::DescribeResponse> Connection::Describe(const Deadline& deadli
   return server;
 }
 
-void Connection::RevealRefusal(Attempt& attempt, const MessageLite& request,
-                               const Deadline& deadline) {
+void Connection::FindHiddenRefusal(Attempt& attempt, const MessageLite& request,
+                                   const Deadline& deadline) {
   if (!attempt.cut_off) return;
   v1::DescribeResponse server;
   const absl::Status status = CallOnce(kDescribe, v1::DescribeRequest(), server, deadline).status;
@@ -105,9 +144,7 @@ void Connection::RevealRefusal(Attempt& attempt, const MessageLite& request,
   if (absl::IsUnauthenticated(status)) {
     attempt = {status};
   } else if (status.ok() && bytes - kHeaderBytes > server.max_message_bytes()) {
-    attempt = {absl::ResourceExhaustedError(
-        absl::StrCat("the request has ", bytes, " bytes, but the server's --max_message_bytes is ",
-                     server.max_message_bytes()))};
+    attempt = {OverMessageLimit(bytes, server.max_message_bytes())};
   }
 }
 
@@ -115,8 +152,9 @@ void Connection::Authorize(grpc::ClientContext& context) const {
   if (!options_.token.empty()) context.AddMetadata("authorization", "Bearer " + options_.token);
 }
 
-Connection::Attempt Connection::Judge(const grpc::Status& status,
-                                      const grpc::ClientContext& context, grpc::Channel& channel) {
+Connection::Attempt Connection::Classify(const grpc::Status& status,
+                                         const grpc::ClientContext& context,
+                                         grpc::Channel& channel) {
   const std::string message = status.error_message();
   if (WasCutOff(status.error_code(), message)) {
     return {.status = absl::UnavailableError(
@@ -127,7 +165,7 @@ Connection::Attempt Connection::Judge(const grpc::Status& status,
   const bool unavailable = status.error_code() == grpc::UNAVAILABLE;
   if (unavailable && (absl::StrContains(message, "backend unhealthy") ||
                       absl::StrContains(message, "health check call"))) {
-    channels_->IgnoreHealth(channel);
+    channels_.IgnoreHealth(channel);
     return {absl::UnavailableError(absl::StrCat("the server at ", address_, " is not serving")),
             /*may_retry=*/true};
   }
@@ -139,6 +177,12 @@ Connection::Attempt Connection::Judge(const grpc::Status& status,
   }
   NoteAnswer();
   Attempt attempt = {{static_cast<absl::StatusCode>(status.error_code()), message}, unavailable};
+  if (v1::StatusDetails trailer; !status.ok() && trailer.ParseFromString(status.error_details())) {
+    for (const v1::StatusDetails::Detail& detail : trailer.details()) {
+      if (detail.type_url() != kRefusalType) continue;
+      attempt.status.SetPayload(kRefusalType, detail.value().SerializeAsCord());
+    }
+  }
   if (!unavailable) return attempt;
   const auto& trailers = context.GetServerTrailingMetadata();
   if (const auto found = trailers.find("grpc-retry-pushback-ms"); found != trailers.end()) {
@@ -157,8 +201,8 @@ absl::Status Connection::TimedOut(const Deadline& deadline) const {
                                                   absl::FormatDuration(deadline.timeout)));
 }
 
-bool Connection::Pause(const Attempt& last, int failures, absl::Time since,
-                       const Deadline& deadline) const {
+bool Connection::WaitToRetry(const Attempt& last, int failures, absl::Time since,
+                             const Deadline& deadline) const {
   if (!last.may_retry) return false;
   const absl::Duration pause = last.pushback ? *last.pushback : BackOff(failures);
   if (absl::Now() + pause >= std::min(deadline.time, since + options_.retry_for)) return false;

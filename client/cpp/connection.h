@@ -7,13 +7,12 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/cpp/channel.h"
 #include "client/cpp/client.h"
+#include "client/cpp/explanation_cache.h"
 #include "google/protobuf/message_lite.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/client_context.h"
@@ -22,8 +21,15 @@ namespace spectrad::client_internal {
 
 // Protobuf's limit on a message, less a margin for its framing.
 inline constexpr std::int64_t kMaxRequestBytes = std::numeric_limits<int>::max() - (1 << 20);
+// What a server allows a request beyond its tensors.
+inline constexpr std::int64_t kHeaderBytes = 64 << 10;
 
 inline constexpr char kHealthCheck[] = "/grpc.health.v1.Health/Check";
+// The key of the status payload that RefusalOf() reads.
+inline constexpr char kRefusalType[] = "type.googleapis.com/spectrad.v1.Refusal";
+
+// The error that a server with this `limit` would give a request of `bytes`.
+absl::Status OverMessageLimit(std::int64_t bytes, std::int64_t limit);
 
 // When a call must end, and the timeout that this came from.
 struct Deadline {
@@ -47,13 +53,16 @@ class Connection {
     bool cut_off = false;
   };
 
-  Connection(std::string address, Client::Options options, std::unique_ptr<Channels> channels);
+  Connection(const Address& address, Client::Options options,
+             std::shared_ptr<grpc::ChannelCredentials> credentials);
 
   const std::string& address() const { return address_; }
-  // The `max_message_bytes` of the server that described itself last, or 0 if none has.
+  // The `max_message_bytes` of the server that described itself last. Until one has, it is the size
+  // above which asking costs little beside the upload that it may save.
   std::int64_t last_limit() const { return last_limit_; }
+  ExplanationCache& explanations() { return explanations_; }
 
-  // Tries until the call ends with anything but UNAVAILABLE, or Pause() says to stop.
+  // Tries until the call ends with anything but UNAVAILABLE, or WaitToRetry() says to stop.
   absl::Status Call(const std::string& method, const google::protobuf::MessageLite& request,
                     google::protobuf::MessageLite& response, const Deadline& deadline);
   Attempt CallOnce(const std::string& method, const google::protobuf::MessageLite& request,
@@ -61,31 +70,33 @@ class Connection {
 
   absl::StatusOr<v1::DescribeResponse> Describe(const Deadline& deadline);
 
-  // The parts of a call, for a stream to use too.
+  // The parts of Call() follow. Streams use them too.
 
-  std::shared_ptr<grpc::Channel> PickChannel() { return channels_->Get(); }
+  std::shared_ptr<grpc::Channel> PickChannel() { return channels_.Get(); }
   void Authorize(grpc::ClientContext& context) const;
   void NoteAnswer() { has_reached_server_ = true; }
-  Attempt Judge(const grpc::Status& status, const grpc::ClientContext& context,
-                grpc::Channel& channel);
+  Attempt Classify(const grpc::Status& status, const grpc::ClientContext& context,
+                   grpc::Channel& channel);
   absl::Status TimedOut(const Deadline& deadline) const;
 
   // HAProxy 2.6 cuts a call off if the server refuses it in mid-upload, for its token or its size.
-  // Replaces an attempt that was cut off with that refusal, if a server would give it. The question
-  // may reach another server, or none, so every cut-off needs its own.
-  void RevealRefusal(Attempt& attempt, const google::protobuf::MessageLite& request,
-                     const Deadline& deadline);
+  // If `attempt` was cut off, this calls Describe to find such a refusal, and puts it in its place.
+  // Describe may reach another server, or none, so it is called again after every cut-off.
+  void FindHiddenRefusal(Attempt& attempt, const google::protobuf::MessageLite& request,
+                         const Deadline& deadline);
 
   // Sleeps until the next attempt is due, after `failures` in a row, of which the first was at
   // `since`. Returns false at once if there is to be none.
-  bool Pause(const Attempt& last, int failures, absl::Time since, const Deadline& deadline) const;
+  bool WaitToRetry(const Attempt& last, int failures, absl::Time since,
+                   const Deadline& deadline) const;
 
  private:
   const std::string address_;
   const Client::Options options_;
-  const std::unique_ptr<Channels> channels_;
-  std::atomic<std::int64_t> last_limit_ = 0;
-  // Until then, a failure to connect more likely means a wrong address than a restart.
+  Channels channels_;
+  ExplanationCache explanations_;
+  std::atomic<std::int64_t> last_limit_ = 4 << 20;
+  // While this is false, a failure to connect more likely means a wrong address than a restart.
   std::atomic<bool> has_reached_server_ = false;
 };
 

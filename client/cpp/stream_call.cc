@@ -1,6 +1,5 @@
 #include "client/cpp/stream_call.h"
 
-#include <chrono>
 #include <utility>
 
 #include "grpcpp/generic/generic_stub.h"
@@ -20,19 +19,18 @@ StreamCall::StreamCall(Connection& connection)
 }
 
 StreamCall::~StreamCall() {
-  const auto ended = [this] { return end_.has_value(); };
-  std::unique_lock lock(mutex_);
+  const absl::Condition ended(this, &StreamCall::HasEnded);
+  absl::ReleasableMutexLock lock(mutex_);
   closing_ = true;
   WriteNext();
-  if (unanswered_ == 0 && changed_.wait_for(lock, std::chrono::seconds(1), ended)) return;
-  lock.unlock();
+  if (unanswered_ == 0 && mutex_.AwaitWithTimeout(ended, absl::Seconds(1))) return;
+  lock.Release();
   context_.TryCancel();
-  lock.lock();
-  changed_.wait(lock, ended);
+  const absl::MutexLock wait(mutex_, ended);
 }
 
 void StreamCall::Send(std::shared_ptr<const v1::ComputeStreamRequest> request) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (!may_write_) return;
   ++unanswered_;
   requests_.push_back(std::move(request));
@@ -40,9 +38,8 @@ void StreamCall::Send(std::shared_ptr<const v1::ComputeStreamRequest> request) {
 }
 
 std::optional<v1::ComputeStreamResponse> StreamCall::Receive(absl::Time deadline) {
-  std::unique_lock lock(mutex_);
-  changed_.wait_until(lock, absl::ToChronoTime(deadline),
-                      [this] { return !responses_.empty() || end_; });
+  const absl::MutexLock lock(mutex_);
+  mutex_.AwaitWithDeadline(absl::Condition(this, &StreamCall::HasAnswer), deadline);
   if (responses_.empty()) return std::nullopt;
   v1::ComputeStreamResponse response = std::move(responses_.front());
   responses_.pop_front();
@@ -50,7 +47,7 @@ std::optional<v1::ComputeStreamResponse> StreamCall::Receive(absl::Time deadline
 }
 
 std::optional<Connection::Attempt> StreamCall::end() const {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   return end_;
 }
 
@@ -66,7 +63,7 @@ void StreamCall::WriteNext() {
 }
 
 void StreamCall::OnWriteDone(bool ok) {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   writing_ = false;
   requests_.pop_front();
   if (!ok) may_write_ = false;
@@ -74,24 +71,22 @@ void StreamCall::OnWriteDone(bool ok) {
 }
 
 void StreamCall::OnReadDone(bool ok) {
-  std::unique_lock lock(mutex_);
+  absl::ReleasableMutexLock lock(mutex_);
   if (!ok) {
     may_write_ = false;
-    lock.unlock();
+    lock.Release();
     return RemoveHold();
   }
   connection_.NoteAnswer();
   --unanswered_;
   responses_.push_back(std::move(arriving_));
-  changed_.notify_all();
-  lock.unlock();
+  lock.Release();
   StartRead(&arriving_);
 }
 
 void StreamCall::OnDone(const grpc::Status& status) {
-  const std::lock_guard lock(mutex_);
-  end_ = connection_.Judge(status, context_, *channel_);
-  changed_.notify_all();
+  const absl::MutexLock lock(mutex_);
+  end_ = connection_.Classify(status, context_, *channel_);
 }
 
 }  // namespace spectrad::client_internal

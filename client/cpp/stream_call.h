@@ -1,16 +1,13 @@
 #ifndef SPECTRAD_CLIENT_CPP_STREAM_CALL_H_
 #define SPECTRAD_CLIENT_CPP_STREAM_CALL_H_
 
-#include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 
-#include "absl/time/time.h"
+#include "absl/synchronization/mutex.h"
 #include "client/cpp/connection.h"
 #include "grpcpp/support/client_callback.h"
-#include "spectrad/v1/spectral.pb.h"
 
 namespace spectrad::client_internal {
 
@@ -37,25 +34,24 @@ class StreamCall final
   void OnReadDone(bool ok) override;
   void OnDone(const grpc::Status& status) override;
 
-  // Needs `mutex_`.
-  void WriteNext();
+  void WriteNext() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool HasEnded() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return end_.has_value(); }
+  bool HasAnswer() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return end_ || !responses_.empty(); }
 
   Connection& connection_;
   const std::shared_ptr<grpc::Channel> channel_;
   grpc::ClientContext context_;
   v1::ComputeStreamResponse arriving_;
 
-  // Guards all below.
-  mutable std::mutex mutex_;
-  std::condition_variable changed_;
+  mutable absl::Mutex mutex_;
   // While `writing_`, the first is being written.
-  std::deque<std::shared_ptr<const v1::ComputeStreamRequest>> requests_;
-  std::deque<v1::ComputeStreamResponse> responses_;
-  int unanswered_ = 0;
-  bool writing_ = false;
-  bool may_write_ = true;
-  bool closing_ = false;
-  std::optional<Connection::Attempt> end_;
+  std::deque<std::shared_ptr<const v1::ComputeStreamRequest>> requests_ ABSL_GUARDED_BY(mutex_);
+  std::deque<v1::ComputeStreamResponse> responses_ ABSL_GUARDED_BY(mutex_);
+  int unanswered_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  bool may_write_ ABSL_GUARDED_BY(mutex_) = true;
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<Connection::Attempt> end_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace spectrad::client_internal

@@ -1,4 +1,5 @@
-// The arrays that a Client takes and returns.
+// The arrays that a Client takes and returns: it reads a TensorView of the caller's memory, and
+// returns Tensors, which own theirs. Any number of threads may read either.
 
 #ifndef SPECTRAD_CLIENT_CPP_TENSOR_H_
 #define SPECTRAD_CLIENT_CPP_TENSOR_H_

@@ -1,6 +1,7 @@
-// The C++ client against two real servers, which clients/test_cpp.py starts: WHOLE_SERVER has the
+// The C++ client against real servers, which clients/test_cpp.py starts. WHOLE_SERVER has the
 // default limits, and SMALL_SERVER takes messages of 4,096 bytes. A result that came from the
-// second in pieces must be the one that the first gives in one.
+// second in pieces must have the bits that the first gives in one. CHEAP_SERVER is like the second,
+// with a --max_request_cost of 100,000.
 
 #include <cstdint>
 #include <cstdlib>
@@ -18,7 +19,6 @@
 namespace spectrad {
 namespace {
 
-using ::testing::HasSubstr;
 using Lengths = std::vector<std::int64_t>;
 using Steps = std::vector<v1::Step>;
 
@@ -47,6 +47,10 @@ void ExpectSame(const absl::StatusOr<Client::Result>& actual, const Client::Resu
     ASSERT_EQ(found.has_value(), wanted.has_value());
     if (found && wanted) ExpectSameTensor(*found, *wanted);
   }
+}
+
+v1::Refusal::Reason ReasonFor(const absl::Status& status) {
+  return RefusalOf(status).value_or(v1::Refusal()).reason();
 }
 
 class PiecesTest : public testing::Test {
@@ -84,7 +88,10 @@ class PiecesTest : public testing::Test {
   void ExpectNotCut(const Lengths& shape, const Steps& steps) {
     const absl::Status status = small_.Compute(Noise(shape).view(), steps).status();
     EXPECT_EQ(status.code(), absl::StatusCode::kResourceExhausted);
-    EXPECT_THAT(status.message(), HasSubstr("no independent rows"));
+    const v1::Refusal refusal = RefusalOf(status).value_or(v1::Refusal());
+    EXPECT_EQ(refusal.reason(), v1::Refusal::REASON_MESSAGE_LIMIT) << status;
+    EXPECT_GT(refusal.size(), 4096);
+    EXPECT_EQ(refusal.limit(), 4096);
   }
 
   int Below(int limit) { return std::uniform_int_distribution(0, limit - 1)(random_); }
@@ -107,6 +114,7 @@ class PiecesTest : public testing::Test {
         "welch { segments { length: 4 } }",
         "peaks { k: 2 }",
         "reshape { shape: [2, -1] }",
+        absl::StrCat("reshape { shape: [", shape[0], ", 2, -1] }"),
     };
     const std::vector<std::string> binary = {
         "multiply {}",
@@ -154,6 +162,39 @@ TEST_F(PiecesTest, AnOperandIsCutWithTheInputOrSentWithEachPiece) {
   ExpectCut({50, 32}, {WithOperand("convolve {}", {5})});
 }
 
+TEST_F(PiecesTest, AnOperandMayBroadcastAlongTheCutOrAcrossIt) {
+  ExpectCut({50, 32}, {WithOperand("multiply {}", {1, 32})});
+  ExpectCut({50, 32}, {WithOperand("multiply {}", {50, 1})});
+  ExpectCut({6, 1, 32}, {WithOperand("multiply {}", {40, 32}, true)});
+}
+
+TEST_F(PiecesTest, AnAxisThatOnlyAnOperandHasIsCut) {
+  ExpectCut({100}, {WithOperand("convolve { correlate: true }", {60, 40})});
+  ExpectCut({100}, {WithOperand("convolve {}", {60, 40}, true), Parse({"peaks { k: 2 }"})[0]});
+}
+
+TEST_F(PiecesTest, AnOperandInValuesOrWithoutAShapeIsCut) {
+  for (const v1::Dtype dtype : {v1::DTYPE_UNSPECIFIED, v1::DTYPE_INT16, v1::DTYPE_COMPLEX64}) {
+    v1::Step step;
+    v1::Tensor& tensor = *step.mutable_multiply()->mutable_tensor();
+    tensor.set_dtype(dtype);
+    for (int i = 0; i < (dtype == v1::DTYPE_COMPLEX64 ? 3000 : 1500); ++i) tensor.add_values(i);
+    ExpectCut({1500}, {step});
+  }
+}
+
+TEST_F(PiecesTest, AReshapeThatLeavesTheRowsAloneIsCut) {
+  ExpectCut({50, 32}, Parse({"reshape { shape: [50, 4, 8] }", "fft {}"}));
+  ExpectCut({50, 32}, Parse({"reshape { shape: [-1, 4, 8] }", "reduce {}"}));
+}
+
+TEST_F(PiecesTest, ATransformOverSeveralAxesIsCutAlongAnother) {
+  ExpectCut({20, 12, 10}, Parse({"fft { axes: [1, 2] }"}));
+  ExpectCut({12, 20, 10}, Parse({"fft { kind: KIND_RFFT axes: [2, 0] }"}));
+  // Each piece is one row, which alone would have no memory order.
+  ExpectCut({3, 20, 20}, Parse({"fft { axes: [1, 2] }"}));
+}
+
 TEST_F(PiecesTest, EachBranchIsJoinedAlongItsOwnAxis) {
   const Tensor input = Noise({4, 60, 16});
   const std::vector<Steps> branches = {Parse({"reduce { axis: 0 }"}), Parse({"top_k { k: 2 }"})};
@@ -171,10 +212,15 @@ TEST_F(PiecesTest, RowsThatDependOnEachOtherAreNotCut) {
                {WithOperand("convolve { kernel { steps { shift { axes: 0 } } } }", {50, 2})});
 }
 
-TEST_F(PiecesTest, AResultLargerThanMemoryIsRefused) {
-  const TensorView nothing = {.dtype = Dtype::kFloat32, .shape = {std::int64_t{1} << 40, 0}};
-  EXPECT_THAT(small_.Compute(nothing, Parse({"fft { lengths: 8 }"})).status().message(),
-              HasSubstr("this machine's memory"));
+TEST_F(PiecesTest, TheCostLimitHoldsForTheWholeCall) {
+  const Client cheap = Connect("CHEAP_SERVER");
+  EXPECT_EQ(cheap.Fft(Noise({12, 64}).view()).status(), absl::OkStatus());
+  const absl::Status status = cheap.Fft(Noise({700, 64}).view()).status();
+  EXPECT_EQ(status.code(), absl::StatusCode::kResourceExhausted);
+  const v1::Refusal refusal = RefusalOf(status).value_or(v1::Refusal());
+  EXPECT_EQ(refusal.reason(), v1::Refusal::REASON_COST_LIMIT);
+  EXPECT_GT(refusal.size(), 100'000);
+  EXPECT_EQ(refusal.limit(), 100'000);
 }
 
 TEST_F(PiecesTest, RandomStepsGiveTheSameResultOrNone) {
@@ -188,7 +234,7 @@ TEST_F(PiecesTest, RandomStepsGiveTheSameResultOrNone) {
     SCOPED_TRACE(trial);
     const auto expected = whole_.Compute(input.view(), steps);
     const auto actual = small_.Compute(input.view(), steps);
-    if (absl::IsResourceExhausted(actual.status())) continue;
+    if (ReasonFor(actual.status()) == v1::Refusal::REASON_MESSAGE_LIMIT) continue;
     ASSERT_EQ(actual.status().code(), expected.status().code()) << actual.status();
     if (!expected.ok()) continue;
     ExpectSame(actual, *expected);
@@ -210,6 +256,8 @@ TEST_F(PiecesTest, AStreamKeepsItsOrderThroughInputsThatAreCutOrRefused) {
   ASSERT_EQ(results.size(), inputs.size());
   EXPECT_EQ(results[1].status().code(), absl::StatusCode::kInvalidArgument);
   EXPECT_EQ(results[5].status().code(), absl::StatusCode::kResourceExhausted);
+  EXPECT_EQ(ReasonFor(results[1].status()), v1::Refusal::REASON_INVALID_REQUEST);
+  EXPECT_EQ(ReasonFor(results[5].status()), v1::Refusal::REASON_MESSAGE_LIMIT);
   for (const int i : {0, 2, 3, 4, 6}) {
     ExpectSame(results[i], whole_.Compute(inputs[i].view(), steps).value());
   }

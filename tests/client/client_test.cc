@@ -196,6 +196,28 @@ class EchoService : public v1::SpectralService::Service {
     return {describe_code, ""};
   }
 
+  // Offers the first axis of an input that has several. Unless `explains`, it is an older server.
+  grpc::Status Explain(grpc::ServerContext*, const v1::ExplainRequest* request,
+                       v1::ExplainResponse* response) override {
+    ++explanations;
+    if (!explains) return {grpc::UNIMPLEMENTED, ""};
+    const v1::Tensor& input = request->request().input();
+    EXPECT_TRUE(input.data().empty());
+    *response->add_results()->mutable_output() = input;
+    if (input.shape_size() < 2 || input.shape(0) < 2) return grpc::Status::OK;
+    v1::ExplainResponse::RowAxis& axis = *response->add_row_axes();
+    axis.set_length(input.shape(0));
+    axis.add_places()->set_path("input");
+    axis.add_result_axes(0);
+    axis.set_rows_that_fit(max_message_bytes / input.shape(1) /
+                           BytesOf(static_cast<Dtype>(input.dtype())));
+    if (damage_explanation) damage_explanation(*response);
+    return grpc::Status::OK;
+  }
+
+  std::function<void(v1::ExplainResponse&)> damage_explanation;
+  std::atomic<bool> explains = false;
+  std::atomic<int> explanations = 0;
   std::atomic<std::int64_t> max_message_bytes = 1 << 30;
   std::atomic<grpc::StatusCode> describe_code = grpc::OK;
   std::atomic<int> requests = 0;
@@ -238,6 +260,16 @@ class ClientTest : public testing::Test {
       if (service_.requests > last) return grpc::Status::OK;
       if (!pushback.empty()) context.AddTrailingMetadata("grpc-retry-pushback-ms", pushback);
       return status;
+    });
+  }
+
+  // Turns Explain on, and refuses tensors over `max_message_bytes` as gRPC would, with no reason.
+  void EnforceLimit(std::int64_t max_message_bytes) {
+    service_.explains = true;
+    service_.max_message_bytes = max_message_bytes;
+    service_.SetEdit([this](grpc::ServerContext&, v1::ComputeResponse& response) {
+      if (response.output().data().size() <= service_.max_message_bytes) return grpc::Status::OK;
+      return grpc::Status(grpc::RESOURCE_EXHAUSTED, "no");
     });
   }
 
@@ -553,7 +585,7 @@ TEST_F(ClientTest, TheReasonForACutOffIsFoundWithNoRetryLeft) {
   const Client client = Client::Create(address_, {.retry_for = absl::ZeroDuration()}).value();
   const std::vector<float> large(1 << 17, 1);
   const TensorView rows = TensorView::Of(large, {2, 1 << 16});
-  service_.max_message_bytes = 1 << 18;
+  EnforceLimit(1 << 18);
   Refuse(1, grpc::Status::CANCELLED);
   const absl::StatusOr<Client::Result> result = client.Fft(rows);
   ASSERT_EQ(result.status(), absl::OkStatus());
@@ -614,26 +646,22 @@ TEST_F(ClientTest, ACallOutlastsARestartOfTheServer) {
 }
 
 TEST_F(ClientTest, AnInputOverTheLimitIsCutWithoutBeingSentWhole) {
-  service_.max_message_bytes = 1 << 20;
+  EnforceLimit(1 << 20);
   std::vector<double> large(1 << 20);
   std::iota(large.begin(), large.end(), 0);
   const Client::Result result = Connect().Fft(TensorView::Of(large, {64, 1 << 14})).value();
   EXPECT_TRUE(ElementsOf<double>(result.output) == large);
-  // One row, and then eight at a time.
-  EXPECT_EQ(service_.requests.exchange(0), 9);
+  EXPECT_EQ(service_.requests.exchange(0), 8);
 
   EXPECT_THAT(Connect().Fft(TensorView::Of(large)).status(),
-              Fails(Code::kResourceExhausted, "--max_message_bytes is 1048576; an input of"));
+              Fails(Code::kResourceExhausted, "--max_message_bytes is 1048576"));
   EXPECT_THAT(Connect().Fft(TensorView::Of(large, {128, 1 << 14})).status(),
               Fails(Code::kInvalidArgument, "do not make a tensor of float64 [128, 16384]"));
   EXPECT_EQ(service_.requests, 0);
 }
 
 TEST_F(ClientTest, TheLimitIsAskedForAgainOnlyWhenItSeemsToHaveChanged) {
-  service_.SetEdit([this](grpc::ServerContext&, v1::ComputeResponse& response) {
-    if (response.output().data().size() <= service_.max_message_bytes) return grpc::Status::OK;
-    return grpc::Status(grpc::RESOURCE_EXHAUSTED, "larger than max");
-  });
+  EnforceLimit(8 << 20);
   const Client client = Connect();
   const std::vector<std::int64_t> large(5 << 17, 7);
   const auto descriptions_for_a_call = [&](std::int64_t limit, std::vector<std::int64_t> shape) {
@@ -649,7 +677,109 @@ TEST_F(ClientTest, TheLimitIsAskedForAgainOnlyWhenItSeemsToHaveChanged) {
   EXPECT_EQ(descriptions_for_a_call(8 << 20, {5 << 17}), 0);
 }
 
+TEST_F(ClientTest, ASmallCallIsOneRpc) {
+  EnforceLimit(24);
+  ASSERT_EQ(Connect().Fft(input_).status(), absl::OkStatus());
+  EXPECT_EQ(service_.requests + service_.descriptions + service_.explanations, 1);
+}
+
+TEST_F(ClientTest, ARepeatedLargeCallGoesStraightToItsPieces) {
+  EnforceLimit(12);
+  const Client client = Connect();
+  ASSERT_EQ(client.Fft(input_).status(), absl::OkStatus());
+  EXPECT_EQ(service_.requests.exchange(0), 3);
+  EXPECT_THAT(ElementsOf<float>(client.Fft(input_).value().output), ElementsAre(1, 2, 3, 4, 5, 6));
+  EXPECT_EQ(service_.requests, 2);
+  EXPECT_EQ(service_.descriptions, 1);
+  EXPECT_EQ(service_.explanations, 1);
+
+  // Another request of the same size has its own explanation.
+  EXPECT_THAT(client.Fft(TensorView::Of(elements_, {3, 2})).value().output.shape(),
+              ElementsAre(3, 2));
+  EXPECT_EQ(service_.explanations, 2);
+}
+
+TEST_F(ClientTest, OnlyTheLatestExplanationsAreKept) {
+  EnforceLimit(8);
+  const Client client = Connect();
+  const std::vector<float> zeros(100);
+  const auto call = [&](std::int64_t rows) {
+    EXPECT_TRUE(client.Fft(TensorView::Of(std::span(zeros).first(rows), {rows, 1})).ok());
+  };
+  for (int rows = 3; rows <= 40; ++rows) call(rows);
+  service_.explanations = 0;
+  call(40);
+  EXPECT_EQ(service_.explanations, 0);
+  call(3);
+  EXPECT_EQ(service_.explanations, 1);
+}
+
+TEST_F(ClientTest, PiecesFromAStaleExplanationAreCutAgain) {
+  std::vector<float> rows(100);
+  std::iota(rows.begin(), rows.end(), 0);
+  const Client client = Connect();
+  for (const int limit : {200, 40}) {
+    EnforceLimit(limit);
+    EXPECT_EQ(ElementsOf<float>(client.Fft(TensorView::Of(rows, {100, 1})).value().output), rows);
+  }
+}
+
+TEST_F(ClientTest, AServerWithoutExplainLeavesTheRefusalAsItWas) {
+  Refuse(1, {grpc::RESOURCE_EXHAUSTED, "too large"});
+  EXPECT_EQ(Connect().Fft(input_).status(), absl::ResourceExhaustedError("too large"));
+  EXPECT_EQ(service_.requests, 1);
+  EXPECT_EQ(service_.explanations, 1);
+}
+
+TEST_F(ClientTest, TheReasonAndNotTheWordsDecidesWhetherACallIsCut) {
+  service_.explains = true;
+  const auto status_after = [&](v1::Refusal::Reason reason) {
+    v1::StatusDetails trailer;
+    v1::StatusDetails::Detail& detail = *trailer.add_details();
+    detail.set_type_url("type.googleapis.com/spectrad.v1.Refusal");
+    detail.mutable_value()->set_reason(reason);
+    Refuse(1, {grpc::RESOURCE_EXHAUSTED, "--max_message_bytes", trailer.SerializeAsString()});
+    return Connect().Fft(input_).status();
+  };
+  for (const auto reason : {v1::Refusal::REASON_MESSAGE_LIMIT, v1::Refusal::REASON_MEMORY_LIMIT}) {
+    EXPECT_EQ(status_after(reason), absl::OkStatus());
+  }
+  for (const auto reason : {v1::Refusal::REASON_COST_LIMIT, v1::Refusal::REASON_UNSPECIFIED}) {
+    EXPECT_THAT(RefusalOf(status_after(reason)),
+                Optional(testing::Property(&v1::Refusal::reason, reason)));
+  }
+  EXPECT_FALSE(RefusalOf(absl::UnavailableError("no server")).has_value());
+}
+
+TEST_F(ClientTest, AnExplanationThatDoesNotFitTheRequestIsAnError) {
+  using Explanation = v1::ExplainResponse;
+  EnforceLimit(12);
+  for (const auto& damage : std::vector<std::function<void(Explanation&)>>{
+           [](Explanation& e) { e.mutable_row_axes(0)->set_length(0); },
+           [](Explanation& e) { e.mutable_row_axes(0)->set_length(9); },
+           [](Explanation& e) { e.mutable_row_axes(0)->mutable_places(0)->set_axis(2); },
+           [](Explanation& e) { e.mutable_row_axes(0)->mutable_places(0)->set_path("steps[7]"); },
+           [](Explanation& e) { e.mutable_row_axes(0)->mutable_places(0)->set_path("steps[0]"); },
+           [](Explanation& e) { e.mutable_row_axes(0)->set_result_axes(0, -1); },
+           [](Explanation& e) { e.mutable_row_axes(0)->clear_places(); },
+           [](Explanation& e) { e.mutable_results(0)->mutable_output()->set_shape(1, 2); },
+           [](Explanation& e) { e.clear_results(); }}) {
+    service_.damage_explanation = damage;
+    EXPECT_THAT(Connect().Fft(input_).status(), Fails(Code::kInternal, "malformed"));
+  }
+}
+
+TEST_F(ClientTest, AResultLargerThanMemoryIsRefused) {
+  EnforceLimit(12);
+  service_.damage_explanation = [](v1::ExplainResponse& explanation) {
+    explanation.mutable_results(0)->mutable_output()->set_shape(1, std::int64_t{1} << 50);
+  };
+  EXPECT_THAT(Connect().Fft(input_).status(),
+              Fails(Code::kResourceExhausted, "this machine's memory"));
+}
+
 TEST_F(ClientTest, PiecesShrinkFastIfTheLimitIsAnotherServers) {
+  service_.explains = true;
   service_.SetEdit([](grpc::ServerContext&, v1::ComputeResponse& response) {
     if (response.output().shape(0) <= 300) return grpc::Status::OK;
     return grpc::Status(grpc::RESOURCE_EXHAUSTED, "larger than max");
@@ -661,6 +791,7 @@ TEST_F(ClientTest, PiecesShrinkFastIfTheLimitIsAnotherServers) {
 }
 
 TEST_F(ClientTest, PiecesThatDoNotFitTogetherAreAnError) {
+  service_.explains = true;
   service_.SetEdit([this](grpc::ServerContext&, v1::ComputeResponse& response) {
     if (service_.requests == 1) return grpc::Status(grpc::RESOURCE_EXHAUSTED, "larger than max");
     if (service_.requests == 3) response.mutable_output()->set_dtype(v1::DTYPE_INT32);

@@ -1,7 +1,7 @@
 """gRPC channels that spread calls over the servers behind a name, and follow them as they change.
 
 gRPC looks a name up again only when a connection ends, so it would never find a server that is
-added while the others stay up. A new channel does.
+added while the others stay up. This module therefore opens a new channel from time to time.
 """
 
 import contextlib
@@ -22,8 +22,8 @@ _RENEWAL_SECONDS = 10.0
 _SERVICE = "/spectrad.v1.SpectralService"
 _OPTIONS = [
     ("grpc.max_receive_message_length", -1),
-    # No connection is shared with another channel. The server shares itself out by connection, and
-    # gRPC can crash when two channels start to watch the health of the same one.
+    # Share no connection with another channel. The server divides its capacity among connections,
+    # and gRPC can crash when two channels start to watch the health of the same one.
     ("grpc.use_local_subchannel_pool", 1),
     # gRPC's own retries skip large messages.
     ("grpc.enable_retries", 0),
@@ -32,8 +32,8 @@ _OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 1000),
 ]
 # Responses are always read at once, so they need no flow control. With it, a stream deadlocks in
-# HAProxy, where the window's updates wait behind requests that the server has no room for. Before
-# 1.74, gRPC would answer these options with a smaller window.
+# HAProxy, where flow-control updates wait behind requests that the server has no room for. Before
+# 1.74, these options would make gRPC allow fewer bytes in flight, not more.
 if tuple(map(int, grpc.__version__.split(".")[:2])) >= (1, 74):
     _OPTIONS += [
         ("grpc.http2.bdp_probe", 0),
@@ -124,7 +124,7 @@ class Channels:
     def ignore_health(self) -> None:
         """Lets calls go to any server that is connected, until a later channel finds a healthy one.
 
-        For when none is healthy: a server may still take calls, or be one of many behind a proxy.
+        Call this when none is healthy: a server may still take calls, or be a proxy for many.
         """
         with self._lock:
             if self._current and self._current.checks_health and not self.closed:
@@ -157,9 +157,9 @@ class Channels:
             check = successor.channel.unary_unary("/grpc.health.v1.Health/Check")
             self._successor = successor, check.future(b"", timeout=10, wait_for_ready=True)
         needed = (self._current, self._successor and self._successor[0])
-        for spent in [old for old in self._open if old.calls == 0 and old not in needed]:
-            self._open.remove(spent)
-            spent.channel.close()
+        for unused in [old for old in self._open if old.calls == 0 and old not in needed]:
+            self._open.remove(unused)
+            unused.channel.close()
 
     def _new_channel(self, checks_health: bool) -> _Channel:
         options = [*self._options, ("grpc.inhibit_health_checking", int(not checks_health))]
@@ -170,6 +170,7 @@ class Channels:
             channel = grpc.secure_channel(self._address.target, credentials, options)
         methods = {
             "Compute": channel.unary_unary(f"{_SERVICE}/Compute"),
+            "Explain": channel.unary_unary(f"{_SERVICE}/Explain"),
             "Describe": channel.unary_unary(f"{_SERVICE}/Describe"),
             "ComputeStream": channel.stream_stream(f"{_SERVICE}/ComputeStream"),
         }

@@ -7,10 +7,10 @@ from typing import Any, Self, overload
 
 from numpy.typing import ArrayLike
 
-from spectrad import _help, _plans
+from spectrad import _help, _procedures
 from spectrad._arrays import Array
 from spectrad._operations import Operations
-from spectrad._plans import Plan
+from spectrad._procedures import Procedure
 from spectrad._results import Description, Result
 from spectrad._steps import Steps
 
@@ -67,14 +67,14 @@ class Client(
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _without_patience(self, seconds: float) -> Self:
+    def _without_retries(self, seconds: float) -> Self:
         """A client on the same connection that never retries, and waits at most this long."""
         other = self.with_timeout(min(seconds, self._timeout or seconds))
         other._retry_for = 0
         return other
 
-    def _run(self, make_plan: Callable[..., Plan[Any]], *arguments: Any) -> Any:
-        return _plans.run(make_plan(self._new_errand(), *arguments), self._connection)
+    def _run(self, make_procedure: Callable[..., Procedure[Any]], *arguments: Any) -> Any:
+        return _procedures.run(make_procedure(self._new_call(), *arguments), self._connection)
 
 
 class AsyncClient(
@@ -132,5 +132,7 @@ class AsyncClient(
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    async def _run(self, make_plan: Callable[..., Plan[Any]], *arguments: Any) -> Any:
-        return await _plans.run_async(make_plan(self._new_errand(), *arguments), self._connection)
+    async def _run(self, make_procedure: Callable[..., Procedure[Any]], *arguments: Any) -> Any:
+        return await _procedures.run_async(
+            make_procedure(self._new_call(), *arguments), self._connection
+        )

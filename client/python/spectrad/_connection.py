@@ -1,4 +1,4 @@
-"""Moves raw bytes to the servers at an address, and has plain words for its failures."""
+"""Moves raw bytes to the servers at an address, and turns gRPC's failures into Errors."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from spectrad import _address
+from spectrad import _address, _wire
 from spectrad._channels import Channels, Credentials
 from spectrad._errors import CutOffError, Error, UnavailableError, error_for
 
@@ -91,7 +91,7 @@ class Connection:
     def timed_out(self) -> Error:
         return error_for("DEADLINE_EXCEEDED", f"no answer from {self.address} within the timeout")
 
-    def explain(self, failure: Any) -> Error:
+    def error_from(self, failure: Any) -> Error:
         """The Error for a grpc.RpcError."""
         code, details = failure.code().name, failure.details() or ""
         if code == "DEADLINE_EXCEEDED":
@@ -109,11 +109,11 @@ class Connection:
             details = f"the server at {self.address} is not spectrad ({details or code})"
         elif code == "UNAUTHENTICATED" and not self.metadata:
             details = f"the server at {self.address} needs a token: give the client token=..."
-        error = error_for(code, details)
-        if isinstance(error, UnavailableError):
-            pushback = dict(failure.trailing_metadata() or ()).get("grpc-retry-pushback-ms")
-            if pushback is not None:
-                error.pushback = int(pushback) / 1000 if pushback.isdecimal() else math.inf
+        trailers = dict(failure.trailing_metadata() or ())
+        error = error_for(code, details, *_wire.refusal_in(trailers))
+        pushback = trailers.get("grpc-retry-pushback-ms")
+        if isinstance(error, UnavailableError) and pushback is not None:
+            error.pushback = int(pushback) / 1000 if pushback.isdecimal() else math.inf
         return error
 
     def _why_unavailable(self, details: str) -> str:

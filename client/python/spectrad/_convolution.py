@@ -5,15 +5,15 @@ from numpy.typing import ArrayLike
 
 from spectrad import _arrays, _options
 from spectrad._arrays import Array
-from spectrad._errand import Errand
 from spectrad._options import Integers
-from spectrad._plans import Plan
+from spectrad._procedures import Procedure
+from spectrad._retrying_call import RetryingCall
 from spectrad._steps import Mode, Steps, request_for
 
 
 def fftconvolve(
-    errand: Errand, in1: ArrayLike, in2: ArrayLike, mode: Mode, axes: Integers | None
-) -> Plan[Array]:
+    call: RetryingCall, in1: ArrayLike, in2: ArrayLike, mode: Mode, axes: Integers | None
+) -> Procedure[Array]:
     a, b = np.asarray(in1), np.asarray(in2)
     mode = _options.unwrapped(mode)
     _options.choose("mode", mode, _options.MODES)
@@ -39,10 +39,10 @@ def fftconvolve(
     if len(convolved) == 1:
         (axis,) = convolved
         steps = Steps().convolve(np.moveaxis(b, axis, -1), mode=mode)
-        (result,) = yield from errand.compute(request_for(np.moveaxis(a, axis, -1), steps))
+        (result,) = yield from call.compute(request_for(np.moveaxis(a, axis, -1), steps))
         return np.ascontiguousarray(np.moveaxis(result.output, -1, axis))
     (a, a_shift), (b, b_shift) = _in_range(a, convolved), _in_range(b, convolved)
-    (result,) = yield from errand.compute(request_for(a, _by_transforms(a, b, mode, convolved)))
+    (result,) = yield from call.compute(request_for(a, _by_transforms(a, b, mode, convolved)))
     return _shifted(result.output, a_shift + b_shift)
 
 

@@ -1,8 +1,8 @@
-"""Estimates how long a transform takes with SciPy on this machine, and by a trip to a server.
+"""Estimates how long a transform takes with SciPy on this machine, and with a server.
 
-scipy_backend makes a trip only if that is estimated to be the quicker way. The figures are those
-of "When a remote GPU pays" in docs/performance.md. To measure them again, time Client.fft and
-scipy.fft.fft on one small array, on 4 MiB at a smooth length, and on 1 MiB at a prime length.
+scipy_backend calls the server only if that is estimated to be quicker. The figures are those of
+docs/performance.md. To measure them again, time Client.fft and scipy.fft.fft on one small array, on
+4 MiB at a smooth length, and on 1 MiB at a prime length.
 """
 
 import math
@@ -10,9 +10,9 @@ import math
 from spectrad._arrays import is_double
 from spectrad._transforms import Transform
 
-# A trip on loopback: its fixed cost, and the rate at which it moves bytes there and back.
-_TRIP_SECONDS = 0.5e-3
-_TRIP_BYTES_PER_SECOND = 0.4e9
+# A call on loopback: its fixed cost, and the rate at which it moves bytes there and back.
+_CALL_SECONDS = 0.5e-3
+_CALL_BYTES_PER_SECOND = 0.4e9
 
 # SciPy on a fast core, for each point of a single row.
 _SECONDS_PER_DOUBLING = 0.5e-9
@@ -21,15 +21,15 @@ _LARGE_FACTOR = 500
 # Each of SciPy's workers does up to this many rows at once, with vector instructions.
 _ROWS_AT_ONCE = 4
 
-# With fewer points, SciPy is done at any length before an empty trip would be.
-FEWEST_POINTS = round(_TRIP_SECONDS / _SECONDS_WITH_LARGE_FACTOR)
+# With fewer points, SciPy is done at any length before an empty call would be.
+FEWEST_POINTS = round(_CALL_SECONDS / _SECONDS_WITH_LARGE_FACTOR)
 
 
-def seconds_by_trip(transform: Transform) -> float:
+def seconds_with_server(transform: Transform) -> float:
     """Leaves out the transform itself, which takes a GPU next to no time."""
     number_bytes = 8 if is_double(transform.x) else 4
     received = math.prod(transform.shape) * number_bytes * (1 if transform.is_real else 2)
-    return _TRIP_SECONDS + (transform.x.nbytes + received) / 2 / _TRIP_BYTES_PER_SECOND
+    return _CALL_SECONDS + (transform.x.nbytes + received) / 2 / _CALL_BYTES_PER_SECOND
 
 
 def seconds_with_scipy(transform: Transform, workers: int) -> float:

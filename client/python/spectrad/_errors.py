@@ -5,9 +5,17 @@ class Error(Exception):
     """A call failed. `code` is the name of its gRPC status, such as "RESOURCE_EXHAUSTED".
 
     Where one fits, it is also a ValueError, ConnectionError, TimeoutError or PermissionError.
+
+    Attributes:
+        reason: Why the server refused the call, such as "COST_LIMIT". None for other failures.
+        size: For a limit on messages, memory or cost, what the call needs. Otherwise 0.
+        limit: What that limit allows.
     """
 
     code: str = "UNKNOWN"
+    reason: str | None = None
+    size: int = 0
+    limit: int = 0
 
 
 class InvalidArgumentError(Error, ValueError):
@@ -44,7 +52,9 @@ _TYPES: dict[str, type[Error]] = {
 }
 
 
-def error_for(code: str, message: str) -> Error:
+def error_for(
+    code: str, message: str, reason: str | None = None, size: int = 0, limit: int = 0
+) -> Error:
     error = _TYPES.get(code, Error)(message)
-    error.code = code
+    error.code, error.reason, error.size, error.limit = code, reason, size, limit
     return error

@@ -10,6 +10,14 @@ import numpy as np
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
+TRANSFORMS = {
+    "fft": "The spectrum of a real or complex signal",
+    "ifft": "The signal that has this spectrum",
+    "rfft": "The half spectrum of a real signal",
+    "irfft": "The real signal that has this half spectrum",
+    "hfft": "The real spectrum of half a Hermitian signal",
+    "ihfft": "The half Hermitian signal with this real spectrum",
+}
 _TRANSFORM = {
     "x": "The input, which is never changed.",
     "norm": 'Where the factor 1/n goes: on the inverse ("backward" or None), on the forward '

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import abc
 import copy
+import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, Literal, Self, TypeVar, cast, overload
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, cast, overload
 
 from numpy.typing import ArrayLike
 
 from spectrad import _convolution, _help, _selection, _spectra, _transforms
 from spectrad._connection import Connection, Tls
-from spectrad._errand import Errand, MessageLimit
 from spectrad._options import Integers, Number
-from spectrad._plans import Plan
+from spectrad._procedures import Procedure
 from spectrad._results import Result
+from spectrad._retrying_call import KnownLimits, RetryingCall
 from spectrad._spectra import DetrendFunction
 from spectrad._steps import Detrend, Mode, Norm, Scaling, Steps, checked_branches, request_for
 from spectrad._streams import Stream
@@ -27,6 +28,27 @@ ThreeArrays = TypeVar("ThreeArrays")
 OneResult = TypeVar("OneResult")
 Results = TypeVar("Results")
 Described = TypeVar("Described")
+
+_Client = TypeVar("_Client")
+_Returned = TypeVar("_Returned")
+_Arguments = ParamSpec("_Arguments")
+
+
+def _transform(
+    general: Callable[Concatenate[_Client, str, _Arguments], _Returned], name: str
+) -> Callable[Concatenate[_Client, _Arguments], _Returned]:
+    """The method for scipy.fft's function `name`: `general`, with its `kind` filled in."""
+    kind = name.rstrip("2n")
+
+    def method(self: _Client, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Returned:
+        return general(self, kind, *args, **kwargs)
+
+    signature = inspect.signature(general)
+    parameters = [each for each in signature.parameters.values() if each.name != "kind"]
+    vars(method)["__signature__"] = signature.replace(parameters=parameters)
+    method.__name__, method.__qualname__ = name, f"Operations.{name}"
+    method.__doc__ = f"{_help.TRANSFORMS[kind]}, as scipy.fft.{name}."
+    return _help.arguments(_help.ONE_AXIS if name == kind else _help.SEVERAL_AXES)(method)
 
 
 class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, Results, Described]):
@@ -57,7 +79,7 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
             raise ValueError(f"retry_for is {retry_for}, but must not be negative")
         self._timeout = _checked_timeout(timeout)
         self._retry_for = retry_for
-        self._limit = MessageLimit()
+        self._limits = KnownLimits()
         self._connection = Connection(address, tls, token, insecure_token)
 
     def __repr__(self) -> str:
@@ -75,7 +97,7 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
 
     def describe(self) -> Described:
         """The server's version, devices and message limit."""
-        return cast(Described, self._run(Errand.describe))
+        return cast(Described, self._run(RetryingCall.describe))
 
     @overload
     def compute(self, x: ArrayLike, steps: Steps) -> OneResult: ...
@@ -88,7 +110,7 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
     def compute(
         self, x: ArrayLike, steps: Steps | None = None, *, branches: Iterable[Steps] | None = None
     ) -> Any:
-        """Runs `steps` on `x` in one trip, and gives a Result.
+        """Runs `steps` on `x` on the server, and gives a Result.
 
         Args:
             x: The input, with at least one axis.
@@ -161,9 +183,9 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         """
         return cast(OneArray, self._run(_convolution.fftconvolve, in1, in2, mode, axes))
 
-    @_help.arguments(_help.ONE_AXIS)
-    def fft(
+    def _one_axis(
         self,
+        kind: str,
         x: ArrayLike,
         n: int | None = None,
         axis: int = -1,
@@ -173,287 +195,77 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         *,
         plan: None = None,
     ) -> OneArray:
-        """The spectrum of a real or complex signal, as scipy.fft.fft."""
-        return self._along_one_axis("fft", x, n, axis, norm, workers, plan)
-
-    @_help.arguments(_help.ONE_AXIS)
-    def ifft(
-        self,
-        x: ArrayLike,
-        n: int | None = None,
-        axis: int = -1,
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The signal that has this spectrum, as scipy.fft.ifft."""
-        return self._along_one_axis("ifft", x, n, axis, norm, workers, plan)
-
-    @_help.arguments(_help.ONE_AXIS)
-    def rfft(
-        self,
-        x: ArrayLike,
-        n: int | None = None,
-        axis: int = -1,
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The half spectrum of a real signal, as scipy.fft.rfft."""
-        return self._along_one_axis("rfft", x, n, axis, norm, workers, plan)
-
-    @_help.arguments(_help.ONE_AXIS)
-    def irfft(
-        self,
-        x: ArrayLike,
-        n: int | None = None,
-        axis: int = -1,
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The real signal that has this half spectrum, as scipy.fft.irfft."""
-        return self._along_one_axis("irfft", x, n, axis, norm, workers, plan)
-
-    @_help.arguments(_help.ONE_AXIS)
-    def hfft(
-        self,
-        x: ArrayLike,
-        n: int | None = None,
-        axis: int = -1,
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The real spectrum of half a Hermitian signal, as scipy.fft.hfft."""
-        return self._along_one_axis("hfft", x, n, axis, norm, workers, plan)
-
-    @_help.arguments(_help.ONE_AXIS)
-    def ihfft(
-        self,
-        x: ArrayLike,
-        n: int | None = None,
-        axis: int = -1,
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The half Hermitian signal with this real spectrum, as scipy.fft.ihfft."""
-        return self._along_one_axis("ihfft", x, n, axis, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def fft2(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = (-2, -1),
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The spectrum of a real or complex signal, in 2-D, as scipy.fft.fft2."""
-        return self._along_axes("fft", x, s, axes, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def ifft2(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = (-2, -1),
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The signal that has this spectrum, in 2-D, as scipy.fft.ifft2."""
-        return self._along_axes("ifft", x, s, axes, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def rfft2(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = (-2, -1),
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The half spectrum of a real signal, in 2-D, as scipy.fft.rfft2."""
-        return self._along_axes("rfft", x, s, axes, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def irfft2(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = (-2, -1),
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The real signal that has this half spectrum, in 2-D, as scipy.fft.irfft2."""
-        return self._along_axes("irfft", x, s, axes, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def hfft2(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = (-2, -1),
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The real spectrum of half a Hermitian signal, in 2-D, as scipy.fft.hfft2."""
-        return self._along_axes("hfft", x, s, axes, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def ihfft2(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = (-2, -1),
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The half Hermitian signal with this real spectrum, in 2-D, as scipy.fft.ihfft2."""
-        return self._along_axes("ihfft", x, s, axes, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def fftn(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = None,
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The spectrum of a real or complex signal, in N-D, as scipy.fft.fftn."""
-        return self._along_axes("fft", x, s, axes, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def ifftn(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = None,
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The signal that has this spectrum, in N-D, as scipy.fft.ifftn."""
-        return self._along_axes("ifft", x, s, axes, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def rfftn(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = None,
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The half spectrum of a real signal, in N-D, as scipy.fft.rfftn."""
-        return self._along_axes("rfft", x, s, axes, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def irfftn(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = None,
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The real signal that has this half spectrum, in N-D, as scipy.fft.irfftn."""
-        return self._along_axes("irfft", x, s, axes, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def hfftn(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = None,
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The real spectrum of half a Hermitian signal, in N-D, as scipy.fft.hfftn."""
-        return self._along_axes("hfft", x, s, axes, norm, workers, plan)
-
-    @_help.arguments(_help.SEVERAL_AXES)
-    def ihfftn(
-        self,
-        x: ArrayLike,
-        s: Integers | None = None,
-        axes: Integers | None = None,
-        norm: Norm = None,
-        overwrite_x: bool = False,
-        workers: int | None = None,
-        *,
-        plan: None = None,
-    ) -> OneArray:
-        """The half Hermitian signal with this real spectrum, in N-D, as scipy.fft.ihfftn."""
-        return self._along_axes("ihfft", x, s, axes, norm, workers, plan)
-
-    def _along_one_axis(self, *arguments: Any) -> OneArray:
+        arguments = kind, x, n, axis, norm, workers, plan
         return cast(
             OneArray, self._run(_transforms.compute, _transforms.along_one_axis, *arguments)
         )
 
-    def _along_axes(self, *arguments: Any) -> OneArray:
+    fft = _transform(_one_axis, "fft")
+    ifft = _transform(_one_axis, "ifft")
+    rfft = _transform(_one_axis, "rfft")
+    irfft = _transform(_one_axis, "irfft")
+    hfft = _transform(_one_axis, "hfft")
+    ihfft = _transform(_one_axis, "ihfft")
+
+    def _two_axes(
+        self,
+        kind: str,
+        x: ArrayLike,
+        s: Integers | None = None,
+        axes: Integers | None = (-2, -1),
+        norm: Norm = None,
+        overwrite_x: bool = False,
+        workers: int | None = None,
+        *,
+        plan: None = None,
+    ) -> OneArray:
+        arguments = kind, x, s, axes, norm, workers, plan
         return cast(OneArray, self._run(_transforms.compute, _transforms.along_axes, *arguments))
 
-    def _new_errand(self) -> Errand:
-        return Errand(self._limit, self._timeout, self._retry_for)
+    fft2 = _transform(_two_axes, "fft2")
+    ifft2 = _transform(_two_axes, "ifft2")
+    rfft2 = _transform(_two_axes, "rfft2")
+    irfft2 = _transform(_two_axes, "irfft2")
+    hfft2 = _transform(_two_axes, "hfft2")
+    ihfft2 = _transform(_two_axes, "ihfft2")
+
+    def _any_axes(
+        self,
+        kind: str,
+        x: ArrayLike,
+        s: Integers | None = None,
+        axes: Integers | None = None,
+        norm: Norm = None,
+        overwrite_x: bool = False,
+        workers: int | None = None,
+        *,
+        plan: None = None,
+    ) -> OneArray:
+        arguments = kind, x, s, axes, norm, workers, plan
+        return cast(OneArray, self._run(_transforms.compute, _transforms.along_axes, *arguments))
+
+    fftn = _transform(_any_axes, "fftn")
+    ifftn = _transform(_any_axes, "ifftn")
+    rfftn = _transform(_any_axes, "rfftn")
+    irfftn = _transform(_any_axes, "irfftn")
+    hfftn = _transform(_any_axes, "hfftn")
+    ihfftn = _transform(_any_axes, "ihfftn")
+
+    def _new_call(self) -> RetryingCall:
+        return RetryingCall(self._limits, self._timeout, self._retry_for)
 
     def _new_stream(self, steps: Steps | None, branches: Iterable[Steps] | None) -> Stream:
-        return Stream(self._connection, self._limit, self._new_errand, steps, branches)
+        return Stream(self._connection, self._limits, self._new_call, steps, branches)
 
     @abc.abstractmethod
-    def _run(self, make_plan: Callable[..., Plan[Any]], *arguments: Any) -> Any:
-        """Carries out make_plan(errand, *arguments)."""
+    def _run(self, make_procedure: Callable[..., Procedure[Any]], *arguments: Any) -> Any:
+        """Carries out make_procedure(call, *arguments)."""
 
 
 def _compute(
-    errand: Errand, x: ArrayLike, steps: Steps, branches: Iterable[Steps] | None
-) -> Plan[Result | list[Result]]:
-    results = yield from errand.compute(request_for(x, steps, checked_branches(branches)))
+    call: RetryingCall, x: ArrayLike, steps: Steps, branches: Iterable[Steps] | None
+) -> Procedure[Result | list[Result]]:
+    results = yield from call.compute(request_for(x, steps, checked_branches(branches)))
     return results[0] if branches is None else results
 
 

@@ -56,13 +56,3 @@ class Description:
     version: str
     devices: tuple[str, ...]
     max_message_bytes: int
-
-
-def combined(pieces: list[Execution]) -> Execution:
-    """The execution of a request that went in these pieces."""
-    return Execution(
-        device=pieces[0].device,
-        batch_requests=max(piece.batch_requests for piece in pieces),
-        queue_micros=sum(piece.queue_micros for piece in pieces),
-        compute_micros=sum(piece.compute_micros for piece in pieces),
-    )

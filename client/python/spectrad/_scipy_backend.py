@@ -23,11 +23,11 @@ _SIGNATURES = {
     for axes in ["", "2", "n"]
 }
 _MOST_AXES = 32
-# A trip may take this much longer than SciPy would, to connect and for the server to make a plan.
+# A call may take this much longer than SciPy would, to connect and for the server to make a plan.
 _GRACE_SECONDS = 1.0
-# After a trip that lost time, there is none for this many times as long. So a server that is slow,
-# far away or gone costs a program about a twentieth of its time.
-_REST_FACTOR = 20
+# After a call that lost time, the server is skipped for this many times as long. So one that is
+# slow, far away or gone costs a program about a twentieth of its time.
+_SKIP_FACTOR = 20
 
 _log = logging.getLogger("spectrad")
 
@@ -41,7 +41,7 @@ class _Backend:
         self._client = client
         self._always = always
         self._scipy_fft = importlib.import_module("scipy.fft")
-        self._rest_until = 0.0
+        self._skip_server_until = 0.0
         self._has_warned = False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -55,8 +55,8 @@ class _Backend:
     ) -> Any:
         result = None
         if self._may_send(method.__name__, args[0] if args else kwargs.get("x")):
-            result = self._by_trip(method.__name__, args, kwargs)
-        return self._on_the_spot(method, args, kwargs) if result is None else result
+            result = self._compute_remotely(method.__name__, args, kwargs)
+        return self._compute_locally(method, args, kwargs) if result is None else result
 
     def _may_send(self, name: str, x: Any) -> bool:
         """A quick test, since programs make small transforms by the million."""
@@ -68,10 +68,12 @@ class _Backend:
         return (
             isinstance(x, np.ndarray)
             and x.size >= _costs.FEWEST_POINTS
-            and time.monotonic() >= self._rest_until
+            and time.monotonic() >= self._skip_server_until
         )
 
-    def _by_trip(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array | None:
+    def _compute_remotely(
+        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Array | None:
         """The result from the server, or None if the call is for SciPy."""
         try:
             transform, workers = _checked(name, args, kwargs)
@@ -83,25 +85,27 @@ class _Backend:
 
         threads = _transforms.worker_count(workers or self._scipy_fft.get_workers())
         scipy_seconds = _costs.seconds_with_scipy(transform, threads)
-        if _costs.seconds_by_trip(transform) >= scipy_seconds:
+        if _costs.seconds_with_server(transform) >= scipy_seconds:
             return None
-        return self._try_trip(transform, scipy_seconds)
+        return self._try_server(transform, scipy_seconds)
 
-    def _try_trip(self, transform: Transform, scipy_seconds: float) -> Array | None:
-        hasty = self._client._without_patience(scipy_seconds + _GRACE_SECONDS)
+    def _try_server(self, transform: Transform, scipy_seconds: float) -> Array | None:
+        client = self._client._without_retries(scipy_seconds + _GRACE_SECONDS)
         start = time.monotonic()
         try:
-            result, saved = _send(hasty, transform), scipy_seconds
+            result, saved = _send(client, transform), scipy_seconds
         except (Error, ValueError) as error:  # A closed client raises the latter.
             result, saved = None, 0
             if not self._has_warned:
                 self._has_warned = True
                 _log.warning("spectrad: SciPy computes what the server does not: %s", error)
         end = time.monotonic()
-        self._rest_until = max(self._rest_until, end + _REST_FACTOR * (end - start - saved))
+        self._skip_server_until = max(
+            self._skip_server_until, end + _SKIP_FACTOR * (end - start - saved)
+        )
         return result
 
-    def _on_the_spot(
+    def _compute_locally(
         self, method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         """Calls the next back end, or SciPy's own if there is none.
@@ -141,7 +145,7 @@ def scipy_backend(client: Client, always: bool = False) -> Any:
     """A back end for scipy.fft's set_backend, set_global_backend and register_backend.
 
     It sends a Fourier transform to the server if that is likely to be quicker. All else is computed
-    on the spot, as it would be without this back end. So is whatever the server fails to do.
+    locally, as it would be without this back end. So is whatever the server fails to do.
 
     Args:
         client: The spectrad.Client to send with.

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from spectrad import _arrays, _options, _windows
 from spectrad._arrays import Array
-from spectrad._errand import Errand
 from spectrad._options import Number, choose, truncated
-from spectrad._plans import Plan
+from spectrad._procedures import Procedure
+from spectrad._retrying_call import RetryingCall
 from spectrad._steps import Detrend, Scaling
 from spectrad._windows import Window
 from spectrad._wire import Message
@@ -32,7 +32,7 @@ _MODES: dict[str, list[Message]] = {
 
 
 def welch(
-    errand: Errand,
+    call: RetryingCall,
     source: ArrayLike,
     fs: Number,
     window: Window,
@@ -44,7 +44,7 @@ def welch(
     scaling: Scaling,
     axis: int,
     average: str,
-) -> Plan[tuple[Array, Array]]:
+) -> Procedure[tuple[Array, Array]]:
     x = _signal(source)
     if x.size == 0:
         return np.empty(x.shape), np.empty(x.shape)
@@ -63,12 +63,12 @@ def welch(
         x, overlap = _joined(_cut(x, length, overlap), x), 0
     segments = _options.segments(fs, window, length, overlap, nfft, detrend, one_sided, scale)
     step = {"welch": {"segments": segments, "reduction": choose("average", average, _AVERAGES)}}
-    (result,) = yield from errand.compute({"input": x, "steps": [step]})
+    (result,) = yield from call.compute({"input": x, "steps": [step]})
     return _frequencies(segments), np.moveaxis(result.output, -1, axis)
 
 
 def spectrogram(
-    errand: Errand,
+    call: RetryingCall,
     source: ArrayLike,
     fs: Number,
     window: Window,
@@ -80,7 +80,7 @@ def spectrogram(
     scaling: Scaling,
     axis: int,
     mode: str,
-) -> Plan[tuple[Array, Array, Array]]:
+) -> Procedure[tuple[Array, Array, Array]]:
     mode = _options.unwrapped(mode)
     after = choose("mode", mode, _MODES)
     x = _signal(source)
@@ -104,7 +104,7 @@ def spectrogram(
         x, overlap = _joined(_cut(x, length, overlap), x), 0
     segments = _options.segments(fs, window, length, overlap, nfft, detrend, one_sided, scale)
     steps = [{"spectrogram": {"segments": segments, "keep_phase": mode != "psd"}}, *after]
-    (result,) = yield from errand.compute({"input": x, "steps": steps})
+    (result,) = yield from call.compute({"input": x, "steps": steps})
 
     values = result.output
     if one_sided and mode in ("angle", "phase"):

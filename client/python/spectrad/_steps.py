@@ -1,4 +1,4 @@
-"""Chains of steps that the server runs in one trip."""
+"""Chains of steps that the server runs in one call."""
 
 from __future__ import annotations
 

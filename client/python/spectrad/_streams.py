@@ -1,8 +1,8 @@
 """Many arrays over one ComputeStream call, with their results in order.
 
-A feeder takes arrays from the source and sends them, as far ahead as a window allows, so a source
-that is slow holds back no result. A request that the stream does not get done, because it is too
-large or the server is away, is made again as an ordinary call, which cuts and retries.
+A feeder thread or task reads the source ahead of the results and sends its arrays, so a slow source
+holds back no result. If a request is too large, or the server is busy or gone, the request is made
+again as an ordinary call, which cuts and retries.
 """
 
 import asyncio
@@ -19,17 +19,17 @@ import grpc  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spectrad import _fork, _plans, _rows, _wire
+from spectrad import _fork, _pieces, _procedures, _wire
 from spectrad._connection import Connection
-from spectrad._errand import Errand, MessageLimit, result_count
 from spectrad._errors import Error, ResourceExhaustedError, UnavailableError, error_for
-from spectrad._plans import Plan
+from spectrad._procedures import Procedure
 from spectrad._results import Result
+from spectrad._retrying_call import KnownLimits, RetryingCall
 from spectrad._steps import Steps, checked_branches, request_for
 from spectrad._wire import Message
 
-# A request takes one place in the window for each MiB, and at most half of them all.
-_WINDOW_PLACES = 64
+# How far the feeder may run ahead. A request takes a slot for each MiB, and at most half of them.
+_READ_AHEAD_SLOTS = 64
 
 # A response, or why the stream ended without it, or None for a request that was not sent.
 _Answer: TypeAlias = concurrent.futures.Future[bytes | Error | None]
@@ -41,7 +41,7 @@ def _new_answer() -> _Answer:
     return answer
 
 
-class _Pipe:
+class _StreamRpc:
     """One ComputeStream call, and a thread that reads it. Thread-safe."""
 
     def __init__(self, connection: Connection) -> None:
@@ -50,7 +50,7 @@ class _Pipe:
         with contextlib.ExitStack() as stack:
             method = stack.enter_context(connection.method("ComputeStream"))
             self._call = method(iter(self._outbox.get, None), metadata=connection.metadata)
-            self._hold = stack.pop_all()
+            self._channel_use = stack.pop_all()
         # Guards the two below.
         self._lock = threading.Lock()
         self._awaited: collections.deque[_Answer] = collections.deque()
@@ -76,9 +76,9 @@ class _Pipe:
             for response in self._call:
                 self._awaited.popleft().set_result(response)
         except grpc.RpcError as failure:
-            end = self._connection.explain(failure)
+            end = self._connection.error_from(failure)
         finally:
-            self._hold.close()
+            self._channel_use.close()
             with self._lock:
                 self.end = end
             self._outbox.put(None)
@@ -87,10 +87,10 @@ class _Pipe:
 
 
 @dataclasses.dataclass
-class _Ticket:
+class _Pending:
     request: Message
     answer: _Answer
-    places: int
+    slots: int
 
 
 class Stream:
@@ -103,65 +103,66 @@ class Stream:
     def __init__(
         self,
         connection: Connection,
-        limit: MessageLimit,
-        new_errand: Callable[[], Errand],
+        limits: KnownLimits,
+        new_call: Callable[[], RetryingCall],
         steps: Steps | None,
         branches: Iterable[Steps] | None,
     ) -> None:
         self._connection = connection
-        self._limit = limit
-        self._new_errand = new_errand
+        self._limits = limits
+        self._new_call = new_call
         self._steps = Steps() if steps is None else steps
         self._branches = checked_branches(branches)
         # Guards the two below.
         self._lock = threading.Lock()
-        self._pipe: _Pipe | None = None
+        self._rpc: _StreamRpc | None = None
         self._closed = False
 
     def results(self, arrays: Iterable[ArrayLike]) -> Generator[Any, None, None]:
         _fork.start_using(self)
-        tickets: queue.SimpleQueue[_Ticket | BaseException | None] = queue.SimpleQueue()
-        window = threading.Semaphore(_WINDOW_PLACES)
+        in_flight: queue.SimpleQueue[_Pending | BaseException | None] = queue.SimpleQueue()
+        read_ahead = threading.Semaphore(_READ_AHEAD_SLOTS)
 
         def feed() -> None:
             try:
                 for x in arrays:
-                    tickets.put(ticket := self._submit(x))
-                    for _ in range(ticket.places):
-                        window.acquire()
+                    in_flight.put(pending := self._submit(x))
+                    for _ in range(pending.slots):
+                        read_ahead.acquire()
                     if self._closed:
                         break
-                tickets.put(None)
+                in_flight.put(None)
             except BaseException as error:
-                tickets.put(error)
+                in_flight.put(error)
 
         threading.Thread(target=feed, name="spectrad feeder", daemon=True).start()
         try:
-            while ticket := _checked(tickets.get()):
-                errand = self._new_errand()
+            while pending := _checked(in_flight.get()):
+                call = self._new_call()
                 try:
-                    ticket.answer.result(errand.seconds_left())
+                    pending.answer.result(call.seconds_left())
                 except TimeoutError:
                     raise self._connection.timed_out() from None
-                yield _plans.run(self._redeem(ticket, errand), self._connection)
+                results = _procedures.run(self._finish(pending, call), self._connection)
+                yield results if self._branches else results[0]
                 _fork.check_grpc_works()
-                window.release(ticket.places)
+                read_ahead.release(pending.slots)
         finally:
             if not _fork.grpc_is_inherited():
                 self._close()
-                window.release(_WINDOW_PLACES)
+                read_ahead.release(_READ_AHEAD_SLOTS)
 
     async def results_async(
         self, arrays: Iterable[ArrayLike] | AsyncIterable[ArrayLike]
     ) -> AsyncGenerator[Any, None]:
         _fork.start_using(self)
-        tickets: asyncio.Queue[_Ticket | BaseException | None] = asyncio.Queue()
-        window = asyncio.Semaphore(_WINDOW_PLACES)
+        in_flight: asyncio.Queue[_Pending | BaseException | None] = asyncio.Queue()
+        read_ahead = asyncio.Semaphore(_READ_AHEAD_SLOTS)
 
         async def submit(x: ArrayLike) -> None:
-            tickets.put_nowait(ticket := self._submit(x))
-            for _ in range(ticket.places):
-                await window.acquire()
+            in_flight.put_nowait(pending := self._submit(x))
+            for _ in range(pending.slots):
+                await read_ahead.acquire()
 
         async def feed() -> None:
             try:
@@ -171,81 +172,78 @@ class Stream:
                 else:
                     for x in arrays:
                         await submit(x)
-                tickets.put_nowait(None)
+                in_flight.put_nowait(None)
             except BaseException as error:
-                tickets.put_nowait(error)
+                in_flight.put_nowait(error)
 
         feeder = asyncio.create_task(feed())
         try:
-            while ticket := _checked(await tickets.get()):
-                errand = self._new_errand()
-                if not ticket.answer.done():
+            while pending := _checked(await in_flight.get()):
+                call = self._new_call()
+                if not pending.answer.done():
                     with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(errand.seconds_left()):
-                            await asyncio.wrap_future(ticket.answer)
-                if not ticket.answer.done():
+                        async with asyncio.timeout(call.seconds_left()):
+                            await asyncio.wrap_future(pending.answer)
+                if not pending.answer.done():
                     raise self._connection.timed_out()
-                yield await _plans.run_async(self._redeem(ticket, errand), self._connection)
+                results = await _procedures.run_async(self._finish(pending, call), self._connection)
+                yield results if self._branches else results[0]
                 _fork.check_grpc_works()
-                for _ in range(ticket.places):
-                    window.release()
+                for _ in range(pending.slots):
+                    read_ahead.release()
         finally:
             if not _fork.grpc_is_inherited():
                 self._close()
                 feeder.cancel()
 
-    def _submit(self, x: ArrayLike) -> _Ticket:
+    def _submit(self, x: ArrayLike) -> _Pending:
         # The source may fill its buffer again before a retry needs it.
         request = request_for(np.array(x), self._steps, self._branches)
-        size = _rows.bytes_of(request)
-        ticket = _Ticket(request, _new_answer(), min(1 + (size >> 20), _WINDOW_PLACES // 2))
-        if size <= self._limit.size and (pipe := self._open_pipe()):
-            pipe.send(_wire.encode("ComputeStreamRequest", {"request": request}), ticket.answer)
+        size = _pieces.bytes_of(request)
+        pending = _Pending(request, _new_answer(), min(1 + (size >> 20), _READ_AHEAD_SLOTS // 2))
+        if size <= self._limits.message_bytes and (rpc := self._open_rpc()):
+            rpc.send(_wire.encode("ComputeStreamRequest", {"request": request}), pending.answer)
         else:
-            ticket.answer.set_result(None)
-        return ticket
+            pending.answer.set_result(None)
+        return pending
 
-    def _redeem(self, ticket: _Ticket, errand: Errand) -> Plan[Result | list[Result]]:
-        """What to yield, once the ticket has its answer."""
-        results = yield from self._results_of(ticket, errand)
-        return results if self._branches else results[0]
-
-    def _results_of(self, ticket: _Ticket, errand: Errand) -> Plan[list[Result]]:
-        outcome = ticket.answer.result()
+    def _finish(self, pending: _Pending, call: RetryingCall) -> Procedure[list[Result]]:
+        """Decodes the answer that has come, or else makes the request again."""
+        outcome = pending.answer.result()
         failed = None
         try:
             if isinstance(outcome, bytes):
-                return _wire.decode_results(outcome, result_count(ticket.request), streamed=True)
-            # A pipe's end answers all of its requests, but counts as a failure only for the first.
-            if self._pipe and self._pipe.end and outcome is self._pipe.end:
-                raise self._pipe.end
+                return _wire.decode_results(outcome, pending.request, streamed=True)
+            # The RPC's end answers all of its requests, but only the first waits before its retry.
+            if self._rpc and self._rpc.end and outcome is self._rpc.end:
+                raise self._rpc.end
         except UnavailableError as error:
             failed = error
         except ResourceExhaustedError:
             pass
-        results = yield from errand.compute(ticket.request, failed)
+        results = yield from call.compute(pending.request, failed)
         with self._lock:
-            # The server is back, so another pipe is worth a try.
-            if self._pipe and self._pipe.end:
-                self._pipe = None
+            # The server is back, so the next array may open another RPC.
+            if self._rpc and self._rpc.end:
+                self._rpc = None
         return results
 
-    def _open_pipe(self) -> _Pipe | None:
+    def _open_rpc(self) -> _StreamRpc | None:
         with self._lock:
-            if not self._closed and self._pipe is None:
-                self._pipe = _Pipe(self._connection)
-            return None if self._closed else self._pipe
+            if not self._closed and self._rpc is None:
+                self._rpc = _StreamRpc(self._connection)
+            return None if self._closed else self._rpc
 
     def _close(self) -> None:
         with self._lock:
             self._closed = True
-        if self._pipe:
-            self._pipe.close()
+        if self._rpc:
+            self._rpc.close()
         _fork.stop_using(self)
 
 
-def _checked(item: _Ticket | BaseException | None) -> _Ticket | None:
-    """Raises what the feeder met, in its turn."""
+def _checked(item: _Pending | BaseException | None) -> _Pending | None:
+    """Raises the feeder's exception when its turn comes."""
     if isinstance(item, BaseException):
         raise item
     return item

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from spectrad import _arrays, _options
 from spectrad._arrays import Array
-from spectrad._errand import Errand
 from spectrad._options import Integers
-from spectrad._plans import Plan
+from spectrad._procedures import Procedure
+from spectrad._retrying_call import RetryingCall
 from spectrad._steps import Norm, Steps, request_for
 
 _FROM_REAL = ("rfft", "ihfft")
@@ -52,13 +52,15 @@ class Transform:
         return [lengths.get(axis, n) for axis, n in enumerate(self.x.shape)]
 
 
-def compute(errand: Errand, check: Callable[..., Transform], *arguments: Any) -> Plan[Array]:
+def compute(
+    call: RetryingCall, check: Callable[..., Transform], *arguments: Any
+) -> Procedure[Array]:
     """Carries out check(*arguments)."""
     transform = check(*arguments)
     if not transform.axes:
         return transform.x
     steps = getattr(Steps(), transform.kind)(transform.lengths, transform.axes, transform.norm)
-    (result,) = yield from errand.compute(request_for(transform.x, steps))
+    (result,) = yield from call.compute(request_for(transform.x, steps))
     return result.output
 
 

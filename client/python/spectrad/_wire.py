@@ -4,8 +4,10 @@ protobuf would copy a payload several times, so it only sees the fields around t
 a dictionary by the proto's field names, in which an array stands for a Tensor.
 """
 
+import contextlib
 import functools
 import importlib.resources
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -16,7 +18,7 @@ from google.protobuf import descriptor_pb2, message, message_factory  # type: ig
 from spectrad import _copies
 from spectrad._arrays import WIRE_DTYPES, WIRE_NAMES, Array
 from spectrad._errors import Error, error_for
-from spectrad._results import Description, Execution, Result
+from spectrad._results import Execution, Result
 
 Message: TypeAlias = dict[str, Any]
 # A field's number, its value, and all of its bytes.
@@ -44,14 +46,24 @@ _DTYPES = {
     for value in _TENSOR.DESCRIPTOR.fields_by_name["dtype"].enum_type.values
     if value.name in WIRE_DTYPES
 }
+_REASONS = {
+    number: name.removeprefix("REASON_")
+    for name, number in _CLASSES["spectrad.v1.Refusal"].Reason.items()
+}
 _CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 
 def encode(type_name: str, fields: Message) -> bytes:
-    pieces = _pieces(_CLASSES[f"spectrad.v1.{type_name}"], fields)
-    if sum(map(len, pieces)) >= 1 << 20:
+    buffers = _buffers(_CLASSES[f"spectrad.v1.{type_name}"], fields, payloads=True)
+    if sum(map(len, buffers)) >= 1 << 20:
         _let_malloc_reuse_large_blocks()
-    return _copies.join(pieces)
+    return _copies.join(buffers)
+
+
+def outline(request: Message) -> bytes:
+    """The ExplainRequest for a ComputeRequest."""
+    fields = {"request": request}
+    return b"".join(_buffers(_CLASSES["spectrad.v1.ExplainRequest"], fields, payloads=False))
 
 
 @functools.cache
@@ -65,10 +77,10 @@ def _let_malloc_reuse_large_blocks() -> None:
     np.empty((32 << 20) - (64 << 10), np.uint8)
 
 
-def _pieces(message_class: Any, fields: Message) -> list[Any]:
-    """Buffers of bytes that make the message when joined. Lists are of messages, tuples not."""
+def _buffers(message_class: Any, fields: Message, payloads: bool) -> list[Any]:
+    """Buffers of bytes that make the message when joined. Only lists hold messages."""
     plain = {}
-    pieces = []
+    buffers = []
     for name, value in fields.items():
         if not isinstance(value, (dict, list, np.ndarray)):
             plain[name] = value
@@ -76,23 +88,25 @@ def _pieces(message_class: Any, fields: Message) -> list[Any]:
         field = message_class.DESCRIPTOR.fields_by_name[name]
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, dict):
-                inner = _pieces(_CLASSES[field.message_type.full_name], item)
+                inner = _buffers(_CLASSES[field.message_type.full_name], item, payloads)
             else:
-                inner = _tensor_pieces(item)
-            pieces += _delimited(field.number, inner)
-    return [message_class(**plain).SerializeToString(), *pieces] if plain else pieces
+                inner = _tensor_buffers(item, payloads)
+            buffers += _delimited(field.number, inner)
+    return [message_class(**plain).SerializeToString(), *buffers] if plain else buffers
 
 
-def _tensor_pieces(x: Array) -> list[Any]:
+def _tensor_buffers(x: Array, with_payload: bool) -> list[Any]:
     dtype = x.dtype.newbyteorder("<")
+    header = _TENSOR(dtype=WIRE_NAMES[dtype], shape=x.shape or (1,)).SerializeToString()
+    if not with_payload:
+        return [header]
     # Always row-major: the server's rounding depends on the order, and SciPy's does not.
     payload = np.ascontiguousarray(x, dtype).reshape(-1).view(np.uint8)
-    header = _TENSOR(dtype=WIRE_NAMES[dtype], shape=x.shape)
-    return [header.SerializeToString(), *_delimited(_TENSOR.DATA_FIELD_NUMBER, [payload.data])]
+    return [header, *_delimited(_TENSOR.DATA_FIELD_NUMBER, [payload.data])]
 
 
-def _delimited(number: int, pieces: list[Any]) -> list[Any]:
-    return [_varint(number << 3 | _DELIMITED) + _varint(sum(map(len, pieces))), *pieces]
+def _delimited(number: int, buffers: list[Any]) -> list[Any]:
+    return [_varint(number << 3 | _DELIMITED) + _varint(sum(map(len, buffers))), *buffers]
 
 
 def _varint(number: int) -> bytes:
@@ -104,20 +118,34 @@ def _varint(number: int) -> bytes:
     return bytes(encoded)
 
 
-def decode_description(response: bytes) -> Description:
+def parse(type_name: str, response: bytes) -> Any:
+    """A response that has no payloads, as protobuf's message."""
     try:
-        described = _CLASSES["spectrad.v1.DescribeResponse"].FromString(response)
+        return _CLASSES[f"spectrad.v1.{type_name}"].FromString(response)
     except message.DecodeError as error:
         raise _malformed(error) from error
-    return Description(
-        version=described.version,
-        devices=tuple(device.id for device in described.devices),
-        max_message_bytes=described.max_message_bytes,
-    )
 
 
-def decode_results(response: bytes, count: int, streamed: bool = False) -> list[Result]:
-    """The `count` results of a response, or raises its failure. Each array owns its memory."""
+def result_bytes(explanation: Any) -> int:
+    tensors = [tensor for result in explanation.results for _, tensor in result.ListFields()]
+    return sum(math.prod(tensor.shape) * _DTYPES[tensor.dtype].itemsize for tensor in tensors)
+
+
+def refusal_in(trailers: dict[str, Any]) -> tuple[Any, ...]:
+    """The reason, size and limit in an error's trailers, if it has them."""
+    with contextlib.suppress(Error):
+        for detail in parse("StatusDetails", trailers.get("grpc-status-details-bin", b"")).details:
+            if detail.type_url == "type.googleapis.com/spectrad.v1.Refusal":
+                return _refusal(detail.value)
+    return ()
+
+
+def _refusal(refusal: Any) -> tuple[str, int, int]:
+    return _REASONS.get(refusal.reason, "UNSPECIFIED"), refusal.size, refusal.limit
+
+
+def decode_results(response: bytes, request: Message, streamed: bool = False) -> list[Result]:
+    """The results of a response, or raises its failure. Each array owns its memory."""
     try:
         body = _open_streamed(memoryview(response)) if streamed else memoryview(response)
         fields = list(_fields(body))
@@ -132,7 +160,7 @@ def decode_results(response: bytes, count: int, streamed: bool = False) -> list[
         raise
     except (LookupError, TypeError, ValueError, message.DecodeError) as error:
         raise _malformed(error) from error
-    if len(results) != count:
+    if len(results) != (count := len(request.get("branches", ())) or 1):
         raise _malformed(f"{len(results)} results instead of {count}")
     return results
 
@@ -146,7 +174,8 @@ def _open_streamed(response: memoryview) -> memoryview:
         if number == _STREAM_RESPONSE.RESPONSE_FIELD_NUMBER:
             return value
     failure = _STREAM_RESPONSE.FromString(bytes(response)).failure
-    raise error_for(_CODE_NAMES.get(failure.code, "UNKNOWN"), failure.message)
+    refusal = _refusal(failure.refusal) if failure.HasField("refusal") else ()
+    raise error_for(_CODE_NAMES.get(failure.code, "UNKNOWN"), failure.message, *refusal)
 
 
 def _execution(fields: list[_Field]) -> Execution:

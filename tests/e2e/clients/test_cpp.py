@@ -11,9 +11,11 @@ from support.client_manual import blocks, follow, needs_sources, version_of
 
 def test_results_in_pieces_equal_whole_ones(build_dir, server, start_server):
     small = start_server("--max_message_bytes=4096")
+    cheap = start_server("--max_message_bytes=4096", "--max_request_cost=100000")
+    servers = {"WHOLE_SERVER": server, "SMALL_SERVER": small, "CHEAP_SERVER": cheap}
     done = subprocess.run(
         [build_dir / "libexec/spectrad_client_checks", "--gtest_brief=1"],
-        env=os.environ | {"WHOLE_SERVER": server.address, "SMALL_SERVER": small.address},
+        env=os.environ | {name: each.address for name, each in servers.items()},
         capture_output=True,
         text=True,
         timeout=900,

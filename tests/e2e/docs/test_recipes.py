@@ -4,7 +4,7 @@ import re
 from unittest import mock
 
 import pytest
-from spectrad import _plans
+from spectrad import _procedures
 
 from support.paths import ROOT
 
@@ -21,8 +21,8 @@ def block(section, language):
 
 @pytest.mark.parametrize("section", SECTIONS.values(), ids=SECTIONS)
 def test_a_recipe_prints_what_the_page_shows(server, section, capsys, monkeypatch):
-    calls = mock.Mock(wraps=_plans.Call)
-    monkeypatch.setattr("spectrad._errand.Call", calls)
+    calls = mock.Mock(wraps=_procedures.Rpc)
+    monkeypatch.setattr("spectrad._retrying_call.Rpc", calls)
     set_up = block(SET_UP, "python")
     assert PAGE_ADDRESS in set_up
     names = {}

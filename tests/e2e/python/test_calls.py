@@ -25,7 +25,9 @@ from spectrad.v1 import spectral_pb2_grpc
 from support.server_process import PATIENCE_SECONDS
 
 PAIR = np.float32([3, 1])
+ROWS = np.arange(16, dtype=np.float32).reshape(8, 2)
 UNAVAILABLE = grpc.StatusCode.UNAVAILABLE
+EXHAUSTED = grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
 class BlockingAdapter:
@@ -73,13 +75,15 @@ def dial(request):
 class FakeServer(spectral_pb2_grpc.SpectralServiceServicer):
     """Answers each request with the next function in `handlers`, or else echoes its input.
 
-    Describe runs the next function in `describe_handlers`, or else reports `limit`.
+    Describe runs the next function in `describe_handlers`, or else reports `limit`. Explain offers
+    the first axis of the input, or is missing as on an older server.
     """
 
     def __init__(self):
         self.handlers, self.describe_handlers = [], []
         self.limit = 2**30
-        self.requests = 0
+        self.requests, self.explanations = 0, 0
+        self.has_explain = True
         self.reached, self.left = threading.Event(), threading.Event()
 
     def Compute(self, request, context):
@@ -97,14 +101,35 @@ class FakeServer(spectral_pb2_grpc.SpectralServiceServicer):
         response = self.describe_handlers.pop(0)(context) if self.describe_handlers else None
         return response or pb.DescribeResponse(max_message_bytes=self.limit)
 
+    def Explain(self, request, context):
+        self.explanations += 1
+        if not self.has_explain:
+            context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
+        tensor = request.request.input
+        assert not tensor.data
+        dtype = np.dtype(pb.Dtype.Name(tensor.dtype).removeprefix("DTYPE_").lower())
+        rows = self.limit // (tensor.shape[1] * dtype.itemsize)
+        axis = {"length": tensor.shape[0], "places": [{"path": "input"}], "result_axes": [0]}
+        axes = [axis | {"rows_that_fit": rows}] if tensor.shape[0] > 1 else []
+        return pb.ExplainResponse(results=[{"output": tensor}], row_axes=axes)
+
     def hang(self, context):
         self.reached.set()
         if context.add_callback(self.left.set):
             self.left.wait(PATIENCE_SECONDS)
 
 
-def refuse(code=UNAVAILABLE, pushback=None, details="not now"):
+def refuse(code=UNAVAILABLE, pushback=None, details="not now", reason=None):
     def handler(context):
+        if reason is not None:
+            detail = {
+                "type_url": "type.googleapis.com/spectrad.v1.Refusal",
+                "value": {"reason": f"REASON_{reason}"},
+            }
+            trailer = pb.StatusDetails(code=code.value[0], message=details, details=[detail])
+            context.set_trailing_metadata(
+                [("grpc-status-details-bin", trailer.SerializeToString())]
+            )
         if pushback is not None:
             context.set_trailing_metadata([("grpc-retry-pushback-ms", pushback)])
         context.abort(code, details)
@@ -133,9 +158,9 @@ def pauses(monkeypatch):
         taken.append(seconds)
 
     clock = types.SimpleNamespace(sleep=taken.append, monotonic=lambda: 1 + sum(taken))
-    monkeypatch.setattr("spectrad._plans.time", clock)
-    monkeypatch.setattr("spectrad._errand.time", clock)
-    monkeypatch.setattr("spectrad._plans.asyncio.sleep", sleep)
+    monkeypatch.setattr("spectrad._procedures.time", clock)
+    monkeypatch.setattr("spectrad._retrying_call.time", clock)
+    monkeypatch.setattr("spectrad._procedures.asyncio.sleep", sleep)
     return taken
 
 
@@ -261,6 +286,55 @@ def test_a_refusal_behind_a_cut_off_is_found(
         fake_server.describe_handlers = [*first_answers, refuse(grpc.StatusCode.UNAUTHENTICATED)]
         with pytest.raises(PermissionError):
             call()
+
+
+@pytest.mark.parametrize("reason", [None, "MESSAGE_LIMIT", "MEMORY_LIMIT"])
+def test_a_call_that_is_too_large_is_cut_whatever_the_words(dial, fake_server, reason):
+    fake_server.handlers = [refuse(EXHAUSTED, reason=reason)]
+    assert np.array_equal(dial(fake_server.address).compute(ROWS, Steps()).output, ROWS)
+    assert fake_server.requests == 3
+
+
+@pytest.mark.parametrize("reason", ["COST_LIMIT", "FIXED_LIMIT", "UNSPECIFIED"])
+def test_no_other_refusal_causes_a_cut(dial, fake_server, reason):
+    fake_server.handlers = [refuse(EXHAUSTED, details="--max_message_bytes", reason=reason)]
+    with pytest.raises(spectrad.Error) as error:
+        dial(fake_server.address).compute(ROWS, Steps())
+    assert (error.value.reason, fake_server.explanations) == (reason, 0)
+
+
+def test_a_server_without_explain_leaves_the_refusal_as_it_was(dial, fake_server):
+    fake_server.handlers, fake_server.has_explain = [refuse(EXHAUSTED)], False
+    with pytest.raises(spectrad.Error, match=r"^not now$") as error:
+        dial(fake_server.address).compute(ROWS, Steps())
+    assert (error.value.code, error.value.reason) == ("RESOURCE_EXHAUSTED", None)
+
+
+def test_an_explanation_is_kept_for_a_minute(dial, fake_server, pauses):
+    fake_server.handlers, fake_server.limit = [refuse(EXHAUSTED)], ROWS[:2].nbytes
+    client = dial(fake_server.address)
+
+    def counts(x=ROWS):
+        assert np.array_equal(client.compute(x, Steps()).output, x)
+        counted = fake_server.requests, fake_server.explanations
+        fake_server.requests = fake_server.explanations = 0
+        return counted
+
+    assert counts() == (5, 1)
+    assert counts() == (4, 0)
+    assert counts(ROWS.reshape(4, 4)) == (4, 1)
+    assert counts(ROWS[:2]) == (1, 0)
+    pauses.append(61)
+    assert counts() == (4, 1)
+
+
+def test_pieces_from_a_stale_explanation_are_cut_again(dial, fake_server):
+    client = dial(fake_server.address)
+    for rows in [4, 1]:
+        fake_server.handlers, fake_server.limit = [refuse(EXHAUSTED)], ROWS[:rows].nbytes
+        fake_server.requests = 0
+        assert np.array_equal(client.compute(ROWS, Steps()).output, ROWS)
+        assert fake_server.requests == 1 + len(ROWS) // rows
 
 
 def test_closing_a_client_ends_its_call_for_good(dial, fake_server):

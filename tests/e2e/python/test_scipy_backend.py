@@ -12,7 +12,7 @@ import pytest
 import scipy.fft
 import scipy.signal
 import spectrad
-from spectrad import _plans
+from spectrad import _procedures
 
 from support.pressure import METRICS
 from support.python_checks import assert_scipys_tests_pass, calls_served
@@ -49,8 +49,8 @@ def test_with_always_every_fourier_transform_goes_to_the_server(start_server, co
 @pytest.fixture
 def calls(monkeypatch):
     """Notes each RPC that a client begins."""
-    calls = mock.Mock(wraps=_plans.Call)
-    monkeypatch.setattr("spectrad._errand.Call", calls)
+    calls = mock.Mock(wraps=_procedures.Rpc)
+    monkeypatch.setattr("spectrad._retrying_call.Rpc", calls)
     return calls
 
 
@@ -214,8 +214,8 @@ def test_scipy_computes_what_the_server_does_not(
             client.close()
         with scipy.fft.set_backend(spectrad.scipy_backend(client)):
             assert np.array_equal(scipy.fft.fft(AWKWARD), expected)
-            assert calls.call_count == 1
             assert np.array_equal(scipy.fft.fft(AWKWARD), expected)
+        assert [call.args[0] for call in calls.call_args_list].count("Compute") == 1
         assert [record.name for record in caplog.records] == ["spectrad"]
 
         insistent = spectrad.scipy_backend(client.with_timeout(0.05), always=True)

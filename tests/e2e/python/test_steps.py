@@ -1,4 +1,4 @@
-"""Chains of steps in the Python client, whole and cut by rows."""
+"""Chains of steps in the Python client."""
 
 import numpy as np
 import pytest
@@ -7,9 +7,6 @@ import scipy.signal
 import spectrad
 from spectrad import Steps
 
-from support.server_process import ServerProcess
-
-LIMIT = 2**16
 RNG = np.random.default_rng(0)
 X, Y = RNG.standard_normal((2, 3, 32))
 Z = X + 1j * Y
@@ -122,84 +119,3 @@ def test_iq_travels_unconverted(client):
 def test_a_mistake_is_named(client, mistake, exception, words):
     with pytest.raises(exception, match=words):
         mistake(client)
-
-
-@pytest.fixture(scope="module")
-def narrow_server(build_dir, device_option):
-    flags = f"--device={device_option}", f"--max_message_bytes={LIMIT}"
-    with ServerProcess(build_dir, flags) as process:
-        yield process
-
-
-@pytest.fixture
-def narrow(narrow_server, connect):
-    return connect(narrow_server.address)
-
-
-BIG = RNG.standard_normal((3, 41, 128))
-CUTS = {
-    "rows of rows": (BIG, S.fft(), None),
-    "only the response is too large": (BIG[0, :, :8], S.fft(512), None),
-    "beyond gRPC's limit on the server": (np.resize(BIG, (1100, 128)), S.reduce("sum"), None),
-    "columns": (BIG, S.rfft(axis=(0, 1)), None),
-    "column-major": (np.asfortranarray(BIG), S.fft(axis=0).shift(0), None),
-    "an axis folds away before the rows": (BIG, S.reduce("max", 0).slice(1, 30, axis=0), None),
-    "an operand with rows": (BIG, S.multiply(BIG[0], S.conj()).fft(), None),
-    "an operand that broadcasts": (BIG, S.make_complex(BIG[:, :1]).fft(axis=(0, 2)), None),
-    "an operand whose axes move": (BIG[0], S.multiply(BIG, S.reduce("sum", 0)), None),
-    "a bank of filters": (BIG[0, 0], S.convolve(BIG), None),
-    "one long axis, pointwise": (BIG.ravel(), S.abs(), None),
-    "branches": (BIG, S.abs(), [S.welch(nperseg=32).peaks(2), S.reduce("min", 0).topk(3)]),
-    "a spectrogram": (BIG, S.spectrogram(window=np.hanning(32)), None),
-}
-
-
-@pytest.mark.parametrize(("x", "steps", "branches"), CUTS.values(), ids=CUTS)
-def test_a_request_over_the_limit_gives_what_it_would_whole(client, narrow, x, steps, branches):
-    pieced, whole = (c.compute(x, steps, branches=branches or [S]) for c in [narrow, client])
-    for actual, expected in zip(pieced, whole, strict=True):
-        for name in ["output", "indices", "positions"]:
-            array = getattr(expected, name)
-            if array is None:
-                assert getattr(actual, name) is None
-            else:
-                joined = getattr(actual, name)
-                assert (joined.dtype, joined.shape) == (array.dtype, array.shape)
-                np.testing.assert_allclose(joined, array, atol=1e-11)
-
-
-def test_scipys_functions_are_cut_too(narrow):
-    np.testing.assert_allclose(narrow.rfft(BIG, axis=1), scipy.fft.rfft(BIG, axis=1), atol=1e-11)
-    np.testing.assert_allclose(
-        narrow.welch(BIG, nperseg=32, axis=1)[1], scipy.signal.welch(BIG, nperseg=32, axis=1)[1]
-    )
-    arguments = BIG, BIG[:1, :3, :3], "same", (1, 2)
-    np.testing.assert_allclose(
-        narrow.fftconvolve(*arguments), scipy.signal.fftconvolve(*arguments), atol=1e-11
-    )
-
-
-def test_pieces_shrink_to_fit_a_limit_on_cost(start_server, connect):
-    thrifty = connect(start_server("--max_request_cost=100000").address)
-    np.testing.assert_allclose(thrifty.fft(BIG), scipy.fft.fft(BIG), atol=1e-11)
-
-
-@pytest.mark.parametrize(
-    "steps",
-    [S.fft(axis=(0, 1, 2)), S.reshape(-1), S.fft(2**40), S.shift((0, 1)).multiply(BIG[0, 0]).fft()],
-    ids=repr,
-)
-def test_what_has_no_small_rows_is_refused_with_the_limit(narrow, steps):
-    with pytest.raises(spectrad.Error, match="--max_message_bytes") as refusal:
-        narrow.compute(BIG, steps)
-    assert refusal.value.code == "RESOURCE_EXHAUSTED"
-
-
-def test_a_stream_cuts_what_is_too_large_and_keeps_its_order(narrow):
-    arrays = [BIG[0, 0], BIG, BIG[0, 1], BIG[0], np.resize(BIG, (700, 128)), BIG[0, 2]]
-    for x, result in zip(arrays, narrow.stream(arrays, S.fft()), strict=True):
-        np.testing.assert_allclose(result.output, scipy.fft.fft(x), atol=1e-11)
-    answers = narrow.stream(arrays, branches=[S.abs(), S.reduce("max")])
-    for x, (magnitudes, largest) in zip(arrays, answers, strict=True):
-        assert np.array_equal(magnitudes.output, abs(x))
-        assert np.array_equal(largest.output, x.max(-1))

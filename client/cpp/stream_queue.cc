@@ -1,4 +1,4 @@
-#include "client/cpp/stream_window.h"
+#include "client/cpp/stream_queue.h"
 
 #include <optional>
 #include <utility>
@@ -6,97 +6,96 @@
 #include "absl/status/status_macros.h"
 #include "absl/time/clock.h"
 #include "client/cpp/pieces.h"
-#include "client/cpp/trip.h"
 
 namespace spectrad::client_internal {
 namespace {
 
 // How far writing may run ahead of the receiver. Two inputs of any size may always overlap.
-constexpr int kWindowInputs = 1024;
-constexpr std::int64_t kWindowBytes = 64 << 20;
+constexpr int kMaxInputsInFlight = 1024;
+constexpr std::int64_t kMaxBytesInFlight = 64 << 20;
 
 }  // namespace
 
-StreamWindow::StreamWindow(std::shared_ptr<Connection> connection, v1::ComputeRequest steps,
-                           absl::Duration timeout, Client::Stream::Receiver receiver)
+StreamQueue::StreamQueue(std::shared_ptr<Connection> connection, v1::ComputeRequest steps,
+                         absl::Duration timeout, Client::Stream::Receiver receiver)
     : connection_(std::move(connection)),
       steps_(std::move(steps)),
       timeout_(timeout),
       receiver_(std::move(receiver)) {
-  deliverer_ = std::thread(&StreamWindow::Deliver, this);
+  deliverer_ = std::thread(&StreamQueue::Deliver, this);
 }
 
-StreamWindow::~StreamWindow() { Finish().IgnoreError(); }
+StreamQueue::~StreamQueue() { Finish().IgnoreError(); }
 
-absl::Status StreamWindow::Write(const TensorView& input) {
+absl::Status StreamQueue::Write(const TensorView& input) {
   const auto message = std::make_shared<v1::ComputeStreamRequest>();
   *message->mutable_request() = steps_;
   *message->mutable_request()->mutable_input() = ToProto(input);
   const std::int64_t bytes = message->ByteSizeLong();
   const bool fits = bytes <= kMaxRequestBytes;
 
-  std::unique_lock lock(mutex_);
-  const auto can_go_on = [&] { return fits && call_ != nullptr && !call_->end(); };
-  changed_.wait(lock, [&] {
-    return inputs_.empty() || (can_go_on() && inputs_.size() < kWindowInputs &&
-                               (inputs_.size() < 2 || bytes_ < kWindowBytes));
-  });
+  const absl::MutexLock lock(mutex_);
+  while (!inputs_.empty() && !(fits && HasRoom())) changed_.Wait(&mutex_);
   ABSL_RETURN_IF_ERROR(failure_);
   if (finishing_) return absl::FailedPreconditionError("the stream has been finished");
-  if (inputs_.empty() && !can_go_on()) {
+  if (inputs_.empty() && !(fits && HasRoom())) {
     call_ = fits ? std::make_unique<StreamCall>(*connection_) : nullptr;
     paused_ = false;
   }
   if (fits) call_->Send(message);
   inputs_.push_back(message);
   bytes_ += bytes;
-  changed_.notify_all();
+  changed_.SignalAll();
   return absl::OkStatus();
 }
 
-absl::Status StreamWindow::Finish() {
+bool StreamQueue::HasRoom() const {
+  return call_ != nullptr && !call_->end() && inputs_.size() < kMaxInputsInFlight &&
+         (inputs_.size() < 2 || bytes_ < kMaxBytesInFlight);
+}
+
+absl::Status StreamQueue::Finish() {
   std::call_once(finished_, [this] {
-    std::unique_lock lock(mutex_);
+    mutex_.lock();
     finishing_ = true;
-    changed_.notify_all();
-    lock.unlock();
+    changed_.SignalAll();
+    mutex_.unlock();
     deliverer_.join();
-    lock.lock();
-    call_.reset();
   });
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(mutex_);
+  call_.reset();
   return failure_;
 }
 
-void StreamWindow::Deliver() {
-  std::unique_lock lock(mutex_);
+void StreamQueue::Deliver() {
+  const absl::MutexLock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [this] { return finishing_ || !inputs_.empty(); });
+    while (!finishing_ && inputs_.empty()) changed_.Wait(&mutex_);
     if (inputs_.empty()) return;
     const v1::ComputeStreamRequest& input = *inputs_.front();
     StreamCall* const call = call_.get();
     absl::Status status = failure_;
-    lock.unlock();
+    mutex_.unlock();
 
-    absl::StatusOr<Client::Result> result = status.ok() ? Await(input.request(), call) : status;
+    absl::StatusOr<Client::Result> result = status.ok() ? ResultFor(input.request(), call) : status;
     status = result.status();
     if (receiver_) receiver_(std::move(result));
 
-    lock.lock();
+    mutex_.lock();
     if (!absl::IsInvalidArgument(status) && !absl::IsResourceExhausted(status)) {
       failure_.Update(status);
     }
     bytes_ -= input.ByteSizeLong();
     inputs_.pop_front();
-    changed_.notify_all();
+    changed_.SignalAll();
   }
 }
 
-absl::StatusOr<Client::Result> StreamWindow::Await(const v1::ComputeRequest& request,
-                                                   StreamCall* call) {
+absl::StatusOr<Client::Result> StreamQueue::ResultFor(const v1::ComputeRequest& request,
+                                                      StreamCall* call) {
   const Deadline deadline = Deadline::After(timeout_);
   std::optional<v1::ComputeStreamResponse> answer;
-  std::optional<Connection::Attempt> setback;
+  std::optional<Connection::Attempt> failed;
   if (call != nullptr) answer = call->Receive(deadline.time);
   if (answer && !answer->has_failure()) {
     ABSL_ASSIGN_OR_RETURN(Results results, TakeResults(request, *answer->mutable_response()));
@@ -106,22 +105,25 @@ absl::StatusOr<Client::Result> StreamWindow::Await(const v1::ComputeRequest& req
     absl::Status status(static_cast<absl::StatusCode>(answer->failure().code()),
                         answer->failure().message());
     if (status.ok()) return Malformed("failure", "its code is OK");
+    if (answer->failure().has_refusal()) {
+      status.SetPayload(kRefusalType, answer->failure().refusal().SerializeAsCord());
+    }
     if (!absl::IsUnavailable(status) && !absl::IsResourceExhausted(status)) return status;
-    setback = {.status = status, .may_retry = true};
+    failed = {.status = status, .may_retry = true};
   } else if (call != nullptr) {
-    setback = call->end();
-    if (!setback || absl::Now() >= deadline.time) return connection_->TimedOut(deadline);
-    if (std::exchange(paused_, true)) setback.reset();
+    failed = call->end();
+    if (!failed || absl::Now() >= deadline.time) return connection_->TimedOut(deadline);
+    if (std::exchange(paused_, true)) failed.reset();
   }
-  if (setback) connection_->RevealRefusal(*setback, request, deadline);
-  if (setback && absl::IsUnavailable(setback->status) &&
-      !connection_->Pause(*setback, /*failures=*/1, absl::Now(), deadline)) {
-    return setback->status;
+  if (failed) connection_->FindHiddenRefusal(*failed, request, deadline);
+  if (failed && absl::IsUnavailable(failed->status) &&
+      !connection_->WaitToRetry(*failed, /*failures=*/1, absl::Now(), deadline)) {
+    return failed->status;
   }
 
-  const TensorView input = ViewOf(request.input());
-  ABSL_ASSIGN_OR_RETURN(Results results,
-                        RunInPieces(*connection_, Rpc::kCompute, input, steps_, deadline));
+  v1::ComputeRequest steps = steps_;
+  ABSL_ASSIGN_OR_RETURN(Results results, RunInPieces(*connection_, Rpc::kCompute,
+                                                     ViewOf(request.input()), steps, deadline));
   return std::move(results.front());
 }
 

@@ -1,0 +1,204 @@
+"""Calls of the Python client that are too large for the server, and the reasons for refusals."""
+
+import pickle
+import subprocess
+
+import numpy as np
+import pytest
+import scipy.fft
+import scipy.signal
+import spectrad
+from spectrad import Steps
+from spectrad.v1 import spectral_pb2 as pb
+
+from support import tensors
+from support.random_cases import pick
+from support.random_pipelines import pipeline_case
+from support.reference import assert_same_bits, describe
+from support.scrape import scrape
+from support.server_process import PATIENCE_SECONDS, ServerProcess
+
+LIMIT = 2**16
+RNG = np.random.default_rng(0)
+S = Steps()
+
+
+def assert_same(actual_results, expected_results, case=""):
+    for actual, expected in zip(actual_results, expected_results, strict=True):
+        for name in ["output", "indices", "positions"]:
+            if getattr(expected, name) is None:
+                assert getattr(actual, name) is None
+            else:
+                assert_same_bits(getattr(actual, name), getattr(expected, name), case)
+
+
+def as_fields(value):
+    """A protobuf value as the client holds it: a message is a dict, and a Tensor an array."""
+    if isinstance(value, pb.Tensor):
+        x = tensors.decode(value)
+        return tensors.to_parts(x).reshape(x.shape) if tensors.name_of(x) == "bfloat16" else x
+    if hasattr(value, "ListFields"):
+        return {field.name: as_fields(each) for field, each in value.ListFields()}
+    if isinstance(value, (int, float)):
+        return value
+    return tuple(value) if isinstance(value[0], int) else [as_fields(each) for each in value]
+
+
+def as_steps(messages):
+    steps = Steps()
+    steps._messages = [as_fields(message) for message in messages]
+    return steps
+
+
+@pytest.fixture(scope="module")
+def narrow_server(build_dir, device_option):
+    flags = f"--device={device_option}", f"--max_message_bytes={LIMIT}"
+    with ServerProcess(build_dir, flags) as process:
+        yield process
+
+
+@pytest.fixture
+def narrow(narrow_server, connect):
+    return connect(narrow_server.address)
+
+
+BIG = RNG.standard_normal((3, 41, 128))
+CUTS = {
+    "rows of rows, cut along two axes": (BIG, S.fft(), None),
+    "only the response is too large": (BIG[0, :, :8], S.fft(512), None),
+    "beyond gRPC's limit on the server": (np.resize(BIG, (1100, 128)), S.reduce("sum"), None),
+    "columns": (BIG, S.rfft(axis=(0, 1)), None),
+    "column-major": (np.asfortranarray(BIG), S.fft(axis=0).shift(0), None),
+    "an axis folds away before the rows": (BIG, S.reduce("max", 0).slice(1, 30, axis=0), None),
+    "an operand with rows": (BIG, S.multiply(BIG[0], S.conj()).fft(), None),
+    "an operand that broadcasts": (BIG, S.make_complex(BIG[:, :1]).fft(axis=(0, 2)), None),
+    "an operand whose axes move": (BIG[0], S.multiply(BIG, S.reduce("sum", 0)), None),
+    "a bank of filters": (BIG[0, 0], S.convolve(BIG), None),
+    "a number as an operand": (BIG, S.multiply(0.3).rfft(), None),
+    "an operand with an axis of its own": (BIG[0], S.multiply(BIG[:, :1]).fft(), None),
+    "two axes, of which one is an operand's": (BIG[0, :, None], S.convolve(BIG[1]), None),
+    "a reshape that keeps the rows": (BIG, S.reshape((3, 41, 8, 16)).fft(), None),
+    "a reshape with -1 for the rows": (BIG[0], S.reshape((-1, 8, 16)).fft(), None),
+    "a transform over two axes": (BIG.reshape(41, 16, 24), S.fft(axis=(1, 2)), None),
+    "one long axis, pointwise": (BIG.ravel(), S.abs(), None),
+    "branches": (BIG, S.abs(), [S.welch(nperseg=32).peaks(2), S.reduce("min", 0).topk(3)]),
+    "a spectrogram": (BIG, S.spectrogram(window=np.hanning(32)), None),
+}
+
+
+@pytest.mark.parametrize(("x", "steps", "branches"), CUTS.values(), ids=CUTS)
+def test_a_large_call_has_the_bits_that_it_would_whole(client, narrow, x, steps, branches):
+    assert_same(*(c.compute(x, steps, branches=branches or [S]) for c in [narrow, client]))
+
+
+def test_random_pipelines_have_the_same_bits_whole_and_in_pieces(client, start_server, connect):
+    limits = [128, 512, 2048]
+    limited = [connect(start_server(f"--max_message_bytes={n}").address) for n in limits]
+    rng = np.random.default_rng(0)
+    cut = 0
+    for _ in range(300):
+        x, trunk, branches = pipeline_case(
+            rng, pick(rng, ["float32", "complex64", "float64", "int16"])
+        )
+        arguments = {"steps": as_steps(trunk), "branches": [*map(as_steps, branches)] or [S]}
+        case = describe(x, *trunk) + str(branches)
+        whole = client.compute(x, **arguments)
+        for limit, other in zip(limits, limited, strict=True):
+            try:
+                assert_same(other.compute(x, **arguments), whole, case)
+                cut += max(x.nbytes, whole[0].output.nbytes) > limit
+            except spectrad.Error as error:
+                assert error.reason == "MESSAGE_LIMIT", case
+    assert cut >= 60
+
+
+def test_scipys_functions_are_cut_too(narrow):
+    np.testing.assert_allclose(narrow.rfft(BIG, axis=1), scipy.fft.rfft(BIG, axis=1), atol=1e-11)
+    np.testing.assert_allclose(
+        narrow.welch(BIG, nperseg=32, axis=1)[1], scipy.signal.welch(BIG, nperseg=32, axis=1)[1]
+    )
+    arguments = BIG, BIG[:1, :3, :3], "same", (1, 2)
+    np.testing.assert_allclose(
+        narrow.fftconvolve(*arguments), scipy.signal.fftconvolve(*arguments), atol=1e-11
+    )
+
+
+@pytest.mark.parametrize(
+    "flags", [[], [f"--max_message_bytes={LIMIT}"]], ids=["whole", "too large"]
+)
+def test_the_cost_limit_holds_for_the_whole_call(start_server, connect, flags):
+    cheap = connect(start_server("--max_request_cost=100000", *flags).address)
+    cheap.fft(BIG[0, :4])
+    for call in [lambda: cheap.fft(BIG), lambda: list(cheap.stream([BIG], S.fft()))]:
+        with pytest.raises(spectrad.Error, match="--max_request_cost") as refusal:
+            call()
+        error = pickle.loads(pickle.dumps(refusal.value))
+        assert (error.code, error.reason) == ("RESOURCE_EXHAUSTED", "COST_LIMIT")
+        assert error.size > error.limit == 100000
+
+
+def test_a_call_that_needs_too_much_memory_is_cut(client, start_server, connect):
+    small = connect(start_server("--memory_budget_bytes=2MiB", "--max_message_bytes=1MiB").address)
+    x = np.resize(BIG, (512, 256))
+    assert_same_bits(small.compute(x, S.conj()).output, client.compute(x, S.conj()).output)
+
+
+def test_an_invalid_request_has_its_reason_whatever_its_size(narrow):
+    for x in [BIG[0, 0], BIG]:
+        with pytest.raises(ValueError) as refusal:
+            narrow.compute(x, S.topk(999))
+        with pytest.raises(ValueError) as failure:
+            list(narrow.stream([x], S.topk(999)))
+        assert refusal.value.reason == failure.value.reason == "INVALID_REQUEST"
+
+
+def test_a_client_that_has_cut_a_call_still_pickles(narrow):
+    spectrum = narrow.fft(BIG)
+    with pickle.loads(pickle.dumps(narrow)) as copy:
+        assert_same_bits(copy.fft(BIG), spectrum)
+
+
+def test_the_cpp_client_makes_the_same_pieces(build_dir, start_server, connect, tmp_path):
+    server = start_server(f"--max_message_bytes={LIMIT}", "--metrics_listen=127.0.0.1:0")
+
+    def pieces():
+        counts = scrape(server)
+        names = [f'spectrad_requests_total{{code="OK",method="{m}"}}' for m in ["Fft", "Compute"]]
+        return sum(counts.get(name, 0) for name in names)
+
+    spectrum = connect(server.address).fft(BIG + 0j)
+    by_python = pieces()
+    np.save(tmp_path / "x.npy", BIG + 0j)
+    command = [
+        build_dir / "bin/spectra",
+        "fft",
+        "x.npy",
+        "-o",
+        "y.npy",
+        f"--server={server.address}",
+    ]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=PATIENCE_SECONDS)
+    assert pieces() == 2 * by_python > 2
+    assert_same_bits(np.load(tmp_path / "y.npy"), spectrum)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [S.fft(axis=(0, 1, 2)), S.reshape(-1), S.fft(2**14), S.shift((0, 1)).multiply(BIG[0, 0]).fft()],
+    ids=repr,
+)
+def test_what_has_no_small_rows_is_refused_with_the_limit(narrow, steps):
+    with pytest.raises(spectrad.Error, match="--max_message_bytes") as refusal:
+        narrow.compute(BIG, steps)
+    assert (refusal.value.code, refusal.value.reason) == ("RESOURCE_EXHAUSTED", "MESSAGE_LIMIT")
+    assert refusal.value.size > refusal.value.limit == LIMIT
+
+
+def test_a_stream_cuts_what_is_too_large_and_keeps_its_order(narrow):
+    arrays = [BIG[0, 0], BIG, BIG[0, 1], BIG[0], np.resize(BIG, (700, 128)), BIG[0, 2]]
+    for x, result in zip(arrays, narrow.stream(arrays, S.fft()), strict=True):
+        np.testing.assert_allclose(result.output, scipy.fft.fft(x), atol=1e-11)
+    answers = narrow.stream(arrays, branches=[S.abs(), S.reduce("max")])
+    for x, (magnitudes, largest) in zip(arrays, answers, strict=True):
+        assert np.array_equal(magnitudes.output, abs(x))
+        assert np.array_equal(largest.output, x.max(-1))
