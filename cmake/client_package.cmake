@@ -25,8 +25,10 @@ install(
 target_compile_features(spectrad_client INTERFACE cxx_std_20)
 set_target_properties(spectrad_client PROPERTIES EXPORT_NAME client)
 set_target_properties(spectrad_proto PROPERTIES EXPORT_NAME internal_proto)
+set_target_properties(spectrad_grpc_proto PROPERTIES EXPORT_NAME internal_grpc_proto)
 set_target_properties(spectrad_tensor PROPERTIES EXPORT_NAME internal_tensor)
-install(TARGETS spectrad_client spectrad_proto spectrad_tensor EXPORT spectrad-targets
+install(TARGETS spectrad_client spectrad_grpc_proto spectrad_proto spectrad_tensor
+  EXPORT spectrad-targets
   ARCHIVE COMPONENT client
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 

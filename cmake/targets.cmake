@@ -11,6 +11,7 @@ function(spectrad_set_up_target name)
   # No contraction: whether a multiply and an add fuse must not depend on the loop around them.
   target_compile_options(${name} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-sign-compare;-ffp-contract=off>"
+    "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wthread-safety;-Werror=thread-safety>"
     # GCC gives these falsely: inside absl::InlinedVector, and in a unity build.
     "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized;-Wno-subobject-linkage>")
 endfunction()

@@ -12,11 +12,15 @@ add_custom_command(
   DEPENDS ${proto})
 add_custom_target(spectrad_generated DEPENDS ${cpp}.pb.h)
 
-add_library(spectrad_proto STATIC ${cpp}.pb.cc ${cpp}.grpc.pb.cc)
+# The messages alone, for the compiler and the server's core, which must not depend on gRPC.
+add_library(spectrad_proto STATIC ${cpp}.pb.cc)
 add_dependencies(spectrad_proto spectrad_generated)
 target_include_directories(spectrad_proto SYSTEM PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
-target_link_libraries(spectrad_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+target_link_libraries(spectrad_proto PUBLIC protobuf::libprotobuf)
+
+add_library(spectrad_grpc_proto STATIC ${cpp}.grpc.pb.cc)
+target_link_libraries(spectrad_grpc_proto PUBLIC spectrad_proto gRPC::grpc++)
 
 if(SPECTRAD_TESTS)
   # The package as pip would install it, with protoc's stubs beside it in spectrad.v1.

@@ -24,6 +24,6 @@ shellcheck --external-sources dev .ci/run scripts/*.sh
 # It sees each target's .cc files as the one unit that the build makes of them.
 run-clang-tidy -quiet -hide-progress -p "$1" -j "$(nproc)" \
   -extra-arg=--gcc-toolchain="$CONDA_PREFIX" -extra-arg=--sysroot="$CONDA_BUILD_SYSROOT" \
-  -extra-arg=-Wno-unknown-warning-option \
+  -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wthread-safety \
   "(?<!_proto\.dir)/Unity/.*\.cxx$|^$PWD/(client|kernels|server|tests)/.*\.cc$"
 echo "lint: clean"

@@ -24,7 +24,7 @@ test_sanitized() {
   case $kind in
     address) ;;
     # The prebuilt gRPC hides its locking from ThreadSanitizer.
-    thread) (($#)) || set -- kernels_test backend_test batching_test standby_test ;;
+    thread) (($#)) || set -- kernels_test backend_test batching_test core_test standby_test ;;
     *) die "--sanitize is '$kind', but must be address or thread" ;;
   esac
   for name; do

@@ -92,7 +92,7 @@ absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options
       lent.push_back(backend.get());
     }
     Batcher::Options shared = options;
-    shared.couriers = std::max(1, UsableCores() / 2);
+    shared.copy_threads = std::max(1, UsableCores() / 2);
     shared.plans.max_bytes /= std::ssize(backends);
     ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Batcher> batcher, Batcher::Create(lent, shared));
     return OpenDevices{std::move(backends), std::move(batcher)};

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/program/backend.h"
+#include "kernels/backend/backend.h"
 #include "server/batching/batcher.h"
 #include "server/serve.h"
 

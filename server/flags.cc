@@ -40,6 +40,13 @@ std::string CheckAddress(const std::string& address) {
   return absl::StrCat("'", address, "' must be HOST:PORT, with a port up to 65535");
 }
 
+std::string CheckListenAddress(const std::string& address) {
+  if (address.starts_with("unix:") || CheckAddress(address).empty()) {
+    return address == "unix:" ? "'unix:' needs a socket's path" : "";
+  }
+  return CheckAddress(address) + ", or unix:PATH";
+}
+
 // An unset variable in a script must not turn security off.
 std::string CheckPath(const std::string& path) { return path.empty() ? "needs a file's name" : ""; }
 
@@ -136,8 +143,8 @@ Flags ParseFlags(int argc, char** argv) {
       "Serves FFTs, top-k selection and spectral estimates over gRPC, on a GPU or the CPU.",
       "spectrad");
   app.set_version_flag("--version", "spectrad " SPECTRAD_VERSION);
-  app.add_option("--listen", flags.listen, "HOST:PORT; port 0 picks a free one")
-      ->check(CheckAddress)
+  app.add_option("--listen", flags.listen, "HOST:PORT, where port 0 picks a free one, or unix:PATH")
+      ->check(CheckListenAddress)
       ->capture_default_str();
   app.add_option("--device", flags.device, "auto, cpu, cuda, or GPUs by number, as in cuda:0,1")
       ->check([](const std::string& device) {

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <string>
 
-#include "server/batching/limits.h"
+#include "server/core/limits.h"
 #include "server/security/tls.h"
 
 namespace spectrad {

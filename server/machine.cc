@@ -88,7 +88,7 @@ int RaiseDescriptorLimit() {
 bool IsLoopback(const std::string& address) {
   const std::string host = address.substr(0, address.rfind(':'));
   in_addr ipv4 = {};
-  return host == "localhost" || host == "[::1]" ||
+  return address.starts_with("unix:") || host == "localhost" || host == "[::1]" ||
          (inet_pton(AF_INET, host.c_str(), &ipv4) == 1 && ntohl(ipv4.s_addr) >> 24 == 127);
 }
 

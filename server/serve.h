@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "kernels/program/backend.h"
+#include "kernels/backend/backend.h"
 
 namespace spectrad {
 

@@ -19,8 +19,8 @@
 #include "kernels/cpu/segments.h"
 #include "kernels/cpu/select.h"
 #include "kernels/cpu/vectors.h"
-#include "kernels/program/products.h"
-#include "kernels/program/spectral_formulas.h"
+#include "kernels/formulas/products.h"
+#include "kernels/formulas/spectral.h"
 #include "kernels/threads/worker_pool.h"
 
 namespace spectrad {
@@ -46,6 +46,44 @@ std::string ModelName() {
 std::int64_t BufferBytes(const Program& program, std::int64_t rows) {
   return AddSizes(MultiplySizes(program.bytes(), rows), kAlignment * program.buffer_bytes.size());
 }
+
+// The memory that a primitive allocates while it runs on a batch. There is no catch-all, so that a
+// new primitive must say.
+struct ScratchBytes {
+  std::int64_t cores;
+  std::int64_t rows;
+
+  std::int64_t OnEachThread(std::int64_t tasks, std::int64_t bytes) const {
+    return MultiplySizes(std::min(cores, MultiplySizes(tasks, rows)), bytes);
+  }
+
+  std::int64_t operator()(const Transform& transform) const {
+    const Footprint fft = Fft::FootprintOf(transform.plan);
+    if (RunsSideBySide(transform.plan)) {
+      return OnEachThread(transform.count, fft.scratch + fft.per_thread);
+    }
+    return AddSizes(fft.scratch, OnEachThread(cores, fft.per_thread));
+  }
+  std::int64_t operator()(const Segments& segments) const {
+    // A short transform needs no scratch here, since a segment is aligned.
+    const PlanKey& key = segments.plan;
+    const Footprint fft = IsShort(key) ? Footprint{} : Fft::FootprintOf(key);
+    const std::int64_t lane =
+        AddSizes(AddSizes(key.input_bytes(), key.output_bytes()), fft.scratch);
+    return AddSizes(OnEachThread(MultiplySizes(segments.signals, segments.lanes), lane),
+                    OnEachThread(cores, fft.per_thread));
+  }
+  std::int64_t operator()(const Select& select) const {
+    return OnEachThread(select.count, SelectScratchBytes(select));
+  }
+  std::int64_t operator()(const PickPeaks& pick) const {
+    return OnEachThread(pick.runs, PeakCells::CountFor(pick) * sizeof(std::int32_t));
+  }
+  template <OneOf<Gather, Normalize, Pointwise, Combine, Convolve, Fold, Window, MarkPeaks> T>
+  std::int64_t operator()(const T&) const {
+    return 0;
+  }
+};
 
 // Runs one primitive on the buffers of a batch.
 struct PrimitiveRunner {
@@ -79,7 +117,7 @@ struct PrimitiveRunner {
   // Those of elementwise.h.
   void operator()(const auto& primitive) const {
     ForEachElement(primitive, rows, buffers, [&](std::int64_t count, const auto& body) {
-      workers.ParallelFor(count, GrainFor(CostOf(primitive) * rows / count),
+      workers.ParallelFor(count, GrainFor(primitive.Cost() * rows / count),
                           [&](std::int64_t i, std::int64_t end) {
                             if constexpr (requires { body.Line(i, end); }) {
                               WithWideVectors([&] {
@@ -164,7 +202,7 @@ class CpuBackend final : public Backend {
 
   // A batch fits a core's cache. The extra lane serves small requests while long rows fill the
   // cores.
-  Appetite appetite() const override {
+  BatchLimits batch_limits() const override {
     return {.lanes = cores_ + 1,
             .long_lanes = cores_,
             .max_batch_bytes = std::int64_t{1} << 20,
@@ -177,7 +215,7 @@ class CpuBackend final : public Backend {
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
     std::int64_t scratch = 0;
     for (const Primitive& primitive : program.primitives) {
-      scratch = std::max(scratch, ScratchBytes(primitive, rows));
+      scratch = std::max(scratch, std::visit(ScratchBytes{cores_, rows}, primitive));
     }
     return AddSizes(BufferBytes(program, rows), scratch);
   }
@@ -193,35 +231,6 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  std::int64_t ScratchBytes(const Primitive& primitive, std::int64_t rows) const {
-    const auto on_each_thread = [&](std::int64_t tasks, std::int64_t bytes) {
-      return MultiplySizes(std::min<std::int64_t>(cores_, MultiplySizes(tasks, rows)), bytes);
-    };
-    if (const auto* transform = std::get_if<Transform>(&primitive)) {
-      const Footprint fft = Fft::FootprintOf(transform->plan);
-      if (RunsSideBySide(transform->plan)) {
-        return on_each_thread(transform->count, fft.scratch + fft.per_thread);
-      }
-      return AddSizes(fft.scratch, on_each_thread(cores_, fft.per_thread));
-    }
-    if (const auto* segments = std::get_if<Segments>(&primitive)) {
-      // A short transform needs no scratch here, since a segment is aligned.
-      const PlanKey& key = segments->plan;
-      const Footprint fft = IsShort(key) ? Footprint{} : Fft::FootprintOf(key);
-      const std::int64_t lane =
-          AddSizes(AddSizes(key.input_bytes(), key.output_bytes()), fft.scratch);
-      return AddSizes(on_each_thread(MultiplySizes(segments->signals, segments->lanes), lane),
-                      on_each_thread(cores_, fft.per_thread));
-    }
-    if (const auto* select = std::get_if<Select>(&primitive)) {
-      return on_each_thread(select->count, SelectScratchBytes(*select));
-    }
-    if (const auto* pick = std::get_if<PickPeaks>(&primitive)) {
-      return on_each_thread(pick->runs, PeakCells::CountFor(*pick) * sizeof(std::int32_t));
-    }
-    return 0;
-  }
-
   const int cores_;
   const Device device_;
   WorkerPool pool_;

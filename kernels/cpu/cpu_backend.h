@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "kernels/program/backend.h"
+#include "kernels/backend/backend.h"
 
 namespace spectrad {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/workers.h"
-#include "kernels/program/primitives.h"
+#include "kernels/graph/primitives.h"
 
 namespace spectrad::cpu {
 

@@ -6,7 +6,8 @@
 
 namespace spectrad::cpu {
 
-// The most work, in the unit of CostOf(), that stays on one thread: about half a millisecond.
+// The most work, in the unit of a primitive's Cost(), that stays on one thread: about half a
+// millisecond.
 inline constexpr std::int64_t kSerialCost = std::int64_t{4} << 20;
 
 // The grain of a parallel loop over items of this cost.

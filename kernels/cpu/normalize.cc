@@ -6,8 +6,8 @@
 #include <mutex>
 
 #include "kernels/cpu/grain.h"
-#include "kernels/program/elementwise.h"
-#include "kernels/program/exponents.h"
+#include "kernels/formulas/elementwise.h"
+#include "kernels/formulas/exponents.h"
 
 namespace spectrad::cpu {
 namespace {

@@ -1,4 +1,4 @@
-// Finds and applies the shifts of kernels/program/exponents.h. Real is float or double.
+// Finds and applies the shifts of kernels/formulas/exponents.h. Real is float or double.
 
 #ifndef SPECTRAD_KERNELS_CPU_NORMALIZE_H_
 #define SPECTRAD_KERNELS_CPU_NORMALIZE_H_
@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/workers.h"
-#include "kernels/program/primitives.h"
+#include "kernels/graph/primitives.h"
 
 namespace spectrad::cpu {
 

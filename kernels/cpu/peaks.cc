@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/grain.h"
-#include "kernels/program/spectral_formulas.h"
+#include "kernels/formulas/spectral.h"
 
 namespace spectrad::cpu {
 namespace {
@@ -47,16 +47,18 @@ void Pick(const PickPeaks& pick, std::int64_t number, std::byte* const* buffers,
 
 void RunPeaks(const MarkPeaks& mark, std::int64_t rows, std::byte* const* buffers,
               Workers& workers) {
+  const auto* heights = reinterpret_cast<const double*>(buffers[mark.height]);
   VisitPrecision(mark.dtype, [&]<typename Real>(Real) {
     workers.ParallelFor(
-        rows * mark.runs, GrainFor(CostOf(mark) / mark.runs),
+        rows * mark.runs, GrainFor(mark.Cost() / mark.runs),
         [&](std::int64_t begin, std::int64_t end) {
           for (std::int64_t number = begin; number < end; ++number) {
             const Real* run = reinterpret_cast<const Real*>(buffers[mark.source]) + number * mark.n;
             Real* marks = reinterpret_cast<Real*>(buffers[mark.target]) + number * mark.n;
+            const double height = heights[number / mark.runs];
             workers.ForEach(mark.n, [&](std::int64_t i) {
               const std::int64_t after =
-                  Rises(mark, run, i) ? PlateauEnd(run, i, mark.n, workers) : mark.n;
+                  Rises(mark, height, run, i) ? PlateauEnd(run, i, mark.n, workers) : mark.n;
               marks[i] = after < mark.n && run[after] < run[i] ? run[i] : -INFINITY;
             });
           }
@@ -68,7 +70,7 @@ void RunPeaks(const PickPeaks& pick, std::int64_t rows, std::byte* const* buffer
               Workers& workers) {
   const auto pick_run = VisitPrecision(pick.dtype, []<typename Real>(Real) { return &Pick<Real>; });
   workers.ParallelFor(
-      rows * pick.runs, GrainFor(CostOf(pick) / pick.runs),
+      rows * pick.runs, GrainFor(pick.Cost() / pick.runs),
       [&](std::int64_t begin, std::int64_t end) {
         const AlignedBytes cells =
             workers.Allocate(PeakCells::CountFor(pick) * sizeof(std::int32_t));

@@ -7,7 +7,7 @@
 #include "kernels/cpu/grain.h"
 #include "kernels/cpu/normalize.h"
 #include "kernels/cpu/vectors.h"
-#include "kernels/program/spectral_formulas.h"
+#include "kernels/formulas/spectral.h"
 
 namespace spectrad::cpu {
 namespace {
@@ -158,7 +158,8 @@ void Deliver(const Segments& segments, const SegmentSpectrum& spectrum, std::byt
 }
 
 template <typename Real>
-int WriteWindow(const Window& window, const std::byte* taps, Real* weights, Workers& workers) {
+int WriteWindow(const Window& window, double sample_rate, const std::byte* taps, Real* weights,
+                Workers& workers) {
   int largest = taps != nullptr ? -kMaxExponent<double> : 0;
   if (taps != nullptr) {
     workers.ForEach(window.length, [&](std::int64_t i) {
@@ -171,7 +172,7 @@ int WriteWindow(const Window& window, const std::byte* taps, Real* weights, Work
     weights[i] = static_cast<Real>(below_two(WeightOf(window, taps, i)));
     sum += ScalingTerm(window, weights[i]);
   });
-  const WindowScale scale(window, largest, static_cast<double>(sum));
+  const WindowScale scale(window, sample_rate, largest, static_cast<double>(sum));
   workers.ForEach(window.length, [&](std::int64_t i) {
     weights[i] = static_cast<Real>(weights[i] * scale.factor);
   });
@@ -182,14 +183,19 @@ int WriteWindow(const Window& window, const std::byte* taps, Real* weights, Work
 
 void RunWindow(const Window& window, std::int64_t rows, std::byte* const* buffers,
                Workers& workers) {
+  const auto* rates = reinterpret_cast<const double*>(buffers[window.sample_rate]);
+  auto* notes = reinterpret_cast<WindowNote*>(buffers[window.notes]);
   VisitPrecision(window.dtype, [&]<typename Real>(Real) {
-    for (std::int64_t row = 0; row < (window.taps >= 0 ? rows : 1); ++row) {
+    for (std::int32_t row = 0; row < rows; ++row) {
+      if (row > 0 && window.taps < 0 && rates[row] == rates[row - 1]) {
+        notes[row] = notes[row - 1];
+        continue;
+      }
       const std::byte* taps =
           window.taps >= 0 ? buffers[window.taps] + row * window.length * BytesOf(window.taps_dtype)
                            : nullptr;
       Real* weights = reinterpret_cast<Real*>(buffers[window.target]) + row * window.length;
-      reinterpret_cast<std::int32_t*>(buffers[window.exponent])[row] =
-          WriteWindow(window, taps, weights, workers);
+      notes[row] = {row, WriteWindow(window, rates[row], taps, weights, workers)};
     }
   });
 }
@@ -201,7 +207,7 @@ void RunSegments(const Segments& segments, const Fft& fft, std::int64_t rows,
       VisitPrecision(segments.dtype, []<typename Real>(Real) { return &Deliver<Real>; });
   const std::int64_t lanes = segments.signals * segments.lanes;
   // A lane can be long, so a thread also looks up after this many of its segments.
-  const std::int64_t at_once = GrainFor(CostOf(segments) / (segments.signals * segments.count));
+  const std::int64_t at_once = GrainFor(segments.Cost() / (segments.signals * segments.count));
   const auto run_lanes = [&](std::int64_t begin, std::int64_t end) {
     const AlignedBytes frame = workers.Allocate(segments.plan.input_bytes());
     const AlignedBytes bins = workers.Allocate(segments.plan.output_bytes());
@@ -212,10 +218,11 @@ void RunSegments(const Segments& segments, const Fft& fft, std::int64_t rows,
     Scratch scratch;
     for (std::int64_t lane = begin, done = 0; lane < end; ++lane) {
       const std::int64_t signal = lane / segments.lanes;
-      const std::int64_t row = segments.window_per_row ? signal / segments.signals : 0;
+      const auto* notes = reinterpret_cast<const WindowNote*>(buffers[segments.window_notes]);
+      const std::int64_t row = notes[signal / segments.signals].row;
       const std::byte* window =
           buffers[segments.window] + row * segments.length * BytesOf(RealFor(segments.dtype));
-      const int exponent = reinterpret_cast<std::int32_t*>(buffers[segments.window_exponent])[row];
+      const int exponent = notes[row].exponent;
       for (std::int64_t s = lane % segments.lanes; s < segments.count; s += segments.lanes) {
         if (++done % at_once == 0 && !workers.Proceed()) return;
         const std::int64_t start =
@@ -228,7 +235,7 @@ void RunSegments(const Segments& segments, const Fft& fft, std::int64_t rows,
       }
     }
   };
-  workers.ParallelFor(rows * lanes, GrainFor(CostOf(segments) / lanes), run_lanes);
+  workers.ParallelFor(rows * lanes, GrainFor(segments.Cost() / lanes), run_lanes);
 }
 
 }  // namespace spectrad::cpu

@@ -241,7 +241,7 @@ void RunSelect(const Select& select, std::int64_t rows, const void* source, void
       }
     });
   };
-  workers.ParallelFor(select.count * rows, GrainFor(CostOf(select) / select.count), select_runs);
+  workers.ParallelFor(select.count * rows, GrainFor(select.Cost() / select.count), select_runs);
 }
 
 }  // namespace spectrad::cpu

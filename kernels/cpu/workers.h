@@ -18,8 +18,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "kernels/backend/backend.h"
 #include "kernels/cpu/aligned_bytes.h"
-#include "kernels/program/backend.h"
 #include "kernels/threads/worker_pool.h"
 
 namespace spectrad::cpu {

@@ -8,6 +8,6 @@ spectrad_library(spectrad_cuda
     segments/fused.cu segments/passes.cu segments/segments.cc
     select/buckets.cu select/index_order.cu select/one_block.cu select/plan.cc select/select.cc
     select/short_runs.cu
-  DEPS spectrad_program spectrad_threads spectrad_trace CUDA::cudart_static ${CMAKE_DL_LIBS})
+  DEPS spectrad_backend spectrad_trace CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_compile_definitions(spectrad_cuda PUBLIC SPECTRAD_HAS_CUDA)
 target_compile_options(spectrad_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)

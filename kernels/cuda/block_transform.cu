@@ -12,7 +12,7 @@
 #include <bit>
 
 #include "kernels/cuda/real_passes.cuh"
-#include "kernels/program/exponents.h"
+#include "kernels/formulas/exponents.h"
 #include "kernels/tensor/sizes.h"
 
 namespace spectrad::cuda {

@@ -11,7 +11,7 @@
 #include <cstdint>
 
 #include "absl/types/span.h"
-#include "kernels/program/primitives.h"
+#include "kernels/graph/primitives.h"
 
 namespace spectrad::cuda {
 

@@ -6,7 +6,7 @@
 
 #include "kernels/cuda/complex.cuh"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/program/elementwise.h"
+#include "kernels/formulas/elementwise.h"
 
 namespace spectrad::cuda {
 namespace {

@@ -8,7 +8,7 @@
 
 #include <cstdint>
 
-#include "kernels/program/primitives.h"
+#include "kernels/graph/primitives.h"
 
 namespace spectrad::cuda {
 

@@ -84,7 +84,7 @@ absl::StatusOr<std::shared_ptr<ComplexPlan>> ChirpPlanner::NewPlan(const PlanKey
   if (padded_key.input_bytes() <= kWholeChirpBytes) {
     return std::make_shared<ChirpPlan>(gpu_, key, nullptr);
   }
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   std::shared_ptr<ComplexPlan>& padded = padded_[padded_key];
   if (padded == nullptr) {
     ABSL_ASSIGN_OR_RETURN(padded, CheckedPlan::Create(gpu_, planners_, padded_key));

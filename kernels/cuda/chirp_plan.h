@@ -3,12 +3,12 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "kernels/cuda/complex_plan.h"
+#include "kernels/threads/mutex.h"
 #include "kernels/threads/worker_pool.h"
 
 namespace spectrad::cuda {
@@ -32,7 +32,7 @@ class ChirpPlanner {
  private:
   Gpu& gpu_;
   WorkerPool& planners_;
-  std::mutex mutex_;
+  Mutex mutex_;
   absl::flat_hash_map<PlanKey, std::shared_ptr<ComplexPlan>> padded_ ABSL_GUARDED_BY(mutex_);
 };
 

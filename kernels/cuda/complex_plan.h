@@ -7,8 +7,8 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
+#include "kernels/backend/backend.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/program/backend.h"
 
 namespace spectrad::cuda {
 

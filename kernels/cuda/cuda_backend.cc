@@ -46,7 +46,7 @@ class GpuBackend final : public CudaBackend {
   const Device& device() const override { return device_; }
 
   // A lane spends most of its time copying, so it takes several to fill PCIe both ways.
-  Appetite appetite() const override {
+  BatchLimits batch_limits() const override {
     return {.lanes = kLanes,
             .long_lanes = 6,
             .max_batch_bytes = kMaxBatchBytes,
@@ -96,11 +96,12 @@ class GpuBackend final : public CudaBackend {
 
   void ReserveResults(std::int64_t bytes) override { gpu_->PinResults(bytes); }
 
-  ResultBytes AllocateResult(std::int64_t bytes) override {
+  ResultMemory AllocateResult(std::int64_t bytes) override {
     if (bytes >= kPinnedResultBytes && gpu_->results() != nullptr) {
-      if (ResultBytes pinned = gpu_->results()->Allocate(bytes)) return pinned;
+      ResultBytes pinned = gpu_->results()->Allocate(bytes);
+      if (pinned != nullptr) return {std::move(pinned), Location::kPinned};
     }
-    return ResultFromHeap(bytes);
+    return {ResultFromHeap(bytes)};
   }
 
  private:

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "kernels/program/backend.h"
+#include "kernels/backend/backend.h"
 
 namespace spectrad {
 

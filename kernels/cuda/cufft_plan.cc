@@ -125,7 +125,7 @@ absl::Status CufftPlan::Enqueue(const void* source, void* target, const Workplac
   ++gpu_.counters().plan_launches;
   void* input = const_cast<void*>(source);  // A complex transform out of place only reads it.
   const int sign = key_.inverse ? CUFFT_INVERSE : CUFFT_FORWARD;
-  const std::lock_guard lock(lent_);
+  const Lock lock(lent_);
   ABSL_RETURN_IF_ERROR(CheckCufft(Cufft().set_stream(handle_, place.stream), "setting a stream"));
   if (work_bytes_ > 0) {
     ABSL_RETURN_IF_ERROR(CheckCufft(

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/program/primitives.h"
+#include "kernels/graph/primitives.h"
 #include "kernels/threads/mutex.h"
 
 namespace spectrad::cuda {

@@ -2,8 +2,8 @@
 
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/program/elementwise.h"
-#include "kernels/program/products.h"
+#include "kernels/formulas/elementwise.h"
+#include "kernels/formulas/products.h"
 
 namespace spectrad::cuda {
 namespace {

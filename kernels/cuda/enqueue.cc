@@ -12,26 +12,34 @@
 namespace spectrad::cuda {
 namespace {
 
-std::int64_t ScratchBytes(const Gpu& gpu, const Primitive& primitive, std::int64_t rows) {
-  if (const auto* transform = std::get_if<Transform>(&primitive)) {
-    return TransformScratchBytes(*transform, MultiplySizes(rows, transform->count));
+// The device memory that a primitive needs besides its buffers. There is no catch-all, so that a
+// new primitive must say.
+struct ScratchBytes {
+  const Gpu& gpu;
+  std::int64_t rows;
+
+  std::int64_t operator()(const Transform& transform) const {
+    return TransformScratchBytes(transform, MultiplySizes(rows, transform.count));
   }
-  if (const auto* select = std::get_if<Select>(&primitive)) {
-    return SelectScratchBytes(ProblemOf(*select, rows, gpu.properties()));
+  std::int64_t operator()(const Select& select) const {
+    return SelectScratchBytes(ProblemOf(select, rows, gpu.properties()));
   }
-  if (const auto* segments = std::get_if<Segments>(&primitive)) {
-    return SegmentsScratchBytes(*segments, rows);
+  std::int64_t operator()(const Segments& segments) const {
+    return SegmentsScratchBytes(segments, rows);
   }
-  if (const auto* normalize = std::get_if<Normalize>(&primitive)) {
-    return SweepScratchBytes(MultiplySizes(rows, normalize->runs), normalize->n);
+  std::int64_t operator()(const Normalize& normalize) const {
+    return SweepScratchBytes(MultiplySizes(rows, normalize.runs), normalize.n);
   }
-  if (const auto* window = std::get_if<Window>(&primitive)) {
-    return SweepScratchBytes(window->taps >= 0 ? rows : 1, window->length);
+  std::int64_t operator()(const Window& window) const {
+    return SweepScratchBytes(rows, window.length);
   }
-  if (const auto* mark = std::get_if<MarkPeaks>(&primitive)) return PeaksScratchBytes(*mark, rows);
-  if (const auto* pick = std::get_if<PickPeaks>(&primitive)) return PeaksScratchBytes(*pick, rows);
-  return 0;
-}
+  std::int64_t operator()(const OneOf<MarkPeaks, PickPeaks> auto& peaks) const {
+    return PeaksScratchBytes(peaks, rows);
+  }
+  std::int64_t operator()(const OneOf<Gather, Pointwise, Combine, Convolve, Fold> auto&) const {
+    return 0;
+  }
+};
 
 struct Enqueuer {
   const Gpu& gpu;
@@ -88,7 +96,7 @@ std::int64_t BufferBytes(std::int64_t row_bytes, std::int64_t rows) {
 std::int64_t MemoryBytes(const Gpu& gpu, const Program& program, std::int64_t rows) {
   std::int64_t bytes = 0;
   for (const Primitive& primitive : program.primitives) {
-    bytes = std::max(bytes, ScratchBytes(gpu, primitive, rows));
+    bytes = std::max(bytes, std::visit(ScratchBytes{gpu, rows}, primitive));
   }
   for (const std::int64_t row_bytes : program.buffer_bytes) {
     bytes = AddSizes(bytes, BufferBytes(row_bytes, rows));

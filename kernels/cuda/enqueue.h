@@ -8,8 +8,8 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
+#include "kernels/backend/backend.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/program/backend.h"
 
 namespace spectrad::cuda {
 

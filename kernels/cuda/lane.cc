@@ -182,7 +182,11 @@ class CudaLane final : public Lane {
     std::int64_t used = 0;
     for (int i = 0; i < program.inputs.size(); ++i) {
       const std::int64_t bytes = program.inputs[i].bytes * batch.rows();
-      for (std::int64_t offset = 0; offset < bytes; offset += kChunkBytes) {
+      ABSL_ASSIGN_OR_RETURN(
+          std::int64_t offset,
+          CopyDirectly(/*inward=*/true, BytesOf(program.inputs[i], memory, batch.rows()),
+                       [&](std::int64_t at) { return batch.InputPlace(i, at); }));
+      for (; offset < bytes; offset += kChunkBytes) {
         const std::int64_t size = std::min(kChunkBytes, bytes - offset);
         if (used + size > kStagingBytes) {
           ABSL_RETURN_IF_ERROR(CatchUp(batch));
@@ -205,7 +209,10 @@ class CudaLane final : public Lane {
     for (int i = 0; i < program.outputs.size(); ++i) {
       const std::int64_t bytes = program.outputs[i].bytes * batch.rows();
       const std::byte* output = memory.buffers[program.outputs[i].buffer];
-      ABSL_ASSIGN_OR_RETURN(std::int64_t offset, CopyToPinned(i, output, bytes, batch));
+      ABSL_ASSIGN_OR_RETURN(
+          std::int64_t offset,
+          CopyDirectly(/*inward=*/false, BytesOf(program.outputs[i], memory, batch.rows()),
+                       [&](std::int64_t at) { return batch.OutputPlace(i, at); }));
       while (offset < bytes) {
         if (staged_bytes_ == kStagingBytes) {
           ABSL_RETURN_IF_ERROR(Wait());
@@ -227,18 +234,21 @@ class CudaLane final : public Lane {
     return absl::OkStatus();
   }
 
-  // Sends the start of an output straight to its requests' memory, as far as that is pinned.
-  // Returns how far.
-  absl::StatusOr<std::int64_t> CopyToPinned(int output, const std::byte* from, std::int64_t bytes,
-                                            Batch& batch) {
+  // Copies the first bytes of an input or an output without the staging, for as long as they lie
+  // where the GPU can reach them. Returns how many. `place_at(offset)` asks the batch where that
+  // is.
+  absl::StatusOr<std::int64_t> CopyDirectly(bool inward, absl::Span<std::byte> buffer,
+                                            const auto& place_at) {
     std::int64_t offset = 0;
-    while (offset < bytes && gpu_.results() != nullptr) {
-      const absl::Span<std::byte> place = batch.PlaceOf(output, offset);
-      if (!gpu_.results()->Holds(place.data())) break;
-      ABSL_RETURN_IF_ERROR(Check(cudaMemcpyAsync(place.data(), from + offset, place.size(),
-                                                 cudaMemcpyDeviceToHost, stream()),
-                                 "copying out"));
-      offset += place.size();
+    while (offset < buffer.size()) {
+      const Place place = place_at(offset);
+      if (place.location == Location::kPageable) break;
+      std::byte* const ours = buffer.data() + offset;
+      std::byte* const theirs = place.bytes.data();
+      ABSL_RETURN_IF_ERROR(Check(cudaMemcpyAsync(inward ? ours : theirs, inward ? theirs : ours,
+                                                 place.bytes.size(), cudaMemcpyDefault, stream()),
+                                 inward ? "copying in" : "copying out"));
+      offset += place.bytes.size();
     }
     return offset;
   }

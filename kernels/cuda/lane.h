@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "kernels/backend/backend.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/cuda/workspace.h"
-#include "kernels/program/backend.h"
 
 namespace spectrad::cuda {
 

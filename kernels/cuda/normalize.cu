@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/sweep.cuh"
-#include "kernels/program/exponents.h"
+#include "kernels/formulas/exponents.h"
 
 namespace spectrad::cuda {
 namespace {

@@ -1,4 +1,4 @@
-// Takes out and puts back the shifts of kernels/program/exponents.h.
+// Takes out and puts back the shifts of kernels/formulas/exponents.h.
 
 #ifndef SPECTRAD_KERNELS_CUDA_NORMALIZE_H_
 #define SPECTRAD_KERNELS_CUDA_NORMALIZE_H_

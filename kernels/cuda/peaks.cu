@@ -5,7 +5,7 @@
 
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/program/spectral_formulas.h"
+#include "kernels/formulas/spectral.h"
 
 namespace spectrad::cuda {
 namespace {
@@ -97,13 +97,16 @@ template <typename Real>
 struct Mark {
   MarkPeaks mark;
   Elements<Real> all;
+  // One for each row.
+  const double* heights;
   Real* target;
 
   __device__ void operator()(std::uint64_t at) const {
     const Real* source = all.first;
     const std::uint64_t count = all.count;
     const std::int64_t i = at % mark.n;
-    const bool rises = at < count && Rises(mark, source + (at - i), i);
+    const bool rises =
+        at < count && Rises(mark, heights[at / (mark.runs * mark.n)], source + (at - i), i);
     const std::int64_t length = PlateauLength(all, source + at, mark.n - i, rises);
     const bool peak = rises && i + length < mark.n && source[at + length] < source[at];
     if (at < count) target[at] = peak ? source[at] : -INFINITY;
@@ -178,7 +181,8 @@ cudaError_t EnqueueKernel(const MarkPeaks& mark, const KernelCall& call) {
     if (const cudaError_t error = all.FindStretches(call.stream); error != cudaSuccess)
       return error;
     return ForEach(RoundUpSize(all.count, 32), call.stream,
-                   Mark<Real>{mark, all, reinterpret_cast<Real*>(call.buffers[mark.target])});
+                   Mark<Real>{mark, all, reinterpret_cast<const double*>(call.buffers[mark.height]),
+                              reinterpret_cast<Real*>(call.buffers[mark.target])});
   });
 }
 

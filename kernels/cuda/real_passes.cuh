@@ -10,7 +10,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/complex.cuh"
-#include "kernels/program/primitives.h"
+#include "kernels/graph/primitives.h"
 
 namespace spectrad::cuda {
 

@@ -12,7 +12,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "kernels/program/result_pool.h"
+#include "kernels/backend/result_pool.h"
 
 namespace spectrad::cuda {
 

@@ -26,7 +26,7 @@
 
 #include "kernels/cuda/sweep.h"
 #include "kernels/cuda/team_fold.cuh"
-#include "kernels/program/elementwise.h"
+#include "kernels/formulas/elementwise.h"
 
 namespace spectrad::cuda {
 

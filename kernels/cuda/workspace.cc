@@ -1,6 +1,5 @@
 #include "kernels/cuda/workspace.h"
 
-#include <mutex>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -8,7 +7,7 @@
 namespace spectrad::cuda {
 
 absl::Status Workspaces::AddUnlessFull() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (count_ == kLanes) return absl::OkStatus();
   auto added = std::make_unique<Workspace>();
   ABSL_ASSIGN_OR_RETURN(added->stream, gpu_.NewStream());
@@ -22,8 +21,8 @@ absl::Status Workspaces::AddUnlessFull() {
 }
 
 std::unique_ptr<Workspace> Workspaces::Take() {
-  std::unique_lock lock(mutex_);
-  while (free_.empty()) takers_.Sleep(lock);
+  const Lock lock(mutex_);
+  while (free_.empty()) takers_.Sleep(mutex_);
   std::unique_ptr<Workspace> taken = std::move(free_.back());
   free_.pop_back();
   return taken;
@@ -31,7 +30,7 @@ std::unique_ptr<Workspace> Workspaces::Take() {
 
 void Workspaces::Put(std::unique_ptr<Workspace> workspace) {
   Parking::Wakeup taker;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   free_.push_back(std::move(workspace));
   taker = takers_.TakeOne();
 }

@@ -1,3 +1,3 @@
 spectrad_library(spectrad_threads
-  SOURCES burst.cc recycler.cc worker_pool.cc
+  SOURCES worker_pool.cc
   DEPS absl::any_invocable absl::core_headers absl::function_ref Threads::Threads)

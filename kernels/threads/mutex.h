@@ -1,3 +1,10 @@
+// The project's lock. Its annotations let clang's -Wthread-safety check, in `./dev lint`, that each
+// ABSL_GUARDED_BY member is used only under its mutex.
+//
+//   Mutex mutex_;
+//   int count_ ABSL_GUARDED_BY(mutex_) = 0;
+//   void Count() { const Lock lock(mutex_); ++count_; }
+
 #ifndef SPECTRAD_KERNELS_THREADS_MUTEX_H_
 #define SPECTRAD_KERNELS_THREADS_MUTEX_H_
 
@@ -8,7 +15,7 @@
 
 namespace spectrad {
 
-// For each turn of a loop that spins.
+// Tells the processor that this thread is spinning.
 inline void Pause() {
 #ifdef __x86_64__
   __builtin_ia32_pause();
@@ -40,6 +47,17 @@ class ABSL_LOCKABLE Mutex {
   std::mutex mutex_;
   // Only a hint, which threads can watch without writing.
   std::atomic<bool> locked_ = false;
+};
+
+// Holds a Mutex until it is destroyed, or until Release().
+class ABSL_SCOPED_LOCKABLE Lock {
+ public:
+  explicit Lock(Mutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) : lock_(mutex) {}
+  ~Lock() ABSL_UNLOCK_FUNCTION() = default;
+  void Release() ABSL_UNLOCK_FUNCTION() { lock_.unlock(); }
+
+ private:
+  std::unique_lock<Mutex> lock_;
 };
 
 }  // namespace spectrad

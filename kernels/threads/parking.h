@@ -4,7 +4,6 @@
 #include <semaphore.h>
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "kernels/threads/mutex.h"
@@ -24,14 +23,14 @@ class Parking {
   using Wakeup = std::unique_ptr<sem_t, Post>;
 
   // Unlocks, sleeps until woken, and locks again.
-  void Sleep(std::unique_lock<Mutex>& lock) {
+  void Sleep(Mutex& mutex) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     sem_t semaphore;
     sem_init(&semaphore, 0, 0);
     sleepers_.push_back(&semaphore);
-    lock.unlock();
+    mutex.unlock();
     while (sem_wait(&semaphore) != 0) continue;  // A signal came.
     sem_destroy(&semaphore);
-    lock.lock();
+    mutex.lock();
   }
 
   // Null if no thread sleeps.

@@ -22,7 +22,7 @@ WorkerPool::WorkerPool(int threads) {
 
 WorkerPool::~WorkerPool() {
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     stopping_ = true;
     while (idle_.TakeOne() != nullptr) {
     }
@@ -32,7 +32,7 @@ WorkerPool::~WorkerPool() {
 
 void WorkerPool::Post(absl::AnyInvocable<void()> task) {
   Parking::Wakeup wakeup;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   tasks_.push_back(std::move(task));
   waiting_ = tasks_.size();
   wakeup = idle_.TakeOne();
@@ -101,13 +101,13 @@ void WorkerPool::Help(const std::shared_ptr<Loop>& loop) {
 
 void WorkerPool::Work() {
   while (true) {
-    std::unique_lock lock(mutex_);
-    while (!stopping_ && tasks_.empty()) idle_.Sleep(lock);
+    Lock lock(mutex_);
+    while (!stopping_ && tasks_.empty()) idle_.Sleep(mutex_);
     if (tasks_.empty()) return;
     absl::AnyInvocable<void()> task = std::move(tasks_.front());
     tasks_.pop_front();
     waiting_ = tasks_.size();
-    lock.unlock();
+    lock.Release();
     task();
   }
 }

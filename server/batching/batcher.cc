@@ -8,125 +8,103 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "kernels/threads/burst.h"
 #include "kernels/trace/trace.h"
-#include "server/batching/running_batch.h"
 
 namespace spectrad {
 namespace {
 
 constexpr int kPlanners = 4;
-// The answers that are worth waking a courier for.
-constexpr int kAnswersPerTask = 32;
-// A thread that has answers to give starts no batch after this long.
+// A thread that has answers to give, or other duties, starts no batch after this long.
 constexpr std::chrono::microseconds kServingTime{300};
-// How often one Burst may borrow a lane. Its thread has other duties.
-constexpr int kMostBorrowings = 4;
 // With more lanes at work, sharing out their copies costs more in waking threads than it saves.
-constexpr int kMostLanesWithCouriers = 2;
-
-// The jobs that this thread's Burst is going to add to a batcher, and perhaps run.
-thread_local const Batcher* lender = nullptr;
-thread_local Scheduler::Tickets deferred;
-
-absl::Status DeviceLost() {
-  return absl::UnavailableError("the device has failed, and the server is stopping");
-}
+constexpr int kMostLanesSharingCopies = 2;
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Batcher>> Batcher::Create(absl::Span<Backend* const> backends,
-                                                         Options options) {
-  std::vector<std::unique_ptr<Device>> devices;
-  for (Backend* backend : backends) {
-    Device& device = *devices.emplace_back(std::make_unique<Device>(*backend, options.plans));
-    device.free_lanes.resize(backends[0]->appetite().lanes);
-    for (std::unique_ptr<Lane>& lane : device.free_lanes) {
-      ABSL_ASSIGN_OR_RETURN(lane, backend->NewLane());
+                                                         const Options& options) {
+  std::vector<Lanes> lanes(backends.size());
+  for (int device = 0; device < backends.size(); ++device) {
+    lanes[device].free.resize(backends[0]->batch_limits().lanes);
+    for (std::unique_ptr<Lane>& lane : lanes[device].free) {
+      ABSL_ASSIGN_OR_RETURN(lane, backends[device]->NewLane());
     }
   }
-  return std::unique_ptr<Batcher>(new Batcher(std::move(devices), std::move(options)));
+  return std::unique_ptr<Batcher>(new Batcher(backends, std::move(lanes), options));
 }
 
-Batcher::Batcher(std::vector<std::unique_ptr<Device>> devices, Options options)
-    : devices_(std::move(devices)),
-      options_(std::move(options)),
-      appetite_(backend(0).appetite()),
-      scheduler_(appetite_, devices_.size()),
-      couriers_(options_.couriers),
+absl::StatusOr<std::unique_ptr<Batcher>> Batcher::Create(Backend& backend) {
+  return Create({&backend}, {});
+}
+
+Batcher::Batcher(absl::Span<Backend* const> backends, std::vector<Lanes> lanes,
+                 const Options& options)
+    : devices_(backends, options.plans, options.on_device_lost),
+      around_answers_(options.around_answers),
+      limits_(backends[0]->batch_limits()),
+      lanes_(std::move(lanes)),
+      scheduler_(limits_, backends.size()),
+      copy_pool_(options.copy_threads),
       planners_(kPlanners) {
-  const std::lock_guard lock(mutex_);
-  while (drivers_.size() < lanes()) drivers_.emplace_back([this] { Drive(); });
+  const Lock lock(mutex_);
+  while (drivers_.size() < this->lanes()) drivers_.emplace_back([this] { Drive(); });
 }
 
 Batcher::~Batcher() {
-  while (borrowers_ > 0) std::this_thread::yield();
-  Lock lock(mutex_);
+  mutex_.lock();
   stopping_ = true;
-  Release(lock);
-  for (lock.lock(); !drivers_.empty(); lock.lock()) {
+  Release();
+  // A long row may add a driver while the others are being joined.
+  for (mutex_.lock(); !drivers_.empty(); mutex_.lock()) {
     std::vector<std::thread> drivers = std::exchange(drivers_, {});
-    lock.unlock();
+    mutex_.unlock();
     for (std::thread& driver : drivers) driver.join();
   }
-  lock.unlock();
-  while (borrowers_ > 0) std::this_thread::yield();
+  mutex_.unlock();
+  while (guests_ > 0) std::this_thread::yield();
 }
 
 void Batcher::Submit(Job job) {
-  const bool borrow = Burst::IsOpen() && Burst::Rounds() < kMostBorrowings &&
-                      (lender == nullptr || lender == this) && IsBrief(*job.program, job.rows);
   auto ticket = std::make_unique<Scheduler::Ticket>(std::move(job), Clock::now());
-  if (!borrow) {
-    Lock lock(mutex_);
-    Add(std::move(ticket));
-    return Release(lock);
-  }
-  deferred.push_back(std::move(ticket));
-  if (std::exchange(lender, this) == this) return;
-  ++borrowers_;
-  Burst::Defer(Burst::kWork, [this] {
-    Lock lock(mutex_);
-    for (auto& each : deferred) Add(std::move(each));
-    deferred.clear();
-    lender = nullptr;
-    Serve(lock, appetite_.brief_cost);
-    --borrowers_;
-  });
+  mutex_.lock();
+  Add(std::move(ticket));
+  Release();
+}
+
+void Batcher::RunHere(std::vector<Job> jobs) {
+  ++guests_;
+  const Clock::time_point now = Clock::now();
+  Scheduler::Tickets tickets;
+  tickets.reserve(jobs.size());
+  for (Job& job : jobs) tickets.push_back(std::make_unique<Scheduler::Ticket>(std::move(job), now));
+  mutex_.lock();
+  for (auto& ticket : tickets) Add(std::move(ticket));
+  Serve(limits_.brief_cost);
+  --guests_;
 }
 
 void Batcher::Warm(std::vector<PlanKey> keys) {
   planners_.Post([this, keys = std::move(keys)] {
     for (const PlanKey& key : keys) {
-      for (const std::unique_ptr<Device>& device : devices_) {
-        if (const std::lock_guard lock(mutex_); stopping_) return;
+      for (int device = 0; device < devices_.count(); ++device) {
+        if (const Lock lock(mutex_); stopping_) return;
         // A request that needs the plan will meet the error again, and report it.
-        device->plans.Build(key).IgnoreError();
+        devices_.plans(device).Build(key).IgnoreError();
       }
     }
   });
 }
 
 int Batcher::busy_lanes() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return scheduler_.busy_lanes();
-}
-
-PlanCache::Counts Batcher::plan_counts() const {
-  PlanCache::Counts sum;
-  for (const std::unique_ptr<Device>& device : devices_) {
-    const PlanCache::Counts counts = device->plans.counts();
-    sum = {sum.hits + counts.hits, sum.misses + counts.misses, sum.evictions + counts.evictions,
-           sum.bytes + counts.bytes};
-  }
-  return sum;
 }
 
 void Batcher::Add(std::unique_ptr<Scheduler::Ticket> ticket) {
   Scheduler::Queue* queue = scheduler_.Add(std::move(ticket));
   if (queue == nullptr) return;
-  for (int device = 0; device < devices(); ++device) {
-    if (std::optional<Plans> plans = devices_[device]->plans.Find(*queue->program)) {
+  for (int device = 0; device < devices_.count(); ++device) {
+    if (std::optional<Plans> plans = devices_.plans(device).Find(*queue->program)) {
       scheduler_.SetPlans(*queue, *std::move(plans), device);
     }
   }
@@ -135,38 +113,39 @@ void Batcher::Add(std::unique_ptr<Scheduler::Ticket> ticket) {
 
 void Batcher::Drive() {
   while (true) {
-    Lock lock(mutex_);
+    mutex_.lock();
     while (!NeedsDriver()) {
-      idle_drivers_.Sleep(lock);
+      idle_drivers_.Sleep(mutex_);
       waking_ = false;
     }
-    if (stopping_ && scheduler_.empty()) return Release(lock);
-    Serve(lock, kTooLarge);
+    if (stopping_ && scheduler_.empty()) return Release();
+    Serve(kTooLarge);
   }
 }
 
-void Batcher::Serve(Lock& lock, std::int64_t max_cost) {
+void Batcher::Serve(std::int64_t max_cost) {
+  const bool is_driver = max_cost == kTooLarge;
   Scheduler::Tickets ended;
   const Clock::time_point end = Clock::now() + kServingTime;
   while (true) {
     ResumeRows();
     const Clock::time_point now = Clock::now();
-    if (now >= end && (!ended.empty() || Burst::IsOpen())) break;
+    if (now >= end && (!ended.empty() || !is_driver)) break;
     std::optional<Scheduler::Dispatch> dispatch = scheduler_.Next(now, max_cost);
     std::ranges::move(scheduler_.TakeEnded(), std::back_inserter(ended));
     if (!dispatch) break;
     Dispatches dispatches;
     dispatches.push_back(*std::move(dispatch));
-    Gather(dispatches, now);
-    Run(dispatches, lock, ended);
+    AddCompanions(dispatches, now);
+    Run(dispatches, ended);
     std::ranges::move(scheduler_.TakeEnded(), std::back_inserter(ended));
   }
-  Release(lock);
-  Answer(std::move(ended), /*idle=*/true);
+  Release();
+  AnswerJobs(std::move(ended), copy_pool_, around_answers_, /*help=*/true);
 }
 
-void Batcher::Gather(Dispatches& dispatches, Clock::time_point now) {
-  for (std::int64_t room = appetite_.brief_cost; dispatches.size() < appetite_.batches_together;) {
+void Batcher::AddCompanions(Dispatches& dispatches, Clock::time_point now) {
+  for (std::int64_t room = limits_.brief_cost; dispatches.size() < limits_.batches_together;) {
     const Scheduler::Dispatch& last = dispatches.back();
     if (!last.queue->Fits(last.rows, room)) return;
     room -= last.rows * last.queue->program->cost;
@@ -176,81 +155,52 @@ void Batcher::Gather(Dispatches& dispatches, Clock::time_point now) {
   }
 }
 
-void Batcher::Run(Dispatches& dispatches, Lock& lock, Scheduler::Tickets& ended) {
+void Batcher::Run(Dispatches& dispatches, Scheduler::Tickets& ended) {
   const Scheduler::Dispatch& first = dispatches.front();
-  auto& free_lanes = devices_[first.device]->free_lanes;
-  std::unique_ptr<Lane> lane = std::move(free_lanes.back());
-  free_lanes.pop_back();
-  WorkerPool* couriers = scheduler_.busy_lanes() <= kMostLanesWithCouriers ? &couriers_ : nullptr;
-  const bool brief = first.queue->Fits(first.rows, appetite_.brief_cost);
+  std::unique_ptr<Lane> lane = std::move(lanes_[first.device].free.back());
+  lanes_[first.device].free.pop_back();
+  const bool share_copies = scheduler_.busy_lanes() <= kMostLanesSharingCopies;
+  const bool brief = first.queue->Fits(first.rows, limits_.brief_cost);
   // After a brief batch, this thread is back for more brief work sooner than a driver would wake.
-  Parking::Wakeup driver =
-      brief && scheduler_.HasWork(appetite_.brief_cost) ? nullptr : WakeDriver();
-  lock.unlock();
+  Parking::Wakeup driver = brief && scheduler_.HasWork(limits_.brief_cost) ? nullptr : WakeDriver();
+  mutex_.unlock();
   driver.reset();
   if (first.spread_to) Plan(*first.queue, *first.spread_to, /*first=*/false);
-  if (!brief) Answer(std::exchange(ended, {}), /*idle=*/false);
+  if (!brief) AnswerJobs(std::exchange(ended, {}), copy_pool_, around_answers_, /*help=*/false);
 
-  if (const absl::Status status = RunOnLane(*lane, dispatches, couriers); !status.ok()) {
-    const bool shared = dispatches.size() > 1 || first.pieces.size() > 1;
-    for (Scheduler::Dispatch& dispatch : dispatches) {
-      for (Scheduler::Piece& piece : dispatch.pieces) {
-        const Scheduler::Dispatch alone = {.queue = dispatch.queue,
-                                           .pieces = {{piece.ticket, piece.job_row, 0, piece.rows}},
-                                           .rows = piece.rows,
-                                           .device = dispatch.device};
-        piece.status = shared ? RunOnLane(*lane, {&alone, 1}, couriers) : status;
-      }
-    }
-  }
+  devices_.Run(*lane, absl::MakeSpan(dispatches), share_copies ? &copy_pool_ : nullptr,
+               [this](const Scheduler::Dispatch& dispatch) { AwaitTurn(dispatch); });
+
   const Clock::time_point now = Clock::now();
-  lock.lock();
-  free_lanes.push_back(std::move(lane));
+  mutex_.lock();
+  lanes_[first.device].free.push_back(std::move(lane));
   for (const Scheduler::Dispatch& dispatch : dispatches) scheduler_.Finish(dispatch, now);
 }
 
-absl::Status Batcher::RunOnLane(Lane& lane, absl::Span<const Scheduler::Dispatch> dispatches,
-                                WorkerPool* couriers) {
-  if (lost_) return DeviceLost();
-  const Trace trace("run");
-  const int device = dispatches[0].device;
-  absl::InlinedVector<RunningBatch, 8> batches;
-  absl::InlinedVector<Lane::Work, 8> works;
-  const auto await_turn = [this](const Scheduler::Dispatch& dispatch) { AwaitTurn(dispatch); };
-  batches.reserve(dispatches.size());
-  for (const Scheduler::Dispatch& dispatch : dispatches) {
-    works.push_back({*dispatch.queue->program, dispatch.queue->sites[device].plans,
-                     batches.emplace_back(couriers, dispatch, await_turn)});
-  }
-  const absl::Status status = lane.RunTogether(works);
-  if (!status.ok() && !absl::IsCancelled(status)) CheckDevice(device);
-  return status;
-}
-
 void Batcher::AwaitTurn(const Scheduler::Dispatch& dispatch) {
-  Device& device = *devices_[dispatch.device];
-  Lock lock(mutex_);
-  if (device.spare_lanes == 0 && !AddSpareLane(device)) return;
-  --device.spare_lanes;
+  const Lock lock(mutex_);
+  int& spare = lanes_[dispatch.device].spare;
+  if (spare == 0 && !AddSpareLane(dispatch.device)) return;
+  --spare;
   Parking parking;
   paused_[&dispatch] = &parking;
   scheduler_.Pause(dispatch);
   ResumeRows();
   WakeDriver().reset();
-  while (paused_.contains(&dispatch)) parking.Sleep(lock);
-  ++device.spare_lanes;
+  while (paused_.contains(&dispatch)) parking.Sleep(mutex_);
+  ++spare;
 }
 
-bool Batcher::AddSpareLane(Device& device) {
-  absl::StatusOr<std::unique_ptr<Lane>> lane = device.backend.NewLane();
+bool Batcher::AddSpareLane(int device) {
+  absl::StatusOr<std::unique_ptr<Lane>> lane = devices_.backend(device).NewLane();
   if (!lane.ok()) return false;
   try {
     drivers_.emplace_back([this] { Drive(); });
   } catch (const std::system_error&) {
     return false;
   }
-  device.free_lanes.insert(device.free_lanes.begin(), *std::move(lane));
-  ++device.spare_lanes;
+  lanes_[device].free.insert(lanes_[device].free.begin(), *std::move(lane));
+  ++lanes_[device].spare;
   return true;
 }
 
@@ -264,27 +214,19 @@ void Batcher::Plan(Scheduler::Queue& queue, int device, bool first) {
   planners_.Post([this, &queue, device, first] {
     const Trace trace("plan");
     bool wanted = true;
-    absl::StatusOr<Plans> plans = devices_[device]->plans.Build(*queue.program, [&] {
+    absl::StatusOr<Plans> plans = devices_.plans(device).Build(*queue.program, [&] {
       if (!first) return true;
-      Lock lock(mutex_);
+      mutex_.lock();
       wanted = scheduler_.StillWanted(queue, Clock::now());
-      Release(lock);
+      Release();
       return wanted;
     });
     if (!wanted) return;
-    if (!plans.ok() && CheckDevice(device)) plans = DeviceLost();
-    Lock lock(mutex_);
+    if (!plans.ok()) plans = devices_.Diagnose(device, plans.status());
+    mutex_.lock();
     scheduler_.SetPlans(queue, std::move(plans), device);
-    Release(lock);
+    Release();
   });
-}
-
-bool Batcher::CheckDevice(int device) {
-  const absl::Status health = backend(device).Health();
-  if (!health.ok() && !lost_.exchange(true) && options_.on_device_lost) {
-    options_.on_device_lost(health);
-  }
-  return !health.ok();
 }
 
 bool Batcher::NeedsDriver() const {
@@ -298,30 +240,12 @@ Parking::Wakeup Batcher::WakeDriver() {
   return driver;
 }
 
-void Batcher::Release(Lock& lock) {
+void Batcher::Release() {
   Parking::Wakeup driver = WakeDriver();
   Scheduler::Tickets ended = scheduler_.TakeEnded();
-  lock.unlock();
+  mutex_.unlock();
   driver.reset();
-  Answer(std::move(ended), /*idle=*/false);
-}
-
-void Batcher::Answer(Scheduler::Tickets tickets, bool idle) {
-  // One thread answers all of a caller's jobs, so that they go out in one write.
-  const auto caller = [](const auto& ticket) { return ticket->job.caller.id; };
-  if (tickets.size() > kAnswersPerTask) std::ranges::stable_sort(tickets, {}, caller);
-  for (auto first = tickets.begin(); first != tickets.end();) {
-    auto last = first + std::min<std::ptrdiff_t>(kAnswersPerTask, tickets.end() - first);
-    while (last != tickets.end() && caller(*last) == caller(last[-1])) ++last;
-    auto task = [some = Scheduler::Tickets(std::move_iterator(first), std::move_iterator(last))] {
-      const Trace trace("answer");
-      const Burst burst;
-      for (const auto& ticket : some) ticket->job.done(ticket->outcome);
-    };
-    first = last;
-    if (idle && last == tickets.end()) return task();
-    couriers_.Post(std::move(task));
-  }
+  AnswerJobs(std::move(ended), copy_pool_, around_answers_, /*help=*/false);
 }
 
 }  // namespace spectrad

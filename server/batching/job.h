@@ -1,4 +1,5 @@
-// A request as the batcher sees it.
+// A request as the batcher sees it: a program, a number of rows, where their inputs come from,
+// where their outputs go, and whom to tell. Nothing here knows of protobuf or of a transport.
 
 #ifndef SPECTRAD_SERVER_BATCHING_JOB_H_
 #define SPECTRAD_SERVER_BATCHING_JOB_H_
@@ -14,7 +15,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "absl/types/span.h"
-#include "kernels/program/program.h"
+#include "kernels/backend/backend.h"
 
 namespace spectrad {
 
@@ -30,10 +31,12 @@ class Source {
  public:
   virtual ~Source() = default;
   virtual void Read(std::int64_t offset, absl::Span<std::byte> to) const = 0;
-  // For bytes that only a device will read.
+  // As Read(), but past the processor's cache, for bytes that only a device will read.
   virtual void ReadPastCache(std::int64_t offset, absl::Span<std::byte> to) const {
     Read(offset, to);
   }
+  // Where all the bytes lie. Unless that is pageable memory, a lane may fetch them by itself.
+  virtual Place place() const { return {}; }
 };
 
 // The place of all rows of an output. Many threads may write separate parts, in whole elements.
@@ -41,8 +44,8 @@ class Sink {
  public:
   virtual ~Sink() = default;
   virtual void Write(std::int64_t offset, absl::Span<const std::byte> from) = 0;
-  // Where Write() would copy the first byte. Null if it does more than copy.
-  virtual std::byte* start() { return nullptr; }
+  // Where all the bytes go. Unless that is pageable memory, a lane may put them there by itself.
+  virtual Place place() const { return {}; }
 };
 
 // Who waits for a job, and for how long.
@@ -58,7 +61,7 @@ struct Outcome {
   absl::Status status = {};
   // The most jobs that shared a batch with this one, itself included.
   int batch_jobs = 0;
-  // Until its first rows were dispatched, and from then until its last were written.
+  // The time until its first rows were dispatched, and from then until its last were written.
   Clock::duration queued = {};
   Clock::duration computed = {};
   // Which of the batcher's devices ran its first rows.

@@ -32,7 +32,7 @@ void RunningBatch::Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<
       at += size;
     }
   };
-  if (couriers_ != nullptr) return couriers_->ParallelFor(bytes.size(), kCopyGrain, copy_range);
+  if (copy_pool_ != nullptr) return copy_pool_->ParallelFor(bytes.size(), kCopyGrain, copy_range);
   if (!bytes.empty()) copy_range(0, bytes.size());
 }
 
@@ -55,19 +55,29 @@ void RunningBatch::Write(int output, std::int64_t offset, absl::Span<const std::
        [&](const Job& job, std::int64_t at, auto part) { job.outputs[output]->Write(at, part); });
 }
 
-absl::Span<std::byte> RunningBatch::PlaceOf(int output, std::int64_t offset) {
+Place RunningBatch::PartOf(Place whole, const Scheduler::Piece& piece, std::int64_t row_bytes,
+                           std::int64_t offset) {
+  if (whole.location == Location::kPageable) return {};
+  return {whole.location, whole.bytes.subspan(piece.job_row * row_bytes, piece.rows * row_bytes)
+                              .subspan(offset - piece.batch_row * row_bytes)};
+}
+
+Place RunningBatch::InputPlace(int input, std::int64_t offset) {
+  const std::int64_t row_bytes = program_.inputs[input].bytes;
+  const Scheduler::Piece& piece = *PieceOf(offset / row_bytes);
+  return PartOf(piece.ticket->job.inputs[input]->place(), piece, row_bytes, offset);
+}
+
+Place RunningBatch::OutputPlace(int output, std::int64_t offset) {
   const std::int64_t row_bytes = program_.outputs[output].bytes;
   const Scheduler::Piece& piece = *PieceOf(offset / row_bytes);
-  std::byte* start = piece.ticket->job.outputs[output]->start();
-  if (start == nullptr) return {};
-  return absl::MakeSpan(start + piece.job_row * row_bytes, piece.rows * row_bytes)
-      .subspan(offset - piece.batch_row * row_bytes);
+  return PartOf(piece.ticket->job.outputs[output]->place(), piece, row_bytes, offset);
 }
 
 bool RunningBatch::Abandoned() {
   const Clock::time_point now = Clock::now();
   return std::ranges::none_of(dispatch_.pieces, [&](const Scheduler::Piece& piece) {
-    return piece.ticket->Standing(now).ok();
+    return piece.ticket->CheckWanted(now).ok();
   });
 }
 

@@ -5,20 +5,20 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
-#include "kernels/program/backend.h"
+#include "kernels/backend/backend.h"
 #include "kernels/threads/worker_pool.h"
 #include "server/batching/scheduler.h"
 
 namespace spectrad {
 
-// Shows a lane the pieces of a dispatch as one run of rows. `couriers`, if any, share its large
+// Shows a lane the pieces of a dispatch as one run of rows. `copy_pool`, if any, shares its large
 // copies. `await_turn` pauses a long row until its next turn.
 class RunningBatch final : public Batch {
  public:
   using AwaitTurnOf = absl::FunctionRef<void(const Scheduler::Dispatch&)>;
 
-  RunningBatch(WorkerPool* couriers, const Scheduler::Dispatch& dispatch, AwaitTurnOf await_turn)
-      : couriers_(couriers),
+  RunningBatch(WorkerPool* copy_pool, const Scheduler::Dispatch& dispatch, AwaitTurnOf await_turn)
+      : copy_pool_(copy_pool),
         dispatch_(dispatch),
         program_(*dispatch.queue->program),
         await_turn_(await_turn),
@@ -28,18 +28,22 @@ class RunningBatch final : public Batch {
   void Read(int input, std::int64_t offset, absl::Span<std::byte> to) override;
   void ReadPastCache(int input, std::int64_t offset, absl::Span<std::byte> to) override;
   void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) override;
-  absl::Span<std::byte> PlaceOf(int output, std::int64_t offset) override;
+  Place InputPlace(int input, std::int64_t offset) override;
+  Place OutputPlace(int output, std::int64_t offset) override;
   bool Abandoned() override;
   bool TurnIsOver() override;
   void AwaitTurn() override;
 
  private:
   const Scheduler::Piece* PieceOf(std::int64_t row) const;
+  // The part of a job's `whole` input or output from the batch's `offset` to the end of the piece.
+  static Place PartOf(Place whole, const Scheduler::Piece& piece, std::int64_t row_bytes,
+                      std::int64_t offset);
   // Calls `copy(job, offset in the job, bytes)` for each job's part of `bytes`.
   template <typename Byte, typename Copier>
   void Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<Byte> bytes, Copier copy);
 
-  WorkerPool* const couriers_;
+  WorkerPool* const copy_pool_;
   const Scheduler::Dispatch& dispatch_;
   const Program& program_;
   const AwaitTurnOf await_turn_;

@@ -23,12 +23,12 @@ absl::Status CheckTimeLeft(const Scheduler::Ticket& ticket, const Scheduler::Que
 
 }  // namespace
 
-std::int64_t RowsPerBatch(const Program& program, const Backend::Appetite& appetite) {
-  return std::min(appetite.max_batch_bytes / std::max<std::int64_t>(1, program.bytes()),
-                  appetite.max_batch_cost / std::max<std::int64_t>(1, program.cost));
+std::int64_t RowsPerBatch(const Program& program, const Backend::BatchLimits& limits) {
+  return std::min(limits.max_batch_bytes / std::max<std::int64_t>(1, program.bytes()),
+                  limits.max_batch_cost / std::max<std::int64_t>(1, program.cost));
 }
 
-absl::Status Scheduler::Ticket::Standing(Clock::time_point now) const {
+absl::Status Scheduler::Ticket::CheckWanted(Clock::time_point now) const {
   if (job.caller.cancelled != nullptr && job.caller.cancelled->load()) {
     return absl::CancelledError("the caller cancelled the request");
   }
@@ -39,9 +39,8 @@ absl::Status Scheduler::Ticket::Standing(Clock::time_point now) const {
 }
 
 Scheduler::Queue* Scheduler::Add(std::unique_ptr<Ticket> ticket) {
-  const std::int64_t rows = RowsPerBatch(*ticket->job.program, appetite_);
-  const Key key = {ticket->job.program.get(), ticket->program_hash,
-                   rows > 0 && ticket->job.rows > rows};
+  const std::int64_t rows = RowsPerBatch(*ticket->job.program, limits_);
+  const Key key = {ticket->job.program.get(), rows > 0 && ticket->job.rows > rows};
   const auto [entry, is_new] = queues_.try_emplace(key);
   Queue& queue = entry->second;
   if (is_new) {
@@ -73,7 +72,7 @@ int Scheduler::StartPlanning(Queue& queue) {
 bool Scheduler::StillWanted(Queue& queue, Clock::time_point now) {
   while (!queue.waiting.empty()) {
     Ticket* ticket = queue.waiting.begin()->second;
-    ticket->outcome.status = ticket->Standing(now);
+    ticket->outcome.status = ticket->CheckWanted(now);
     if (ticket->outcome.status.ok()) return true;
     Advance(queue, PopFirst(queue));
   }
@@ -147,7 +146,7 @@ void Scheduler::Finish(const Dispatch& dispatch, Clock::time_point now) {
     --ticket->pieces_running;
     outcome.computed = now - ticket->submitted - outcome.queued;
     if (!piece.status.ok()) {
-      outcome.status.Update(ticket->Standing(now));
+      outcome.status.Update(ticket->CheckWanted(now));
       outcome.status.Update(piece.status);
     }
     if (!ticket->waiting) Advance(queue, ticket);
@@ -188,7 +187,7 @@ Scheduler::Paused::const_iterator Scheduler::FirstPaused() const {
 }
 
 bool Scheduler::HasRoom(const Load& load, bool long_row) const {
-  return load.lanes < appetite_.lanes && (!long_row || load.long_lanes < appetite_.long_lanes);
+  return load.lanes < limits_.lanes && (!long_row || load.long_lanes < limits_.long_lanes);
 }
 
 bool Scheduler::AnyDeviceHasRoom(bool long_row) const {
@@ -202,7 +201,7 @@ void Scheduler::CountLane(const Dispatch& dispatch, int change) {
 }
 
 std::int64_t Scheduler::TurnCost(const Queue& queue, std::int64_t rows) const {
-  return std::min(MultiplySizes(queue.program->cost, rows), appetite_.turn_cost);
+  return std::min(MultiplySizes(queue.program->cost, rows), limits_.turn_cost);
 }
 
 Scheduler::Turn Scheduler::NextTurn(const Ticket& ticket, std::int64_t cost) {
@@ -261,7 +260,7 @@ Scheduler::Dispatch Scheduler::Take(Queue& queue, Clock::time_point now) {
   dispatch.pieces.reserve(std::min<std::int64_t>(queue.waiting.size(), queue.max_rows));
   while (!queue.waiting.empty() && dispatch.rows < queue.max_rows) {
     Ticket* ticket = PopFirst(queue);
-    ticket->outcome.status.Update(ticket->Standing(now));
+    ticket->outcome.status.Update(ticket->CheckWanted(now));
     ticket->outcome.status.Update(CheckTimeLeft(*ticket, queue, now));
     if (ticket->outcome.status.ok()) {
       if (ticket->rows_taken == 0) ticket->outcome.queued = now - ticket->submitted;
@@ -307,7 +306,7 @@ Scheduler::Ticket* Scheduler::PopFirst(Queue& queue) {
 void Scheduler::Refresh(Queue& queue) {
   const bool worth_a_lane =
       queue.running == 0 || queue.waiting_rows >= queue.max_rows ||
-      MultiplySizes(queue.waiting_rows, queue.program->cost) >= appetite_.launch_cost;
+      MultiplySizes(queue.waiting_rows, queue.program->cost) >= limits_.launch_cost;
   std::optional<Turn> turn;
   if (queue.planned && !queue.waiting.empty() && worth_a_lane) turn = queue.waiting.begin()->first;
   if (turn != queue.listed) {

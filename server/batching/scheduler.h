@@ -13,15 +13,14 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
-#include "kernels/program/backend.h"
+#include "kernels/backend/backend.h"
 #include "kernels/tensor/sizes.h"
-#include "kernels/threads/recycler.h"
 #include "server/batching/job.h"
 
 namespace spectrad {
 
 // The most rows of `program` that fit one batch; 0 if even one row is above the caps.
-std::int64_t RowsPerBatch(const Program& program, const Backend::Appetite& appetite);
+std::int64_t RowsPerBatch(const Program& program, const Backend::BatchLimits& limits);
 
 // Decides which rows run next. Has no threads, no clock and no lock.
 //
@@ -40,20 +39,19 @@ class Scheduler {
   struct Queue;
 
   // A job and its progress.
-  struct Ticket : Recycled {
+  struct Ticket {
     explicit Ticket(Job job, Clock::time_point submitted = {})
         : job(std::move(job)), submitted(submitted) {}
 
     Job job;
     Outcome outcome = {};
     Clock::time_point submitted;
-    std::size_t program_hash = absl::HashOf(*job.program);
     std::int64_t rows_taken = 0;
     int pieces_running = 0;
     bool waiting = false;
 
-    // OK while the job is worth running.
-    absl::Status Standing(Clock::time_point now) const;
+    // OK unless the caller has cancelled, or the deadline has passed.
+    absl::Status CheckWanted(Clock::time_point now) const;
   };
 
   struct Piece {
@@ -84,7 +82,6 @@ class Scheduler {
   // Programs are compared by value.
   struct Key {
     const Program* program;
-    std::size_t program_hash;
     bool cut;
 
     bool operator==(const Key& other) const {
@@ -92,7 +89,7 @@ class Scheduler {
     }
     template <typename H>
     friend H AbslHashValue(H state, const Key& key) {
-      return H::combine(std::move(state), key.program_hash, key.cut);
+      return H::combine(std::move(state), key.program->hash, key.cut);
     }
   };
 
@@ -127,9 +124,9 @@ class Scheduler {
 
   using Tickets = std::vector<std::unique_ptr<Ticket>>;
 
-  // Each device has `appetite`.
-  explicit Scheduler(const Backend::Appetite& appetite, int devices = 1)
-      : appetite_(appetite), loads_(devices) {}
+  // Each device has `limits`.
+  explicit Scheduler(const Backend::BatchLimits& limits, int devices = 1)
+      : limits_(limits), loads_(devices) {}
 
   // Returns the job's queue if that is new. Then call SetPlans() or StartPlanning().
   Queue* Add(std::unique_ptr<Ticket> ticket);
@@ -205,7 +202,7 @@ class Scheduler {
   // Lists or unlists a queue after a change, and destroys it if it has nothing left.
   void Refresh(Queue& queue);
 
-  const Backend::Appetite appetite_;
+  const Backend::BatchLimits limits_;
   absl::node_hash_map<Key, Queue> queues_;
   absl::btree_map<Turn, Queue*> ready_;
   absl::btree_map<Turn, Queue*> ready_long_;

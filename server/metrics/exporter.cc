@@ -9,7 +9,7 @@
 #include "prometheus/collectable.h"
 #include "prometheus/exposer.h"
 #include "prometheus/metric_family.h"
-#include "server/transport/port.h"
+#include "server/port.h"
 
 namespace spectrad {
 namespace {

@@ -14,8 +14,8 @@ using prometheus::ClientMetric;
 using prometheus::MetricFamily;
 using prometheus::MetricType;
 
-constexpr std::array<const char*, 7> kMethodNames = {
-    "Fft", "TopK", "Compute", "ComputeStream", "Describe", "Health", "Reflection"};
+constexpr std::array<const char*, 8> kMethodNames = {
+    "Fft", "TopK", "Compute", "ComputeStream", "Explain", "Describe", "Health", "Reflection"};
 
 void AddSample(MetricFamily& family, double value, std::vector<ClientMetric::Label> labels = {}) {
   ClientMetric& metric = family.metric.emplace_back();

@@ -19,7 +19,16 @@ namespace spectrad {
 // What the server counts. Counting takes no lock, and no label holds a client's text. Thread-safe.
 class Metrics {
  public:
-  enum class Method { kFft, kTopK, kCompute, kComputeStream, kDescribe, kHealth, kReflection };
+  enum class Method {
+    kFft,
+    kTopK,
+    kCompute,
+    kComputeStream,
+    kExplain,
+    kDescribe,
+    kHealth,
+    kReflection
+  };
 
   // A value that another part of the server keeps. It is a counter if its name ends in "_total".
   struct Reading {
@@ -58,7 +67,7 @@ class Metrics {
     Counter sent_bytes = 0;
   };
 
-  std::array<OfMethod, 7> methods_;
+  std::array<OfMethod, 8> methods_;
   Histogram queue_micros_;
   Histogram compute_micros_;
   Histogram batch_requests_;

@@ -1,5 +1,6 @@
 find_package(OpenSSL REQUIRED)
 
-spectrad_library(spectrad_security
-  SOURCES tls.cc tokens.cc
-  DEPS absl::time gRPC::grpc++ OpenSSL::SSL)
+spectrad_library(spectrad_tokens
+  SOURCES tokens.cc
+  DEPS absl::status_macros absl::statusor absl::synchronization OpenSSL::Crypto)
+spectrad_library(spectrad_tls SOURCES tls.cc DEPS absl::time gRPC::grpc++ OpenSSL::SSL)

@@ -3,13 +3,13 @@
 
 #include <array>
 #include <memory>
-#include <shared_mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "server/security/watched_file.h"
 
 namespace spectrad {
@@ -50,7 +50,7 @@ class Tokens {
 
   const std::string path_;
   Settling<Reading> settling_;
-  mutable std::shared_mutex mutex_;
+  mutable absl::Mutex mutex_;
   std::vector<Digest> digests_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -13,7 +13,7 @@
 
 #include "grpcpp/grpcpp.h"
 #include "grpcpp/impl/server_callback_handlers.h"
-#include "server/transport/transport.h"
+#include "server/grpc/transport.h"
 #include "spectrad/v1/spectral.pb.h"
 
 namespace spectrad {

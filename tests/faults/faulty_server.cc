@@ -81,7 +81,7 @@ class FaultyBackend final : public Backend {
   explicit FaultyBackend(std::unique_ptr<Backend> real) : real_(std::move(real)) {}
 
   const Device& device() const override { return real_->device(); }
-  Appetite appetite() const override { return real_->appetite(); }
+  BatchLimits batch_limits() const override { return real_->batch_limits(); }
   absl::Status Health() override { return lost_ ? Lost() : real_->Health(); }
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
     return real_->WorkingBytes(program, rows);
@@ -101,10 +101,10 @@ class FaultyBackend final : public Backend {
 
   void ReserveResults(std::int64_t bytes) override { real_->ReserveResults(bytes); }
 
-  ResultBytes AllocateResult(std::int64_t bytes) override {
-    if (IsCursed(bytes) || IsDue(results_)) return {nullptr, nullptr};
-    ResultBytes memory = real_->AllocateResult(bytes);
-    if (memory != nullptr) std::fill_n(memory.get(), bytes, std::byte{kPoison});
+  ResultMemory AllocateResult(std::int64_t bytes) override {
+    if (IsCursed(bytes) || IsDue(results_)) return {};
+    ResultMemory memory = real_->AllocateResult(bytes);
+    if (memory.bytes != nullptr) std::fill_n(memory.bytes.get(), bytes, std::byte{kPoison});
     return memory;
   }
 
@@ -139,7 +139,7 @@ class FaultyBackend final : public Backend {
     // Sends poison through the staging into the start of the memory that the lane keeps. The cost
     // is too high to run in the staging, and too low to get memory of its own.
     absl::Status Poison(std::int64_t bytes) {
-      bytes = std::min(bytes, backend_.appetite().max_batch_bytes * 3 / 2);
+      bytes = std::min(bytes, backend_.batch_limits().max_batch_bytes * 3 / 2);
       PoisonBatch poison;
       return real_->Run({.buffer_bytes = {bytes},
                          .inputs = {{0, bytes}},

@@ -1,6 +1,6 @@
 spectrad_library(spectrad_fuzz_targets
   SOURCES files.cc request.cc
-  DEPS spectrad_cpu spectrad_formats spectrad_rpc)
+  DEPS spectrad_cpu spectrad_formats spectrad_core)
 
 spectrad_test(fuzz_inputs_test SOURCES fuzz_inputs_test.cc DEPS spectrad_fuzz_targets)
 target_compile_definitions(fuzz_inputs_test PRIVATE INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")

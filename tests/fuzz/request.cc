@@ -9,9 +9,10 @@
 
 #include "absl/status/status_macros.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/threads/burst.h"
-#include "server/rpc/exchange.h"
+#include "server/core/explain.h"
+#include "server/core/request.h"
 #include "tests/fuzz/targets.h"
+#include "tests/server/message_bytes.h"
 
 namespace spectrad {
 namespace {
@@ -111,29 +112,32 @@ struct SmallServer {
   std::unique_ptr<Backend> backend = NewCpuBackend(2);
   std::unique_ptr<Batcher> batcher = Batcher::Create(*backend).value();
   Admission admission{*backend, {1 << 20, 64 << 20, 5'000'000}};
-  Connections connections{1 << 20, admission.ledger(), {}};
-  Ledger::Account account;
-  Engine engine{admission, *batcher, connections, nullptr};
+  Session session;
+  Core core{admission, *batcher};
 };
+
+SmallServer& TheServer() {
+  static SmallServer& server = *new SmallServer;
+  return server;
+}
 
 // The response, less its Execution.
 absl::StatusOr<std::string> Serve(Method method, const std::string& message, int slice_bytes) {
-  static SmallServer& server = *new SmallServer;
-  std::vector<grpc::Slice> slices;
-  for (std::size_t at = 0; at < message.size(); at += slice_bytes) {
-    slices.emplace_back(message.substr(at, slice_bytes));
+  SmallServer& server = TheServer();
+  std::promise<absl::StatusOr<ResponseBytes>> promise;
+  std::future<absl::StatusOr<ResponseBytes>> answer = promise.get_future();
+  Request request(server.core, server.session, method, Sliced(message, slice_bytes), {},
+                  [promise = std::move(promise)](absl::StatusOr<ResponseBytes> response) mutable {
+                    promise.set_value(std::move(response));
+                  });
+  if (std::optional<Job> job = request.Start()) {
+    std::vector<Job> jobs;
+    jobs.push_back(*std::move(job));
+    server.batcher->RunHere(std::move(jobs));
   }
-  std::promise<absl::StatusOr<grpc::Slice>> promise;
-  std::future<absl::StatusOr<grpc::Slice>> answer = promise.get_future();
-  Exchange exchange(server.engine, method);
-  exchange.Open(MessageBytes(std::move(slices)), {}, server.account,
-                [promise = std::move(promise)](absl::StatusOr<grpc::Slice> response) mutable {
-                  promise.set_value(std::move(response));
-                });
-  Burst::Defer(Burst::kCallbacks, [&] { exchange.Start(); });
-  ABSL_ASSIGN_OR_RETURN(const grpc::Slice bytes, answer.get());
+  ABSL_ASSIGN_OR_RETURN(const ResponseBytes bytes, answer.get());
   const std::unique_ptr<Message> response = kNewResponse(method);
-  if (!response->ParseFromArray(bytes.begin(), bytes.size())) std::abort();
+  if (!response->ParseFromArray(bytes.message.data(), bytes.message.size())) std::abort();
   ForEach<v1::Execution>(*response, [](v1::Execution& execution) { execution.Clear(); });
   return response->SerializeAsString();
 }
@@ -150,9 +154,17 @@ absl::Status FuzzRequest(std::string_view input) {
     message = request->SerializeAsString();
   }
   const absl::StatusOr<std::string> first = Serve(method, message, 1 << 20);
-  // This time the order may come from the cache.
+  // This time the prepared request may come from the cache.
   const int slice_bytes = (input[0] >> 3 & 31) + 1 + message.size() / 64;
   if (Serve(method, message, slice_bytes) != first) std::abort();
+  // Explain reads a stream's request too, and must accept whatever Compute does.
+  if (method == Method::kComputeStream) {
+    const absl::StatusOr<std::string> explained = Explain(TheServer().core, Sliced(message));
+    v1::ExplainResponse explanation;
+    const bool fits =
+        explained.ok() && explanation.ParseFromString(*explained) && explanation.fits();
+    if (first.ok() && !fits) std::abort();
+  }
   if (!first.ok() && !absl::IsInvalidArgument(first.status()) &&
       !absl::IsResourceExhausted(first.status())) {
     std::abort();

@@ -81,13 +81,13 @@ std::vector<std::vector<Array>> BackendTest::RunTogether(
   std::vector<Lane::Work> works;
   for (int i = 0; i < requests.size(); ++i) {
     const auto& [input, steps] = requests[i];
-    const Compiled& compiled = programs.emplace_back(Compile({{input.type}, steps}).value());
+    const Compiled& compiled = programs.emplace_back(CompileSteps(input.type, steps).value());
     for (const Result& result : compiled.results) {
       outputs[i].push_back({result.type, std::vector(result.type.bytes(), std::byte{0xff})});
     }
     if (compiled.rows == 0) continue;
     works.push_back({compiled.program, plans.emplace_back(plans_->Build(compiled.program).value()),
-                     batches.emplace_back(compiled.rows, input, outputs[i])});
+                     batches.emplace_back(compiled, input, outputs[i])});
   }
   EXPECT_EQ(lane_->RunTogether(works), absl::OkStatus());
   return outputs;

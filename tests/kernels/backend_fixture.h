@@ -14,9 +14,9 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "kernels/program/backend.h"
-#include "kernels/program/compile.h"
-#include "kernels/program/plan_cache.h"
+#include "kernels/backend/backend.h"
+#include "kernels/backend/plan_cache.h"
+#include "tests/kernels/steps.h"
 
 namespace spectrad {
 
@@ -44,15 +44,19 @@ struct Array {
   std::vector<Exact> Values() const;
 };
 
-// The rows of one input.
+// The rows of one input, with the scalars that go with them.
 class ArrayBatch : public Batch {
  public:
-  ArrayBatch(std::int64_t rows, const Array& input, std::vector<Array>& outputs)
-      : rows_(rows), input_(input), outputs_(outputs) {}
+  ArrayBatch(const Compiled& compiled, const Array& input, std::vector<Array>& outputs)
+      : compiled_(compiled), input_(input), outputs_(outputs) {}
 
-  std::int64_t rows() const override { return rows_; }
-  void Read(int /*input*/, std::int64_t offset, absl::Span<std::byte> to) override {
-    std::copy_n(input_.bytes.begin() + offset, to.size(), to.begin());
+  std::int64_t rows() const override { return compiled_.rows; }
+  void Read(int input, std::int64_t offset, absl::Span<std::byte> to) override {
+    if (const Feed& feed = compiled_.feeds[input]; feed.tensor == nullptr) {
+      std::fill_n(reinterpret_cast<double*>(to.data()), to.size() / sizeof(double), feed.scalar);
+    } else {
+      std::copy_n(input_.bytes.begin() + offset, to.size(), to.begin());
+    }
   }
   void Write(int output, std::int64_t offset, absl::Span<const std::byte> from) override {
     std::ranges::copy(from, outputs_[output].bytes.begin() + offset);
@@ -60,7 +64,7 @@ class ArrayBatch : public Batch {
   bool Abandoned() override { return false; }
 
  private:
-  const std::int64_t rows_;
+  const Compiled& compiled_;
   const Array& input_;
   std::vector<Array>& outputs_;
 };

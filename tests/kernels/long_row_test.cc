@@ -16,9 +16,9 @@ namespace {
 class InterruptedBatch final : public ArrayBatch {
  public:
   // It is abandoned from question number `patience` on.
-  InterruptedBatch(const Array& input, std::vector<Array>& outputs, std::int64_t patience,
-                   std::function<void()> between_turns)
-      : ArrayBatch(1, input, outputs),
+  InterruptedBatch(const Compiled& compiled, const Array& input, std::vector<Array>& outputs,
+                   std::int64_t patience, std::function<void()> between_turns)
+      : ArrayBatch(compiled, input, outputs),
         patience_(patience),
         between_turns_(std::move(between_turns)) {}
 
@@ -42,7 +42,8 @@ class LongRow : public BackendTest {
   void ExpectInterruptible(const TensorType& type, const std::vector<Step>& steps) {
     const Array input = Array::Noise(type, random_);
     const std::vector<Array> whole = Run(input, steps);
-    const Program program = Compile({{type}, steps}).value().program;
+    const Compiled compiled = CompileSteps(type, steps).value();
+    const Program& program = compiled.program;
     const Plans plans = plans_->Build(program).value();
     const std::unique_ptr<Lane> lane = backend_->NewLane().value();
     const Array other = Array::Noise({Dtype::kComplex64, {1 << 15}}, random_);
@@ -50,7 +51,7 @@ class LongRow : public BackendTest {
     std::vector<Array> outputs = whole;
     for (Array& output : outputs) std::ranges::fill(output.bytes, std::byte{0xff});
     int turns = 0;
-    InterruptedBatch paused(input, outputs, kTooLarge, [&] {
+    InterruptedBatch paused(compiled, input, outputs, kTooLarge, [&] {
       if (++turns < 20) Run(other, {FftStep{}});
     });
     ASSERT_EQ(lane->Run(program, plans, paused), absl::OkStatus());
@@ -60,7 +61,7 @@ class LongRow : public BackendTest {
     EXPECT_GT(paused.questions(), outside + 2);
 
     for (int fifths = 0; fifths < 4; ++fifths) {
-      InterruptedBatch abandoned(input, outputs, paused.questions() * fifths / 5, [] {});
+      InterruptedBatch abandoned(compiled, input, outputs, paused.questions() * fifths / 5, [] {});
       EXPECT_EQ(lane->Run(program, plans, abandoned).code(), absl::StatusCode::kCancelled);
     }
   }

@@ -9,7 +9,7 @@
 #include "kernels/cpu/fft/long_line.h"
 #include "kernels/cpu/grain.h"
 #include "kernels/cpu/normalize.h"
-#include "kernels/program/exponents.h"
+#include "kernels/formulas/exponents.h"
 
 namespace spectrad::cpu {
 namespace {
@@ -90,7 +90,7 @@ Footprint Fft::FootprintOf(const PlanKey& key) {
   });
 }
 
-bool RunsSideBySide(const PlanKey& key) { return CostOf(Transform{.plan = key}) <= kSerialCost; }
+bool RunsSideBySide(const PlanKey& key) { return Transform{.plan = key}.Cost() <= kSerialCost; }
 
 void ForEachTransform(const PlanKey& key, std::int64_t count, Workers& workers,
                       absl::FunctionRef<void(std::int64_t, Scratch&)> body) {
@@ -100,7 +100,7 @@ void ForEachTransform(const PlanKey& key, std::int64_t count, Workers& workers,
     return;
   }
   const std::int64_t grain =
-      count <= GrainFor(CostOf(Transform{.plan = key})) ? count : FftGrainFor(key.points());
+      count <= GrainFor(Transform{.plan = key}.Cost()) ? count : FftGrainFor(key.points());
   workers.ParallelFor(count, grain, [&](std::int64_t begin, std::int64_t end) {
     Scratch scratch;
     for (std::int64_t i = begin; i < end; ++i) body(i, scratch);

@@ -6,10 +6,10 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "kernels/backend/backend.h"
 #include "kernels/cpu/fft/footprint.h"
 #include "kernels/cpu/fft/scratch.h"
 #include "kernels/cpu/workers.h"
-#include "kernels/program/backend.h"
 
 namespace spectrad::cpu {
 

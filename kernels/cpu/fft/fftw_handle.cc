@@ -135,7 +135,7 @@ class TypedHandle final : public FftwHandle {
 }  // namespace
 
 bool IsShort(const PlanKey& key) {
-  return CostOf(Transform{.plan = key}) <= kSerialCost && !PlansSlowly(key.lengths[0], false) &&
+  return Transform{.plan = key}.Cost() <= kSerialCost && !PlansSlowly(key.lengths[0], false) &&
          !PlansSlowly(key.lengths[1], false) &&
          !PlansSlowly(key.lengths[2], key.domain != PlanKey::Domain::kComplex);
 }

@@ -7,7 +7,7 @@
 #include <numbers>
 #include <vector>
 
-#include "kernels/program/elementwise.h"
+#include "kernels/formulas/elementwise.h"
 
 namespace spectrad::cpu {
 

@@ -7,7 +7,7 @@
 #ifndef SPECTRAD_KERNELS_CUDA_SEGMENTS_BLOCK_FFT_CUH_
 #define SPECTRAD_KERNELS_CUDA_SEGMENTS_BLOCK_FFT_CUH_
 
-#include "kernels/program/elementwise.h"
+#include "kernels/formulas/elementwise.h"
 
 namespace spectrad::cuda {
 

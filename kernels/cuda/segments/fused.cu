@@ -11,7 +11,7 @@
 #include "kernels/cuda/segments/block_fft.cuh"
 #include "kernels/cuda/segments/passes.h"
 #include "kernels/cuda/team_fold.cuh"
-#include "kernels/program/spectral_formulas.h"
+#include "kernels/formulas/spectral.h"
 #include "kernels/tensor/sizes.h"
 
 namespace spectrad::cuda {
@@ -223,7 +223,7 @@ template <int N, Detrend kDetrend, bool kPadded>
 __global__ void __launch_bounds__(256, 2)
     TransformSegments(const __grid_constant__ Segments segments, const FusedPart part, int bins,
                       bool wide_range, const std::byte* source, const float* windows,
-                      const std::int32_t* window_exponents, void* target) {
+                      const WindowNote* notes, void* target) {
   constexpr int kTeam = BlockFft<N>::kTeam;
   __shared__ BlockFft<N> fft;
   fft.Prepare();
@@ -233,10 +233,10 @@ __global__ void __launch_bounds__(256, 2)
   const std::uint64_t number = part.first_team + (blockIdx.x * 256 + threadIdx.x) / kTeam;
   const std::uint64_t team = min(number, part.end_team - 1), signal = team / segments.lanes;
   const std::int64_t lane = team - signal * segments.lanes;
-  const std::int64_t row = segments.window_per_row ? signal / segments.signals : 0;
+  const std::int64_t row = notes[signal / segments.signals].row;
   const float* window = windows + row * length;
   const int sample_bytes = VisitDtype(segments.dtype, [](auto x) { return sizeof(x); });
-  const int window_exponent = window_exponents[row];
+  const int window_exponent = notes[row].exponent;
   // Calls `visit(j, bin, gain)`, where `gain` is that for the bin's power.
   const auto each_power = [&]<typename To>(To, int shift, auto visit) {
     const Gain<To> edge(PowerExponent(segments, window_exponent + shift, 0));
@@ -346,7 +346,7 @@ cudaError_t EnqueueFused(const Segments& segments, const KernelCall& call) {
   kernel<<<CeilDiv(part.end_team - part.first_team, 4096 / n), 256, 0, call.stream>>>(
       segments, part, segments.plan.bins(), wide_range, call.buffers[segments.source],
       reinterpret_cast<const float*>(call.buffers[segments.window]),
-      reinterpret_cast<const std::int32_t*>(call.buffers[segments.window_exponent]),
+      reinterpret_cast<const WindowNote*>(call.buffers[segments.window_notes]),
       call.buffers[segments.target]);
   return cudaGetLastError();
 }

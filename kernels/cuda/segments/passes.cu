@@ -6,16 +6,22 @@
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/sweep.cuh"
-#include "kernels/program/spectral_formulas.h"
+#include "kernels/formulas/spectral.h"
 
 namespace spectrad::cuda {
 namespace {
 
-// Takes one total for the scaling, and one before it if there are taps.
+// Takes one total for the scaling, and one before it if there are taps. Without taps, the rows that
+// have the first row's sample rate share its window.
 template <typename Real>
 __global__ void __launch_bounds__(1024)
     WriteWindow(Sweep sweep, const Window window, const std::byte* all_taps,
-                std::int64_t taps_bytes, Real* target, std::int32_t* exponents) {
+                std::int64_t taps_bytes, const double* rates, Real* target, WindowNote* notes) {
+  const double rate = rates[sweep.run()];
+  if (sweep.run() > 0 && window.taps < 0 && rate == rates[0]) {
+    if (sweep.leads()) notes[sweep.run()] = {};
+    return;
+  }
   const std::byte* taps = all_taps + sweep.run() * taps_bytes;
   Real* weights = target + sweep.run() * window.length;
   int largest = 0;
@@ -31,9 +37,9 @@ __global__ void __launch_bounds__(1024)
   };
   double sum = 0;
   if (!sweep.Sum(window.length, sum, write)) return;
-  const WindowScale scale(window, largest, sum);
+  const WindowScale scale(window, rate, largest, sum);
   sweep.ForEach(window.length, [&](std::int64_t i) { weights[i] *= scale.factor; });
-  if (sweep.leads()) exponents[sweep.run()] = scale.exponent;
+  if (sweep.leads()) notes[sweep.run()] = {static_cast<std::int32_t>(sweep.run()), scale.exponent};
 }
 
 template <typename Real>
@@ -83,11 +89,11 @@ __device__ bool FitTrend(Sweep& sweep, const Segments& segments, Samples<T>& sam
 template <typename T>
 __global__ void __launch_bounds__(1024)
     WriteFrames(Sweep sweep, const Segments segments, const SegmentTile tile, const T* source,
-                const RealOf<T>* windows, const std::int32_t* window_exponents, RealOf<T>* frames) {
+                const RealOf<T>* windows, const WindowNote* notes, RealOf<T>* frames) {
   using Real = RealOf<T>;
   const std::uint64_t number = tile.first + sweep.run(), signal = number / segments.count;
   const std::int64_t length = segments.length, points = segments.plan.lengths[2];
-  const std::int64_t row = segments.window_per_row ? signal / segments.signals : 0;
+  const std::int64_t row = notes[signal / segments.signals].row;
   const Real* window = windows + row * length;
   Samples<T> samples = {source + signal * segments.n +
                         (number - signal * segments.count) * segments.hop};
@@ -126,7 +132,7 @@ __global__ void __launch_bounds__(1024)
       if (complex) frame[2 * i + 1] *= PowerOfTwo<Real>(-shift);
     });
   }
-  if (sweep.leads()) tile.exponents[sweep.run()] = window_exponents[row] + samples.shift + shift;
+  if (sweep.leads()) tile.exponents[sweep.run()] = notes[row].exponent + samples.shift + shift;
 }
 
 template <typename Real>
@@ -176,25 +182,26 @@ struct Results {
 cudaError_t EnqueueKernel(const Window& window, const KernelCall& call) {
   const bool taps = window.taps >= 0;
   return VisitPrecision(window.dtype, [&]<typename Real>(Real) {
-    return Sweep::Launch(WriteWindow<Real>, taps ? call.rows : 1, window.length, /*width=*/2,
-                         taps ? 2 : 1, call.scratch, call.stream, window,
+    return Sweep::Launch(WriteWindow<Real>, call.rows, window.length, /*width=*/2, taps ? 2 : 1,
+                         call.scratch, call.stream, window,
                          taps ? call.buffers[window.taps] : nullptr,
                          window.length * BytesOf(window.taps_dtype),
+                         reinterpret_cast<const double*>(call.buffers[window.sample_rate]),
                          reinterpret_cast<Real*>(call.buffers[window.target]),
-                         reinterpret_cast<std::int32_t*>(call.buffers[window.exponent]));
+                         reinterpret_cast<WindowNote*>(call.buffers[window.notes]));
   });
 }
 
 cudaError_t EnqueueFrames(const Segments& segments, SegmentTile tile, std::byte* frames,
                           const KernelCall& call) {
   return VisitDtype(segments.dtype, [&]<typename T>(T) {
-    return Sweep::Launch(
-        WriteFrames<T>, tile.count, segments.plan.points(), kIsComplex<T> ? 2 : 1,
-        TrendTotals<T>(segments) + (kHasWideRange<T> ? 1 : 0), call.scratch, call.stream, segments,
-        tile, reinterpret_cast<const T*>(call.buffers[segments.source]),
-        reinterpret_cast<const RealOf<T>*>(call.buffers[segments.window]),
-        reinterpret_cast<const std::int32_t*>(call.buffers[segments.window_exponent]),
-        reinterpret_cast<RealOf<T>*>(frames));
+    return Sweep::Launch(WriteFrames<T>, tile.count, segments.plan.points(), kIsComplex<T> ? 2 : 1,
+                         TrendTotals<T>(segments) + (kHasWideRange<T> ? 1 : 0), call.scratch,
+                         call.stream, segments, tile,
+                         reinterpret_cast<const T*>(call.buffers[segments.source]),
+                         reinterpret_cast<const RealOf<T>*>(call.buffers[segments.window]),
+                         reinterpret_cast<const WindowNote*>(call.buffers[segments.window_notes]),
+                         reinterpret_cast<RealOf<T>*>(frames));
   });
 }
 

@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/select/plan.h"
-#include "kernels/program/primitives.h"
+#include "kernels/graph/primitives.h"
 
 namespace spectrad::cuda {
 

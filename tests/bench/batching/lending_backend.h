@@ -6,22 +6,22 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/program/backend.h"
-#include "kernels/program/plan_cache.h"
+#include "kernels/backend/backend.h"
+#include "kernels/backend/plan_cache.h"
 
 namespace spectrad {
 
-// A back end with another appetite, whose lanes and plans are on loan. A batcher on it starts at
+// A back end with another limits, whose lanes and plans are on loan. A batcher on it starts at
 // once and warm, since pinning memory and planning are already done.
 class LendingBackend final : public Backend {
  public:
   // The arguments must outlive it. It lends each lane once.
   LendingBackend(const Backend& backend, const std::vector<std::unique_ptr<Lane>>& lanes,
-                 PlanCache& plans, const Appetite& appetite)
-      : backend_(backend), lanes_(lanes), plans_(plans), appetite_(appetite) {}
+                 PlanCache& plans, const BatchLimits& limits)
+      : backend_(backend), lanes_(lanes), plans_(plans), limits_(limits) {}
 
   const Device& device() const override { return backend_.device(); }
-  Appetite appetite() const override { return appetite_; }
+  BatchLimits batch_limits() const override { return limits_; }
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
     return backend_.WorkingBytes(program, rows);
   }
@@ -49,7 +49,7 @@ class LendingBackend final : public Backend {
   const Backend& backend_;
   const std::vector<std::unique_ptr<Lane>>& lanes_;
   PlanCache& plans_;
-  const Appetite appetite_;
+  const BatchLimits limits_;
   std::size_t lent_ = 0;
 };
 

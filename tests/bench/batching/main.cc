@@ -20,11 +20,11 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "kernels/program/compile.h"
 #include "server/batching/batcher.h"
 #include "server/devices.h"
 #include "tests/bench/batching/lending_backend.h"
 #include "tests/bench/batching/tone_request.h"
+#include "tests/kernels/steps.h"
 
 ABSL_FLAG(std::string, device, "auto", "as spectrad's --device");
 ABSL_FLAG(std::vector<std::string>, trials, {"auto"},
@@ -105,21 +105,21 @@ class BatcherLoop {
   const std::unique_ptr<Batcher> batcher_;
 };
 
-absl::StatusOr<Counts> RunBatcher(const Rig& rig, const Backend::Appetite& appetite,
+absl::StatusOr<Counts> RunBatcher(const Rig& rig, const Backend::BatchLimits& limits,
                                   Requests& requests, double seconds) {
-  LendingBackend backend(rig.backend, rig.lanes, rig.plans, appetite);
+  LendingBackend backend(rig.backend, rig.lanes, rig.plans, limits);
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Batcher> batcher, Batcher::Create(backend));
   const BatcherLoop loop(std::move(batcher), rig, requests);
   return Watch(requests, seconds);
 }
 
 // A second lane then joins in only for a full batch.
-Backend::Appetite AppetiteFor(const Rig& rig, int size) {
-  Backend::Appetite appetite = rig.backend.appetite();
-  appetite.max_batch_bytes = size * rig.program->bytes();
-  appetite.max_batch_cost = size * rig.program->cost;
-  appetite.launch_cost = std::numeric_limits<std::int64_t>::max();
-  return appetite;
+Backend::BatchLimits LimitsFor(const Rig& rig, int size) {
+  Backend::BatchLimits limits = rig.backend.batch_limits();
+  limits.max_batch_bytes = size * rig.program->bytes();
+  limits.max_batch_cost = size * rig.program->cost;
+  limits.launch_cost = std::numeric_limits<std::int64_t>::max();
+  return limits;
 }
 
 // A run of neighbouring requests.
@@ -181,9 +181,9 @@ absl::StatusOr<Counts> RunTrial(const Rig& rig, const std::string& trial, double
       "a trial is '%s', but must be auto, batcher:N or lanes:N, with N from 1 to %d", trial,
       kInFlight));
   if (trial == "auto") {
-    counts = RunBatcher(rig, rig.backend.appetite(), requests, seconds);
+    counts = RunBatcher(rig, rig.backend.batch_limits(), requests, seconds);
   } else if (sized && parts.first == "batcher") {
-    counts = RunBatcher(rig, AppetiteFor(rig, size), requests, seconds);
+    counts = RunBatcher(rig, LimitsFor(rig, size), requests, seconds);
   } else if (sized && parts.first == "lanes") {
     counts = RunLanes(rig, size, requests, seconds);
   }
@@ -195,13 +195,13 @@ absl::Status RunTrials() {
   ABSL_ASSIGN_OR_RETURN(OpenDevices device, Open(absl::GetFlag(FLAGS_device)));
   device.batcher.reset();
   Backend& backend = *device.backends[0];
-  std::vector<std::unique_ptr<Lane>> lanes(backend.appetite().lanes);
+  std::vector<std::unique_ptr<Lane>> lanes(backend.batch_limits().lanes);
   for (std::unique_ptr<Lane>& lane : lanes) {
     ABSL_ASSIGN_OR_RETURN(lane, backend.NewLane());
   }
   PlanCache plans(backend, {});
   ABSL_ASSIGN_OR_RETURN(Compiled compiled,
-                        Compile({{{Dtype::kComplex64, {ToneRequest::kLength}}}, {{FftStep{}}}}));
+                        CompileSteps({Dtype::kComplex64, {ToneRequest::kLength}}, {FftStep{}}));
   const Rig rig = {backend, lanes, plans,
                    std::make_shared<const Program>(std::move(compiled.program))};
 

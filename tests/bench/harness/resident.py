@@ -91,9 +91,8 @@ class Fft(Program):
 
     def run_on_cpu(self, threads: int, source: int, target: int) -> None:
         """Runs once on a lane, with the copies in and out."""
-        unused_times = (ctypes.c_double * 2)()
         addresses = map(ctypes.c_void_p, (source, target))
-        _call("CPU", "spectrad_time_on_cpu", self._handle, threads, *addresses, unused_times)
+        _call("CPU", "spectrad_run_on_cpu", self._handle, threads, *addresses)
 
 
 class WelchPeaks(Program):

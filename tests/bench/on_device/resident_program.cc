@@ -1,9 +1,9 @@
 // A C interface that lets a benchmark in Python time our kernels on memory that it already has, in
 // the same process as its peers. A function that returns text returns null, or an error.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <numeric>
 #include <string>
@@ -12,11 +12,11 @@
 
 #include "absl/status/status_macros.h"
 #include "kernels/cpu/select.h"
-#include "kernels/program/compile.h"
+#include "tests/kernels/steps.h"
 #ifdef SPECTRAD_HAS_CUDA
+#include "kernels/backend/plan_cache.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/enqueue.h"
-#include "kernels/program/plan_cache.h"
 #endif
 
 namespace spectrad {
@@ -28,9 +28,9 @@ namespace {
   return status.ok() ? nullptr : text.c_str();
 }
 
-Compiled* CompileOrNull(int dtype, Shape shape, std::vector<Step> steps) {
+Compiled* CompileOrNull(int dtype, Shape shape, const std::vector<Step>& steps) {
   absl::StatusOr<Compiled> compiled =
-      Compile({{{static_cast<Dtype>(dtype), std::move(shape)}}, std::move(steps)});
+      CompileSteps({static_cast<Dtype>(dtype), std::move(shape)}, steps);
   return compiled.ok() ? new Compiled(*std::move(compiled)) : nullptr;
 }
 
@@ -46,6 +46,8 @@ struct Device {
   std::unique_ptr<CudaBackend> backend;
   PlanCache plans;
   cuda::DeviceBytes work_area;
+  // By the number, and how many rows have it.
+  std::map<std::pair<double, std::int64_t>, cuda::DeviceBytes> scalars;
 };
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice() {
@@ -63,29 +65,39 @@ absl::StatusOr<Device*> FirstDevice() {
   return device->get();
 }
 
-bool Names(Primitive primitive, int buffer) {
-  return std::ranges::any_of(BuffersOf(primitive),
-                             [&](const int* named) { return *named == buffer; });
+// Uploads a scalar input the first time that it is needed.
+absl::StatusOr<std::byte*> ScalarRows(Device& device, double number, std::int64_t rows) {
+  cuda::DeviceBytes& bytes = device.scalars[{number, rows}];
+  if (bytes != nullptr) return bytes.get();
+  const std::vector<double> host(rows, number);
+  ABSL_ASSIGN_OR_RETURN(bytes, device.backend->gpu().Allocate(rows * sizeof(double), nullptr));
+  cudaMemcpy(bytes.get(), host.data(), rows * sizeof(double), cudaMemcpyHostToDevice);
+  ABSL_RETURN_IF_ERROR(cuda::Check(cudaDeviceSynchronize(), "uploading a scalar"));
+  return bytes.get();
 }
 
-// `input` stands in for the input's buffer until a primitive has read it. Later primitives may
-// reuse that buffer, and must not write over the caller's data.
+// Memory that is already on the device stands in for each input's buffer, until a primitive writes
+// to that buffer, and must not write over the caller's data.
 absl::Status Enqueue(const Compiled& compiled, std::byte* input, std::byte* block, void* stream) {
   ABSL_ASSIGN_OR_RETURN(Device * device, FirstDevice());
   const Program& program = compiled.program;
   ABSL_ASSIGN_OR_RETURN(const Plans plans, device->plans.Build(program));
   const cuda::Workplace place = {static_cast<cudaStream_t>(stream), device->work_area.get(),
                                  kWorkAreaBytes};
-  cuda::Memory memory = cuda::PlaceMemory(program, compiled.rows, block);
-  const int input_buffer = program.inputs[0].buffer;
-  std::byte* own_input = std::exchange(memory.buffers[input_buffer], input);
+  const cuda::Memory own = cuda::PlaceMemory(program, compiled.rows, block);
+  cuda::Memory memory = own;
+  memory.buffers[program.inputs[0].buffer] = input;
+  for (std::size_t i = 1; i < program.inputs.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(memory.buffers[program.inputs[i].buffer],
+                          ScalarRows(*device, compiled.feeds[i].scalar, compiled.rows));
+  }
   for (std::size_t i = 0; i < program.primitives.size(); ++i) {
-    const Primitive& primitive = program.primitives[i];
+    Primitive primitive = program.primitives[i];
+    for (const int* buffer : WritesOf(primitive)) memory.buffers[*buffer] = own.buffers[*buffer];
     for (std::int64_t part = 0; part < cuda::PartsOf(primitive, compiled.rows); ++part) {
       ABSL_RETURN_IF_ERROR(cuda::Enqueue(device->backend->gpu(), primitive, plans[i].get(),
                                          compiled.rows, part, memory, place));
     }
-    if (Names(primitive, input_buffer)) memory.buffers[input_buffer] = own_input;
   }
   return absl::OkStatus();
 }
@@ -114,7 +126,7 @@ Compiled* spectrad_compile_fft(int dtype, int rank, const std::int64_t* shape, b
                                int axes) {
   FftStep step = {real ? FftKind::kRfft : FftKind::kFft, std::vector<int>(axes)};
   std::iota(step.axes.begin(), step.axes.end(), -axes);
-  return CompileOrNull(dtype, Shape(shape, shape + rank), {{std::move(step)}});
+  return CompileOrNull(dtype, Shape(shape, shape + rank), {step});
 }
 
 void spectrad_release(Compiled* compiled) { delete compiled; }

@@ -30,9 +30,12 @@ def test_every_grpcurl_call_is_found():
 @pytest.mark.parametrize(("command", "text"), CALLS, ids=range(len(CALLS)))
 def test_a_grpcurl_call_returns_what_the_text_says(server, command, text):
     response = json.loads(output_of(command, server))
-    promises = re.findall(r"the\s+(values|indices)\s+`(.*?)`", text)
+    promises = re.findall(r"the\s+(values|indices|shape)\s+`(.*?)`", text)
     assert promises
     for name, numbers in promises:
+        if name == "shape":
+            assert list(map(int, response["results"][0]["output"]["shape"])) == json.loads(numbers)
+            continue
         actual = response["output" if name == "values" else name]["values"]
         np.testing.assert_allclose(actual, json.loads(numbers), atol=1e-12)
 

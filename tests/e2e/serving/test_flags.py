@@ -88,7 +88,7 @@ def test_a_port_that_another_server_holds_stops_the_start(run_to_end, server, se
     service.assert_serving()
 
 
-@pytest.mark.parametrize("listen", ["127.0.0.1", "127.0.0.1:port", "127.0.0.1:65536", "unix:123"])
+@pytest.mark.parametrize("listen", ["127.0.0.1", "127.0.0.1:port", "127.0.0.1:65536", "unix:"])
 def test_an_address_without_a_valid_port_stops_the_start(run_to_end, listen):
     assert_did_not_start(run_to_end("--device=cpu", listen=listen), "--listen")
 

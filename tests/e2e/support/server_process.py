@@ -17,7 +17,7 @@ WRAPPER = shlex.split(os.environ.get("SPECTRAD_SERVER_WRAPPER", ""))
 # The timeout of every wait. It is generous, since it only turns a hang into a failure.
 PATIENCE_SECONDS = 600 if WRAPPER else 60
 
-READY_LINE = re.compile(r"^spectrad listening on (\S+:\d+) \((.+)\)\n", re.MULTILINE)
+READY_LINE = re.compile(r"^spectrad listening on (\S+:\d+|unix:.+) \((.+)\)\n", re.MULTILINE)
 
 
 def has_ipv6():
@@ -31,7 +31,7 @@ def has_ipv6():
 class ServerProcess:
     """A context manager: ready on entry; on exit, SIGTERM must end it with `exit_status`.
 
-    `address` is HOST:PORT, `device` is as in the ready line ("cpu", "cuda:0"), and `pid` is the
+    `address` is as it prints it, `device` is as in the ready line ("cpu", "cuda:0"), and `pid` is the
     server's own, also under a wrapper. `env` adds to the environment. `wrap=False` ignores
     SPECTRAD_SERVER_WRAPPER. `descriptors` is the soft and the hard limit on open files.
     """

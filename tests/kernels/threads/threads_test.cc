@@ -1,41 +1,14 @@
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <latch>
-#include <random>
-#include <string>
-#include <string_view>
 #include <thread>
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "kernels/threads/burst.h"
-#include "kernels/threads/recycler.h"
 #include "kernels/threads/worker_pool.h"
 
 namespace spectrad {
 namespace {
-
-TEST(Recycler, BlocksOfAnySizeStayApartAndMayGoBackOnAnyThread) {
-  std::minstd_rand random(1);
-  for (int round = 0; round < 4; ++round) {
-    std::vector<std::string_view> blocks;
-    for (int i = 0; i < 250; ++i) {
-      const std::size_t bytes = random() % 20000;
-      auto* block = static_cast<char*>(TakeRecycled(bytes));
-      ASSERT_EQ(reinterpret_cast<std::uintptr_t>(block) % alignof(std::max_align_t), 0);
-      std::fill_n(block, bytes, static_cast<char>(i));
-      blocks.emplace_back(block, bytes);
-    }
-    const auto give = [&] {
-      for (int i = 0; i < blocks.size(); ++i) {
-        EXPECT_EQ(blocks[i].find_first_not_of(static_cast<char>(i)), std::string_view::npos);
-        GiveRecycled(const_cast<char*>(blocks[i].data()));
-      }
-    };
-    round == 2 ? std::thread(give).join() : give();
-  }
-}
 
 TEST(WorkerPool, RunsEveryTaskBeforeItIsDestroyed) {
   std::atomic<int> runs = 0;
@@ -65,25 +38,6 @@ TEST(WorkerPool, LoopDoesNotWaitForBusyWorkers) {
   pool.ParallelFor(50, 4, [&](std::int64_t begin, std::int64_t end) { visited += end - begin; });
   loop_done.count_down();
   EXPECT_EQ(visited, 50);
-}
-
-TEST(Burst, RunsEarlierStagesFirstWhenTheOutermostEnds) {
-  std::string order;
-  {
-    const Burst outer;
-    {
-      const Burst inner;
-      Burst::Defer(Burst::kSending, [&] { order += "send "; });
-      Burst::Defer(Burst::kWork, [&] {
-        order += "work ";
-        Burst::Defer(Burst::kCallbacks, [&] { order += "answer "; });
-      });
-      Burst::Defer(Burst::kCallbacks, [&] { order += "read "; });
-    }
-    EXPECT_EQ(order, "");
-  }
-  EXPECT_EQ(order, "read work answer send ");
-  EXPECT_FALSE(Burst::IsOpen());
 }
 
 TEST(WorkerPool, ALoopLeavesOutTheRangesAfterARefusal) {

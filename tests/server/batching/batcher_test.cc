@@ -6,14 +6,12 @@
 #include <deque>
 #include <future>
 #include <latch>
-#include <optional>
 #include <random>
 #include <thread>
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "kernels/threads/burst.h"
-#include "tests/kernels/puppet_backend.h"
+#include "tests/kernels/fake_backend.h"
 
 namespace spectrad {
 namespace {
@@ -27,9 +25,16 @@ struct Copy final : Source, Sink {
     std::ranges::copy(from, output.begin() + offset);
   }
 
-  // With `points`, the job needs a plan.
   std::future<Outcome> Submit(Batcher& batcher, std::int64_t rows, std::int64_t row_bytes,
                               std::uint64_t seed, std::int64_t points = 0) {
+    std::future<Outcome> outcome = done.get_future();
+    batcher.Submit(MakeJob(rows, row_bytes, seed, points));
+    return outcome;
+  }
+
+  // With `points`, the job needs a plan.
+  Job MakeJob(std::int64_t rows, std::int64_t row_bytes, std::uint64_t seed,
+              std::int64_t points = 0) {
     std::minstd_rand random(seed + 1);
     input.resize(rows * row_bytes);
     for (std::byte& byte : input) byte = static_cast<std::byte>(random());
@@ -39,9 +44,7 @@ struct Copy final : Source, Sink {
     Job job = {std::make_shared<Program>(std::move(program)), rows, {this}, {this}};
     job.caller.id = seed % 3;
     job.done = [this](const Outcome& outcome) { done.set_value(outcome); };
-    std::future<Outcome> outcome = done.get_future();
-    batcher.Submit(std::move(job));
-    return outcome;
+    return job;
   }
 
   std::vector<std::byte> input;
@@ -61,9 +64,9 @@ absl::Status Echo(const Program& program, Batch& batch) {
 }
 
 TEST(Batcher, EveryJobGetsItsOwnRowsExactlyOnce) {
-  PuppetBackend backend;
-  backend.puppet_appetite.brief_cost = 5000;
-  backend.puppet_appetite.batches_together = 3;
+  FakeBackend backend;
+  backend.limits.brief_cost = 5000;
+  backend.limits.batches_together = 3;
   backend.run = Echo;
   std::deque<Copy> copies(400);
   {
@@ -73,10 +76,10 @@ TEST(Batcher, EveryJobGetsItsOwnRowsExactlyOnce) {
     for (int caller = 0; caller < 4; ++caller) {
       callers.emplace_back([&, caller] {
         for (int i = caller; i < copies.size(); i += 4) {
-          std::optional<Burst> burst;
-          if (i % 7 < 4) burst.emplace();
           const std::int64_t row_bytes = i % 101 == 0 ? 1'500'000 : 1000 + i % 3;
-          copies[i].Submit(*batcher, i % 50 == 7 ? 3000 : 1 + i % 3, row_bytes, i, i % 5);
+          std::vector<Job> jobs;
+          jobs.push_back(copies[i].MakeJob(i % 50 == 7 ? 3000 : 1 + i % 3, row_bytes, i, i % 5));
+          i % 7 < 4 ? batcher->RunHere(std::move(jobs)) : batcher->Submit(std::move(jobs[0]));
         }
       });
     }
@@ -85,7 +88,7 @@ TEST(Batcher, EveryJobGetsItsOwnRowsExactlyOnce) {
 }
 
 TEST(Batcher, JobsThatArriveDuringARunShareTheNext) {
-  PuppetBackend backend;
+  FakeBackend backend;
   std::latch started(1);
   std::latch release(1);
   backend.run = [&](const Program& program, Batch& batch) {
@@ -108,8 +111,8 @@ TEST(Batcher, JobsThatArriveDuringARunShareTheNext) {
 
 TEST(Batcher, LongRowsTakeTurnsOnTheLanesThatTheyMayUse) {
   constexpr int kRows = 5;
-  PuppetBackend backend;
-  backend.puppet_appetite.turn_cost = 1000;
+  FakeBackend backend;
+  backend.limits.turn_cost = 1000;
   std::atomic<int> started = 0;
   std::atomic<int> running = 0;
   // No row ends before all have started.
@@ -130,8 +133,8 @@ TEST(Batcher, LongRowsTakeTurnsOnTheLanesThatTheyMayUse) {
 }
 
 TEST(Batcher, LanesServeOthersWhileAPlanIsBuilt) {
-  PuppetBackend backend;
-  backend.puppet_appetite.lanes = 1;
+  FakeBackend backend;
+  backend.limits.lanes = 1;
   backend.run = Echo;
   std::latch release(1);
   backend.plan = [&](const PlanKey& key) {
@@ -147,9 +150,9 @@ TEST(Batcher, LanesServeOthersWhileAPlanIsBuilt) {
   EXPECT_EQ(failed.get().status.message(), "no plan");
 }
 
-TEST(Batcher, BriefJobsOfOneBurstShareABatchOnItsThread) {
-  PuppetBackend backend;
-  backend.puppet_appetite.brief_cost = 1000;
+TEST(Batcher, RunHereGivesBriefJobsOneBatchOnTheCallersThread) {
+  FakeBackend backend;
+  backend.limits.brief_cost = 1000;
   const std::thread::id submitter = std::this_thread::get_id();
   std::atomic<int> borrowed_batches = 0;
   backend.run = [&](const Program& program, Batch& batch) {
@@ -161,18 +164,46 @@ TEST(Batcher, BriefJobsOfOneBurstShareABatchOnItsThread) {
   for (int trial = 0; trial < 1000 && borrowed_batches == 0; ++trial) {
     std::deque<Copy> copies(5);
     std::vector<std::future<Outcome>> outcomes;
-    {
-      const Burst burst;
-      for (Copy& copy : copies) outcomes.push_back(copy.Submit(*batcher, 1, 16, trial));
+    std::vector<Job> jobs;
+    for (Copy& copy : copies) {
+      outcomes.push_back(copy.done.get_future());
+      jobs.push_back(copy.MakeJob(1, 16, trial));
     }
+    batcher->RunHere(std::move(jobs));
     for (std::future<Outcome>& outcome : outcomes) ASSERT_TRUE(outcome.get().status.ok());
   }
   EXPECT_EQ(borrowed_batches, 1);
 }
 
+TEST(Batcher, ALaneLearnsWhereEachPieceOfAPinnedInputLies) {
+  struct Pinned final : Source {
+    void Read(std::int64_t, absl::Span<std::byte>) const override { ADD_FAILURE(); }
+    Place place() const override { return {Location::kPinned, bytes}; }
+    absl::Span<std::byte> bytes;
+  };
+  FakeBackend backend;
+  backend.run = [](const Program& program, Batch& batch) {
+    for (std::int64_t at = 0; at < program.inputs[0].bytes * batch.rows();) {
+      const absl::Span<std::byte> part = batch.InputPlace(0, at).bytes.subspan(0, 700);
+      EXPECT_EQ(batch.OutputPlace(0, at).location, Location::kPageable);
+      batch.Write(0, at, part);
+      at += part.size();
+    }
+    return absl::OkStatus();
+  };
+  Copy copy;
+  Pinned pinned;
+  // It is cut into three batches.
+  Job job = copy.MakeJob(2500, 1000, 1);
+  pinned.bytes = absl::MakeSpan(copy.input);
+  job.inputs = {&pinned};
+  Batcher::Create(backend).value()->Submit(std::move(job));
+  EXPECT_TRUE(copy.output == copy.input);
+}
+
 TEST(Batcher, AJobThatFailsItsBatchFailsAlone) {
-  PuppetBackend backend;
-  backend.puppet_appetite.lanes = 1;
+  FakeBackend backend;
+  backend.limits.lanes = 1;
   std::latch planned(1);
   backend.plan = [&](const PlanKey&) {
     planned.wait();
@@ -198,10 +229,10 @@ TEST(Batcher, AJobThatFailsItsBatchFailsAlone) {
 }
 
 TEST(Batcher, BriefBatchesOfDifferentProgramsShareALaneAndFailAlone) {
-  PuppetBackend backend;
-  backend.puppet_appetite.lanes = 1;
-  backend.puppet_appetite.brief_cost = 100;
-  backend.puppet_appetite.batches_together = 4;
+  FakeBackend backend;
+  backend.limits.lanes = 1;
+  backend.limits.brief_cost = 100;
+  backend.limits.batches_together = 4;
   std::latch started(1);
   std::latch release(1);
   std::vector<std::int64_t> ran;
@@ -231,7 +262,7 @@ TEST(Batcher, BriefBatchesOfDifferentProgramsShareALaneAndFailAlone) {
 }
 
 TEST(Batcher, ALostDeviceIsReportedOnceAndRunsNothingMore) {
-  PuppetBackend backend;
+  FakeBackend backend;
   backend.health = absl::InternalError("illegal address");
   backend.run = [&](const Program&, Batch&) { return backend.health; };
   std::atomic<int> reports = 0;

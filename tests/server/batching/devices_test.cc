@@ -12,7 +12,7 @@
 #include "gtest/gtest.h"
 #include "server/batching/batcher.h"
 #include "server/batching/scheduler.h"
-#include "tests/kernels/puppet_backend.h"
+#include "tests/kernels/fake_backend.h"
 
 namespace spectrad {
 namespace {
@@ -24,7 +24,7 @@ Job JobOf(std::int64_t points, std::int64_t rows = 1, std::int64_t row_bytes = 1
           rows};
 }
 
-constexpr Backend::Appetite kTwoLanes = {
+constexpr Backend::BatchLimits kTwoLanes = {
     .lanes = 2, .long_lanes = 1, .max_batch_bytes = 10, .max_batch_cost = 10};
 
 class TwoDevices : public testing::Test {
@@ -124,11 +124,11 @@ TEST_F(TwoDevices, NewPlansGoToTheLessBusyDeviceOrElseTakeTurns) {
 }
 
 TEST(BatcherOnDevices, ALoadFillsTheLanesOfEveryDeviceEachWithItsOwnPlan) {
-  std::deque<PuppetBackend> backends(3);
+  std::deque<FakeBackend> backends(3);
   std::latch all_running(6);
   std::vector<Backend*> lent;
-  for (PuppetBackend& backend : backends) {
-    backend.puppet_appetite = kTwoLanes;
+  for (FakeBackend& backend : backends) {
+    backend.limits = kTwoLanes;
     backend.run = [&](const Program&, Batch&) {
       all_running.arrive_and_wait();
       return absl::OkStatus();
@@ -141,13 +141,13 @@ TEST(BatcherOnDevices, ALoadFillsTheLanesOfEveryDeviceEachWithItsOwnPlan) {
   job.done = [&](const Outcome& outcome) { done.set_value(outcome); };
   batcher->Submit(std::move(job));
   EXPECT_TRUE(done.get_future().get().status.ok());
-  for (const PuppetBackend& backend : backends) EXPECT_EQ(backend.plans_built, 1);
+  for (const FakeBackend& backend : backends) EXPECT_EQ(backend.plans_built, 1);
   EXPECT_EQ(batcher->lanes(), 6);
-  EXPECT_EQ(batcher->plan_counts().misses, 3);
+  EXPECT_EQ(batcher->devices().plan_counts().misses, 3);
 }
 
 TEST(BatcherOnDevices, AJobReturnsToItsWarmDeviceAndSaysWhichThatIs) {
-  std::deque<PuppetBackend> backends(2);
+  std::deque<FakeBackend> backends(2);
   std::atomic<int> ran_on = -1;
   for (int i = 0; i < 2; ++i) {
     backends[i].run = [&, i](const Program&, Batch&) {
@@ -167,7 +167,7 @@ TEST(BatcherOnDevices, AJobReturnsToItsWarmDeviceAndSaysWhichThatIs) {
     batcher->Submit(std::move(job));
     done.acquire();
   }
-  for (const PuppetBackend& backend : backends) EXPECT_EQ(backend.plans_built, 2);
+  for (const FakeBackend& backend : backends) EXPECT_EQ(backend.plans_built, 2);
 }
 
 }  // namespace

@@ -1,0 +1,3 @@
+spectrad_library(spectrad_graph
+  SOURCES builder.cc passes.cc primitives.cc program.cc rows.cc view.cc
+  DEPS spectrad_tensor absl::flat_hash_map absl::hash)

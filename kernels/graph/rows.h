@@ -1,0 +1,114 @@
+// Works out which axes of a request are rows.
+//
+// The compiler lowers a request twice. The first time, Rows numbers every axis of every tensor, and
+// the steps carry those numbers along as the origins of their views. An axis whose origin reaches
+// every result is a *row axis*: no step has mixed its indices. Choose() then picks those row axes
+// that a batch can stack, and the second lowering sees one row: each tensor has length 1 there.
+
+#ifndef SPECTRAD_KERNELS_GRAPH_ROWS_H_
+#define SPECTRAD_KERNELS_GRAPH_ROWS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+#include "kernels/graph/view.h"
+
+namespace google::protobuf {
+class Message;
+}  // namespace google::protobuf
+
+namespace spectrad {
+
+// A message within the request that has a `shape`: a Tensor, or the options of a reshape.
+using ShapedMessage = const google::protobuf::Message*;
+
+// Where the rows of one of a program's inputs come from.
+struct Feed {
+  struct Axis {
+    std::int64_t length;
+    // In rows of the tensor; 0 where it is broadcast.
+    std::int64_t stride;
+  };
+
+  // Null if each row is just `scalar`.
+  ShapedMessage tensor = nullptr;
+  // The axes that count the request's rows, from slowest to fastest. Empty if the tensor has
+  // exactly the request's rows, in their order.
+  absl::InlinedVector<Axis, 2> axes = {};
+  double scalar = 0;
+};
+
+// An axis along which a request can be cut into smaller requests. See ExplainResponse.RowAxis.
+struct RowAxis {
+  struct Place {
+    ShapedMessage message;
+    int axis;
+  };
+
+  std::int64_t length = 0;
+  std::vector<Place> places = {};
+  // For each result, which of its axes this is.
+  std::vector<int> result_axes = {};
+};
+
+class Rows {
+ public:
+  // Numbers the tensor's axes in `origins`, and returns its type as this lowering sees it. The
+  // request's input must be the first.
+  TensorType AddTensor(ShapedMessage tensor, TensorType type, bool column_major, Origins& origins);
+
+  // Notes that an operand's axis is broadcast against one of equal length, so both are cut
+  // together.
+  void Tie(int operand_origin, int origin) { axes_[operand_origin].tied_to = origin; }
+  // Notes that an entry of a reshape's shape repeats the length of the axis `origin`.
+  void Tie(RowAxis::Place entry, int origin) { axes_[origin].places.push_back(entry); }
+
+  // These take the results of the first lowering. Choose() ends it, and returns whether it chose
+  // any axis, so that a second lowering is needed.
+  std::vector<RowAxis> RowAxes(absl::Span<const View> results) const;
+  bool Choose(absl::Span<const View> results);
+
+  bool IsChosen(int origin) const { return origin != kNoOrigin && axes_[origin].chosen; }
+  // The view's shape in the whole request.
+  Shape WholeShape(const View& view) const;
+  // The memory order of the request's input.
+  bool column_major() const { return tensors_[0].column_major; }
+
+  // The number of rows, and where each lies in the tensor.
+  std::int64_t count() const;
+  Feed FeedOf(ShapedMessage tensor) const;
+
+ private:
+  struct Axis {
+    std::int64_t length;
+    std::vector<RowAxis::Place> places;
+    int tied_to = kNoOrigin;
+    bool chosen = false;
+  };
+  struct Tensor {
+    ShapedMessage message;
+    TensorType type;
+    bool column_major;
+    int first_origin;
+    // The origins of its axes that are not of length 1, from slowest to fastest.
+    Origins order = {};
+  };
+
+  // Follows the ties from `origin` to their end.
+  int RootOf(int origin) const;
+  // Whether the chosen axes are the slowest in a result, so that its rows lie one after another.
+  bool CanStack(const View& result) const;
+  // The same for an operand, which must also be worth sending with each row.
+  bool CanStack(const Tensor& operand, std::int64_t result_bytes) const;
+
+  std::vector<Axis> axes_;
+  std::vector<Tensor> tensors_;
+  // Axes of the request's input, from slowest to fastest.
+  Origins chosen_;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_KERNELS_GRAPH_ROWS_H_

@@ -1,0 +1,129 @@
+// The list of steps, and what their files share.
+//
+// Each step has one function. It checks the step's options against its input, adds the primitives
+// that compute the result, and says through View::From() which axes it worked along. That is all
+// that the server knows of a step: rows, cost, memory and Explain follow from it.
+//
+// An error's message continues from the step's path in the request, as in ".k is 9, ..." or
+// " takes real input".
+
+#ifndef SPECTRAD_KERNELS_STEPS_LOWERING_H_
+#define SPECTRAD_KERNELS_STEPS_LOWERING_H_
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "kernels/graph/builder.h"
+#include "kernels/steps/axes.h"
+#include "spectrad/v1/spectral.pb.h"
+
+namespace spectrad {
+
+// The results of a step. Only top_k and peaks have more than one.
+struct Outputs {
+  // NOLINTNEXTLINE(google-explicit-constructor): most steps return just a view.
+  Outputs(View output, std::optional<View> indices = {}, std::optional<View> positions = {})
+      : output(std::move(output)), indices(std::move(indices)), positions(std::move(positions)) {}
+
+  View output;
+  std::optional<View> indices;
+  std::optional<View> positions;
+};
+
+absl::StatusOr<View> LowerFft(const v1::FftOptions&, const View& input, Builder&,
+                              bool in_range = false);
+absl::StatusOr<Outputs> LowerTopK(const v1::TopKOptions&, const View& input, Builder&);
+absl::StatusOr<View> LowerElementwise(v1::Elementwise, const View& input, Builder&);
+absl::StatusOr<View> LowerMakeComplex(const v1::Operand&, const View& input, Builder&);
+absl::StatusOr<View> LowerMultiply(const v1::Operand&, const View& input, Builder&);
+absl::StatusOr<View> LowerShift(const v1::ShiftOptions&, const View& input, Builder&);
+absl::StatusOr<View> LowerReduce(const v1::ReduceOptions&, const View& input, Builder&);
+absl::StatusOr<View> LowerWelch(const v1::WelchOptions&, const View& input, Builder&);
+absl::StatusOr<View> LowerSpectrogram(const v1::SpectrogramOptions&, const View& input, Builder&);
+absl::StatusOr<Outputs> LowerPeaks(const v1::PeaksOptions&, const View& input, Builder&);
+absl::StatusOr<View> LowerConvolve(const v1::ConvolveOptions&, const View& input, Builder&);
+absl::StatusOr<View> LowerSlice(const v1::SliceOptions&, const View& input);
+absl::StatusOr<View> LowerReshape(const v1::ReshapeOptions&, const View& input, Builder&);
+
+// The switch has no default, so a step that is in the proto and not here does not compile.
+inline absl::StatusOr<Outputs> LowerStep(const v1::Step& step, const View& input,
+                                         Builder& builder) {
+  switch (step.operation_case()) {
+    case v1::Step::kFft:
+      return LowerFft(step.fft(), input, builder);
+    case v1::Step::kTopK:
+      return LowerTopK(step.top_k(), input, builder);
+    case v1::Step::kElementwise:
+      return LowerElementwise(step.elementwise(), input, builder);
+    case v1::Step::kMakeComplex:
+      return LowerMakeComplex(step.make_complex(), input, builder);
+    case v1::Step::kMultiply:
+      return LowerMultiply(step.multiply(), input, builder);
+    case v1::Step::kShift:
+      return LowerShift(step.shift(), input, builder);
+    case v1::Step::kReduce:
+      return LowerReduce(step.reduce(), input, builder);
+    case v1::Step::kWelch:
+      return LowerWelch(step.welch(), input, builder);
+    case v1::Step::kSpectrogram:
+      return LowerSpectrogram(step.spectrogram(), input, builder);
+    case v1::Step::kPeaks:
+      return LowerPeaks(step.peaks(), input, builder);
+    case v1::Step::kConvolve:
+      return LowerConvolve(step.convolve(), input, builder);
+    case v1::Step::kSlice:
+      return LowerSlice(step.slice(), input);
+    case v1::Step::kReshape:
+      return LowerReshape(step.reshape(), input, builder);
+    case v1::Step::OPERATION_NOT_SET:
+      break;
+  }
+  return absl::InvalidArgumentError(" has no operation");
+}
+
+// What follows is for steps that build on one another.
+
+// The enums in graph/options.h list the proto's values in order, without the 0 that means the
+// first.
+template <typename Enum>
+Enum FromProto(int value) {
+  return static_cast<Enum>(std::max(value, 1) - 1);
+}
+
+// The axis in a step's options, where an omitted one is the last.
+int AxisOf(const auto& options) { return options.has_axis() ? options.axis() : -1; }
+
+// A tensor of the request, and an operand after its own steps. `place` leads from the step's path
+// to the operand's fields, as in ".kernel.".
+View LowerTensor(const v1::Tensor& tensor, Builder& builder);
+absl::StatusOr<View> LowerOperand(const v1::Operand& operand, std::string_view place,
+                                  Builder& builder);
+
+// The k largest elements along `axis`, in falling order.
+absl::StatusOr<Outputs> Largest(const View& input, std::int64_t k, int axis, Builder& builder);
+absl::StatusOr<View> Product(const View& input, const View& factor, Builder& builder);
+
+// Two views broadcast against each other, as in NumPy.
+struct Broadcast {
+  // The arguments and axes, in one precision. A complex operand of a real input comes first.
+  Combine combine;
+  bool swapped;
+  // Of the result.
+  TensorType type;
+  Axes order;
+  Origins origins;
+};
+absl::StatusOr<Broadcast> BroadcastTogether(const View& input, const View& operand,
+                                            Builder& builder);
+
+// Folds `axis` away, multiplies by `scale`, and gives the result the precision of `precision`. The
+// axis is not empty, except for a sum; a mean is a sum here, whose `scale` has the divisor.
+absl::StatusOr<View> FoldAxis(const View& input, int axis, Reduction reduction, double scale,
+                              Dtype precision, Builder& builder);
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_KERNELS_STEPS_LOWERING_H_

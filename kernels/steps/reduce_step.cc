@@ -1,0 +1,85 @@
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "kernels/steps/lowering.h"
+
+namespace spectrad {
+namespace {
+
+// Each level of a fold leaves one element for this many, so rounding errors grow with log n.
+constexpr std::int64_t kFoldWidth = 32;
+
+// The type of the levels between the first and the last. Partial sums have more range than the
+// result, so that none overflows on the way to a sum or a mean that fits.
+Dtype PartialType(const Fold& fold, Dtype precision) {
+  if (fold.kind != Fold::Kind::kSum) return fold.from;
+  return IsDoublePrecision(precision) ? Dtype::kComplex128 : Dtype::kFloat64;
+}
+
+// Folds `axis` to one element, level by level. Complex elements are folded as pairs of reals.
+View AddFolds(const View& input, int axis, Fold fold, Dtype precision, Builder& builder) {
+  const Axes order = input.Order();
+  const bool complex = IsComplex(input.dtype);
+  const View source = builder.Dense(input, {FloatsFor(input.dtype), input.shape}, order);
+  TensorType type = {complex ? ComplexFor(precision) : RealFor(precision), input.shape};
+  type.shape[axis] = 1;
+  View result = builder.NewValue(type, order);
+  if (result.empty()) return result;
+  fold.source = source.value;
+  fold.from = RealFor(input.dtype);
+  fold.n = input.shape[axis];
+  fold.inner = MultiplySizes(result.strides[axis], complex ? 2 : 1);
+  fold.results = MultiplySizes(ElementCount(type.shape), complex ? 2 : 1);
+  const bool picks = fold.kind == Fold::Kind::kLast || fold.kind == Fold::Kind::kMeanOfLastTwo;
+  while (fold.n > kFoldWidth && !picks) {
+    Fold level = fold;
+    level.to = PartialType(fold, precision);
+    level.lanes = CeilDiv(fold.n, kFoldWidth);
+    level.results = MultiplySizes(fold.results, level.lanes);
+    level.scale = 1;
+    level.target = builder.NewValue({level.to, {level.results}}, {0}).value;
+    builder.Add(level);
+    fold.source = level.target;
+    fold.from = level.to;
+    fold.n = level.lanes;
+  }
+  fold.target = result.value;
+  fold.to = RealFor(precision);
+  builder.Add(fold);
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<View> FoldAxis(const View& input, int axis, Reduction reduction, double scale,
+                              Dtype precision, Builder& builder) {
+  const std::int64_t n = input.shape[axis];
+  Fold fold = {.kind = FoldFor(reduction), .scale = scale};
+  View value = input;
+  if (reduction == Reduction::kMedian) {
+    ABSL_ASSIGN_OR_RETURN(const Outputs upper_half, Largest(input, n / 2 + 1, axis, builder));
+    value = upper_half.output;
+    fold.kind = n % 2 == 1 ? Fold::Kind::kLast : Fold::Kind::kMeanOfLastTwo;
+  }
+  return AddFolds(value, axis, fold, precision, builder).From(input, {axis}).WithoutAxis(axis);
+}
+
+absl::StatusOr<View> LowerReduce(const v1::ReduceOptions& step, const View& input,
+                                 Builder& builder) {
+  ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(".axis", AxisOf(step), input.shape));
+  const auto reduction = FromProto<Reduction>(step.reduction());
+  const bool mean = reduction == Reduction::kMean;
+  if (IsComplex(input.dtype) && !mean && reduction != Reduction::kSum) {
+    return absl::InvalidArgumentError(absl::StrCat(".reduction takes real input, but its input is ",
+                                                   NameOf(input.dtype),
+                                                   "; only MEAN and SUM take that"));
+  }
+  const std::int64_t n = input.shape[axis];
+  if (n == 0 && reduction != Reduction::kSum) {
+    return absl::InvalidArgumentError(absl::StrCat(".axis ", AxisOf(step), " of shape ",
+                                                   ShapeToString(input.shape),
+                                                   " is empty, which only SUM allows"));
+  }
+  return FoldAxis(input, axis, reduction, mean ? 1.0 / n : 1, input.dtype, builder);
+}
+
+}  // namespace spectrad

@@ -1,0 +1,52 @@
+#include "server/codec/refusal.h"
+
+#include <string_view>
+
+namespace spectrad {
+namespace {
+
+constexpr std::string_view kRefusalUrl = "type.googleapis.com/spectrad.v1.Refusal";
+
+v1::Refusal RefusalOf(const absl::Status& status) {
+  v1::Refusal refusal;
+  const auto attached = status.GetPayload(kRefusalUrl);
+  if (attached && refusal.ParseFromString(*attached)) return refusal;
+  if (absl::IsInvalidArgument(status)) refusal.set_reason(v1::Refusal::REASON_INVALID_REQUEST);
+  if (absl::IsResourceExhausted(status)) refusal.set_reason(v1::Refusal::REASON_FIXED_LIMIT);
+  if (absl::IsUnavailable(status)) refusal.set_reason(v1::Refusal::REASON_SERVER_BUSY);
+  if (absl::IsUnauthenticated(status)) refusal.set_reason(v1::Refusal::REASON_BAD_TOKEN);
+  return refusal;
+}
+
+}  // namespace
+
+absl::Status Refuse(absl::Status status, v1::Refusal::Reason reason, std::int64_t size,
+                    std::int64_t limit) {
+  v1::Refusal refusal;
+  refusal.set_reason(reason);
+  refusal.set_size(size);
+  refusal.set_limit(limit);
+  status.SetPayload(kRefusalUrl, refusal.SerializeAsCord());
+  return status;
+}
+
+std::string EncodeStatusDetails(const absl::Status& status) {
+  v1::StatusDetails details;
+  details.set_code(status.raw_code());
+  details.set_message(status.message());
+  v1::StatusDetails::Detail& detail = *details.add_details();
+  detail.set_type_url(kRefusalUrl);
+  *detail.mutable_value() = RefusalOf(status);
+  return details.SerializeAsString();
+}
+
+std::string EncodeStreamFailure(const absl::Status& status) {
+  v1::ComputeStreamResponse response;
+  v1::ComputeStreamResponse::Failure& failure = *response.mutable_failure();
+  failure.set_code(status.raw_code());
+  failure.set_message(status.message());
+  *failure.mutable_refusal() = RefusalOf(status);
+  return response.SerializeAsString();
+}
+
+}  // namespace spectrad

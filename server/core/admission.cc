@@ -1,0 +1,154 @@
+#include "server/core/admission.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "server/batching/scheduler.h"
+#include "server/codec/refusal.h"
+
+namespace spectrad {
+namespace {
+
+// With gRPC 1.83, resident memory grows by 17 to 20 KB for each idle stream. The rest is for the
+// failures that may wait in one.
+constexpr std::int64_t kStreamBytes = std::int64_t{24} << 10;
+// How long a large request may wait for its memory.
+constexpr std::chrono::seconds kLongestWait{2};
+
+constexpr auto kMessageLimit = v1::Refusal::REASON_MESSAGE_LIMIT;
+constexpr auto kMemoryLimit = v1::Refusal::REASON_MEMORY_LIMIT;
+
+absl::Status Check(v1::Refusal::Reason reason, std::string_view what, std::int64_t size,
+                   std::string_view limit_name, std::int64_t limit) {
+  if (size <= limit && size != kTooLarge) return absl::OkStatus();
+  const std::string message =
+      absl::StrCat(what, " would be ", size == kTooLarge ? "over 2^63" : absl::StrCat(size),
+                   ", but ", limit_name, " is ", limit);
+  return Refuse(absl::ResourceExhaustedError(message), reason, size, limit);
+}
+
+std::int64_t PlanBytes(const Backend& backend, const Program& program) {
+  std::int64_t bytes = 0;
+  for (const PlanKey& key : program.plan_keys()) bytes = AddSizes(bytes, backend.PlanBytes(key));
+  return bytes;
+}
+
+}  // namespace
+
+absl::Status ServerIsFull(std::string_view why) {
+  return absl::UnavailableError(absl::StrCat("the server is full: ", why, "; try again"));
+}
+
+absl::Status ServerIsStopping() {
+  return Refuse(absl::UnavailableError("the server is stopping; try another"),
+                v1::Refusal::REASON_SERVER_STOPPING);
+}
+
+absl::StatusOr<Admission::Pass> Admission::AdmitCall(Session& session, CallKind kind,
+                                                     std::string_view authorization,
+                                                     absl::FunctionRef<bool()> find_room) {
+  constexpr std::string_view kScheme = "Bearer ";
+  Pass pass;
+  if (kind.open_to_all) return pass;
+  if (tokens_ != nullptr) {
+    if (!absl::StartsWithIgnoreCase(authorization, kScheme)) {
+      return absl::UnauthenticatedError(
+          "this server needs a token: send the metadata 'authorization: Bearer TOKEN'");
+    }
+    pass.token = Tokens::DigestOf(authorization.substr(kScheme.size()));
+    ABSL_RETURN_IF_ERROR(CheckToken(pass));
+  }
+  session.authenticated.store(true, std::memory_order_relaxed);
+  if (draining_) return ServerIsStopping();
+  if (!find_room()) return ServerIsFull("it has no room for another connection");
+  if (kind.stream) {
+    pass.stream =
+        ledger_.ReserveOverhead(session.streams, kStreamBytes, ledger_.max_overhead_bytes());
+    if (pass.stream == nullptr) return ServerIsFull("it has no room for another stream");
+  }
+  if (kind.computes && ledger_.HasHadItsShare(session.requests)) return ServerIsFull();
+  return pass;
+}
+
+absl::Status Admission::CheckToken(const Pass& pass) const {
+  if (!pass.token || tokens_->Allow(*pass.token)) return absl::OkStatus();
+  return absl::UnauthenticatedError("the token is not one of this server's");
+}
+
+Ledger::Reservation Admission::ReserveFlowControl(Session& session) {
+  // These stop at half of the budget, so that they leave room for new streams.
+  return ledger_.ReserveOverhead(session.streams, limits_.flow_control_bytes(),
+                                 ledger_.budget() / 2);
+}
+
+absl::Status Admission::CheckCost(const Compiled& compiled) const {
+  return Check(v1::Refusal::REASON_COST_LIMIT, "the request's cost",
+               MultiplySizes(compiled.program.cost, compiled.rows), "--max_request_cost",
+               limits_.max_request_cost);
+}
+
+absl::StatusOr<Admission::Need> Admission::Weigh(const Compiled& compiled,
+                                                 std::int64_t request_bytes,
+                                                 std::int64_t response_bytes) const {
+  const Program& program = compiled.program;
+  ABSL_RETURN_IF_ERROR(Check(kMessageLimit, "the bytes of the request's tensors", request_bytes,
+                             "--max_message_bytes", limits_.max_message_bytes));
+  ABSL_RETURN_IF_ERROR(Check(kMessageLimit, "the bytes of the response's tensors", response_bytes,
+                             "--max_message_bytes", limits_.max_message_bytes));
+  ABSL_RETURN_IF_ERROR(CheckCost(compiled));
+
+  // Batches run in memory that the lanes keep. A row above their caps needs its own.
+  const Backend::BatchLimits batches = backend_.batch_limits();
+  Need need = {request_bytes + response_bytes + kRequestBytes, 0, std::max(1, batches.lanes - 1)};
+  if (RowsPerBatch(program, batches) == 0) {
+    need.row_bytes = AddSizes(backend_.WorkingBytes(program, 1), PlanBytes(backend_, program));
+    need.lanes = std::min<std::int64_t>(compiled.rows, batches.long_lanes);
+  }
+  const std::int64_t budget = ledger_.budget();
+  const std::int64_t device_share = batches.long_row_bytes;
+  const bool on_host = device_share == kTooLarge;
+  ABSL_RETURN_IF_ERROR(Check(kMemoryLimit, "the bytes of memory for the request",
+                             AddSizes(need.message_bytes, on_host ? need.row_bytes : 0),
+                             "the share of --memory_budget_bytes for admitted requests", budget));
+  if (need.row_bytes == 0) {
+    need.plan_bytes = std::min(PlanBytes(backend_, program), (budget - need.message_bytes) / 4);
+  }
+  if (on_host || need.row_bytes == 0) return need;
+
+  // A row in a device's memory uses none of the host's. It reserves the same fraction of the budget
+  // as it takes of the device's share, so that one ledger guards both.
+  ABSL_RETURN_IF_ERROR(Check(kMemoryLimit, "the bytes of memory for one row", need.row_bytes,
+                             "the server's share of the device's memory", device_share));
+  const double fraction = static_cast<double>(need.row_bytes) / device_share;
+  need.row_bytes = std::min<double>(std::ceil(fraction * budget), budget - need.message_bytes);
+  return need;
+}
+
+Admission::Grant Admission::Reserve(Session& session, const Need& need) {
+  int lanes = need.lanes;
+  if (need.row_bytes > 0) {
+    // Long rows run side by side only in memory that is plainly spare.
+    const std::int64_t spare = (ledger_.available() - need.message_bytes) / 4;
+    lanes = std::clamp<std::int64_t>(spare / need.row_bytes, 1, need.lanes);
+  }
+  const std::int64_t bytes = need.message_bytes + need.plan_bytes + lanes * need.row_bytes;
+  return {ledger_.Reserve(session.requests, bytes), lanes};
+}
+
+bool Admission::StartWaiting(Session& session, const Need& need) {
+  return ledger_.StartWaiting(session.requests,
+                              need.message_bytes + need.plan_bytes + need.row_bytes);
+}
+
+Admission::Grant Admission::AwaitRoom(const Need& need, Clock::time_point deadline) {
+  return {ledger_.AwaitRoom(std::min(deadline, Clock::now() + kLongestWait)),
+          need.row_bytes > 0 ? 1 : need.lanes};
+}
+
+}  // namespace spectrad

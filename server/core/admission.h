@@ -1,0 +1,122 @@
+#ifndef SPECTRAD_SERVER_CORE_ADMISSION_H_
+#define SPECTRAD_SERVER_CORE_ADMISSION_H_
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "kernels/backend/backend.h"
+#include "kernels/steps/compile.h"
+#include "server/core/limits.h"
+#include "server/core/session.h"
+#include "server/security/tokens.h"
+
+namespace spectrad {
+
+// UNAVAILABLE, for a caller that should come back later, and for one that should go elsewhere.
+absl::Status ServerIsFull(std::string_view why = "other requests hold its memory");
+absl::Status ServerIsStopping();
+
+// Decides what the server takes on. Whatever the transport, a request meets it four times:
+//
+//   AdmitCall()           before anything is read: the token, and room for the call
+//   TooMuchIsArriving()   while its bytes arrive
+//   Weigh()               once it is compiled: the limits that hold even on an idle server
+//   Reserve()             before it is queued: its memory, until its response has been sent
+//
+// Thread-safe.
+class Admission {
+ public:
+  // What a call and a job take besides their messages.
+  static constexpr std::int64_t kRequestBytes = std::int64_t{16} << 10;
+  // By how much the arriving bytes may pass their limit: a socket's read counts until it is parsed.
+  static constexpr std::int64_t kArrivingSlackBytes = std::int64_t{8} << 20;
+
+  // What admission needs to know of a method.
+  struct CallKind {
+    // Admitted always, with no token. Only health is.
+    bool open_to_all = false;
+    // It may stay open, and wait for messages, for as long as it likes.
+    bool stream = false;
+    // Its requests will need memory.
+    bool computes = false;
+  };
+
+  // What an admitted call holds until it ends.
+  struct Pass {
+    std::optional<Tokens::Digest> token;
+    Ledger::Reservation stream;
+  };
+
+  // The memory that a request must reserve. It depends on the request's header alone.
+  struct Need {
+    std::int64_t message_bytes = 0;
+    // For each row that is running; 0 if rows run in the memory that the lanes keep.
+    std::int64_t row_bytes = 0;
+    // How many pieces could run at once.
+    int lanes = 1;
+    // For plans that the job may keep alive after the cache has dropped them; a row has its own.
+    std::int64_t plan_bytes = 0;
+  };
+
+  // The memory that a request was given, or null, and on how many lanes that lets it run.
+  struct Grant {
+    Ledger::Reservation memory;
+    int lanes = 1;
+  };
+
+  // `tokens` is null if calls need none.
+  Admission(const Backend& backend, const Limits& limits, const Tokens* tokens = nullptr)
+      : backend_(backend), limits_(limits), tokens_(tokens), ledger_(limits.admitted_bytes()) {}
+
+  // `authorization` is the call's "Bearer TOKEN", or empty. `find_room` is asked, once the token is
+  // known to be good, whether the transport can keep the session's connection.
+  absl::StatusOr<Pass> AdmitCall(Session& session, CallKind kind, std::string_view authorization,
+                                 absl::FunctionRef<bool()> find_room);
+  // A stream asks again for each message, since its token may have been revoked.
+  absl::Status CheckToken(const Pass& pass) const;
+  // Reserves Limits::flow_control_bytes() for a stream that stops reading. Null if there is no
+  // room.
+  Ledger::Reservation ReserveFlowControl(Session& session);
+
+  // The bytes of messages that are not yet whole, or not yet admitted. Whoever holds such bytes
+  // adds them here. While there are too many, the transport must drop some uploads.
+  std::atomic<std::int64_t>& arriving_bytes() { return arriving_bytes_; }
+  bool TooMuchIsArriving() const {
+    return arriving_bytes_ > limits_.arriving_bytes() + kArrivingSlackBytes;
+  }
+
+  // Returns RESOURCE_EXHAUSTED if even an idle server must refuse the request. The sizes are those
+  // of the tensors in the two messages.
+  absl::StatusOr<Need> Weigh(const Compiled& compiled, std::int64_t request_bytes,
+                             std::int64_t response_bytes) const;
+  // The one check of Weigh() that cutting a request does not get around.
+  absl::Status CheckCost(const Compiled& compiled) const;
+
+  Grant Reserve(Session& session, const Need& need);
+  // As in Ledger. A request that had to wait runs its long rows on one lane.
+  bool StartWaiting(Session& session, const Need& need);
+  Grant AwaitRoom(const Need& need, Clock::time_point deadline);
+
+  // From now on, new calls are refused.
+  void Drain() { draining_ = true; }
+  bool draining() const { return draining_; }
+
+  const Limits& limits() const { return limits_; }
+  Ledger& ledger() { return ledger_; }
+
+ private:
+  const Backend& backend_;
+  const Limits limits_;
+  const Tokens* const tokens_;
+  std::atomic<bool> draining_ = false;
+  alignas(64) std::atomic<std::int64_t> arriving_bytes_ = 0;
+  alignas(64) Ledger ledger_;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_CORE_ADMISSION_H_

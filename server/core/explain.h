@@ -1,0 +1,18 @@
+// The RPCs that compute nothing. Each takes its request's bytes, and returns its response's.
+
+#ifndef SPECTRAD_SERVER_CORE_EXPLAIN_H_
+#define SPECTRAD_SERVER_CORE_EXPLAIN_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/core/request.h"
+
+namespace spectrad {
+
+absl::StatusOr<std::string> Explain(const Core& core, const MessageBytes& message);
+absl::StatusOr<std::string> Describe(const Core& core, const MessageBytes& message);
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_CORE_EXPLAIN_H_

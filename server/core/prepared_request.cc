@@ -1,0 +1,76 @@
+#include "server/core/prepared_request.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/hash/hash.h"
+#include "absl/status/status_macros.h"
+#include "kernels/trace/trace.h"
+
+namespace spectrad {
+namespace {
+
+// A longer header is not remembered, which bounds the size of an entry.
+constexpr std::size_t kLongestHeader = 1024;
+
+absl::StatusOr<PreparedRequest> CompileAndWeigh(Method method, const DecodedRequest& request,
+                                                std::int64_t payload_bytes,
+                                                const Admission& admission) {
+  PreparedRequest prepared;
+  ABSL_ASSIGN_OR_RETURN(prepared.compiled, Compile(request.header, request.single_step));
+  const Compiled& compiled = prepared.compiled;
+  const Response::Form form = Response::FormFor(request);
+  ABSL_ASSIGN_OR_RETURN(
+      prepared.need,
+      admission.Weigh(compiled, payload_bytes, Response::TensorBytes(compiled.results, form)));
+  prepared.layout = Response::LayOut(method, compiled.results, form);
+  for (const Feed& feed : compiled.feeds) {
+    const auto tensor = std::ranges::find(request.tensors, feed.tensor, &DecodedTensor::message);
+    prepared.tensor_of_feed.push_back(feed.tensor == nullptr ? -1
+                                                             : tensor - request.tensors.begin());
+  }
+  return prepared;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const PreparedRequest>> RequestCache::Prepare(
+    Method method, const MessageBytes& message, Sources& sources) {
+  const Trace trace("decode");
+  ABSL_ASSIGN_OR_RETURN(Scanned scanned, ScanRequest(method, message));
+  Bucket& bucket = buckets_[absl::HashOf(method, scanned) % buckets_.size()];
+  if (std::shared_ptr<const Entry> entry = Find(bucket, method, scanned)) {
+    for (const std::int64_t offset : entry->offsets) {
+      sources.push_back(std::make_unique<InPlaceSource>(message, offset));
+    }
+    return entry;
+  }
+
+  ABSL_ASSIGN_OR_RETURN(DecodedRequest request, DecodeRequest(method, scanned, message));
+  ABSL_ASSIGN_OR_RETURN(PreparedRequest prepared,
+                        CompileAndWeigh(method, request, scanned.payloads.bytes(), admission_));
+  auto entry = std::make_shared<Entry>(Entry{std::move(prepared), std::move(scanned), {}});
+  for (DecodedTensor& tensor : request.tensors) {
+    if (const auto* in_place = dynamic_cast<const InPlaceSource*>(tensor.source.get())) {
+      entry->offsets.push_back(in_place->start());
+    }
+    sources.push_back(std::move(tensor.source));
+  }
+  // A tensor that does not lie in place has values that must be checked each time.
+  if (entry->offsets.size() == sources.size() && entry->scanned.header.size() <= kLongestHeader) {
+    const Lock lock(bucket.mutex);
+    bucket.entries[1] = std::exchange(bucket.entries[0], entry);
+  }
+  return entry;
+}
+
+std::shared_ptr<const RequestCache::Entry> RequestCache::Find(Bucket& bucket, Method method,
+                                                              const Scanned& scanned) {
+  const Lock lock(bucket.mutex);
+  for (const std::shared_ptr<const Entry>& entry : bucket.entries) {
+    if (entry && entry->layout.method == method && entry->scanned == scanned) return entry;
+  }
+  return nullptr;
+}
+
+}  // namespace spectrad

@@ -1,0 +1,83 @@
+// A request's whole life, from its bytes to its response's, for any transport.
+//
+// A transport gives each connection a Session, has each call admitted (admission.h), and then, for
+// each message that arrives:
+//
+//   Request request(core, session, Method::kCompute, std::move(message), caller, done);
+//   if (std::optional<Job> job = request.Start()) core.batcher.Submit(*std::move(job));
+//
+// It may instead collect the jobs of several requests, and pass them to Batcher::RunHere(). Either
+// way `done` gets the response or the error, and the transport sends it.
+
+#ifndef SPECTRAD_SERVER_CORE_REQUEST_H_
+#define SPECTRAD_SERVER_CORE_REQUEST_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
+#include "server/batching/batcher.h"
+#include "server/core/prepared_request.h"
+#include "server/metrics/metrics.h"
+
+namespace spectrad {
+
+// What all requests share. It must outlive them.
+struct Core {
+  Admission& admission;
+  Batcher& batcher;
+  // Null if nobody asks for them.
+  Metrics* metrics = nullptr;
+  RequestCache cache{admission};
+  // The thread on which a large request waits for its memory.
+  WorkerPool memory_waiter{1};
+};
+
+// Holds its share of the memory budget until it is destroyed, so keep it until the response has
+// been sent. Not thread-safe.
+class Request {
+ public:
+  using Done = absl::AnyInvocable<void(absl::StatusOr<ResponseBytes>)>;
+
+  // Decodes and compiles the message. The session takes the place of `caller.id`.
+  Request(Core& core, Session& session, Method method, MessageBytes message, Caller caller,
+          Done done);
+
+  // Reserves the request's memory. False if that is not free now: the caller may try again later,
+  // or leave it to Start().
+  bool TryReserve();
+
+  // Call it once. Returns the job to give to the batcher, or nothing if the request has been
+  // answered already, or waits for memory and will then submit its job by itself.
+  //
+  // From here on `done` is called exactly once, on any thread, and may destroy the request.
+  std::optional<Job> Start();
+
+  // The size of both messages' tensors.
+  std::int64_t bytes() const { return prepared_.ok() ? (*prepared_)->need.message_bytes : 0; }
+
+ private:
+  // Allocates the response, and connects the program's inputs and outputs. Answers the request
+  // instead if it has been refused, or has nothing to compute.
+  std::optional<Job> MakeJob();
+  void Finish(const Outcome& outcome);
+  // Counts this much of the message among the arriving bytes, in place of what was counted before.
+  void CountAsArriving(std::int64_t bytes);
+
+  Core& core_;
+  Session& session_;
+  const Caller caller_;
+  Done done_;
+  Admission::Grant grant_;
+  std::int64_t arriving_bytes_ = 0;
+  MessageBytes message_;
+  RequestCache::Sources sources_;
+  const absl::StatusOr<std::shared_ptr<const PreparedRequest>> prepared_;
+  Response response_;
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_CORE_REQUEST_H_

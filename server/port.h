@@ -1,0 +1,63 @@
+#ifndef SPECTRAD_SERVER_PORT_H_
+#define SPECTRAD_SERVER_PORT_H_
+
+#include <unistd.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace spectrad {
+
+// Owns a file descriptor, or none if it is negative.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(other.Release()) {}
+  Descriptor& operator=(Descriptor&&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+
+  int get() const { return number_; }
+  int Release() { return std::exchange(number_, -1); }
+
+ private:
+  int number_;
+};
+
+// The listening sockets for one address. HOST:PORT has a socket for each address of the host.
+//
+//   0.0.0.0     every IPv4 address, and no IPv6 address
+//   [::]        every address of both kinds; as 0.0.0.0 on a machine without IPv6
+//   localhost   127.0.0.1 and [::1], which gRPC's clients try whatever /etc/hosts says
+//   unix:PATH   a Unix socket that the server's user and group may use
+//
+// gRPC's own listener opens IPv6 for 0.0.0.0, and is content with any one address of a name, so
+// that another program may get the clients that choose a different one.
+struct Port {
+  struct Socket {
+    // Does not block.
+    Descriptor descriptor;
+    // In digits, as in "127.0.0.1" or "[::1]".
+    std::string host;
+  };
+
+  // Port 0 picks a free one. Passes over a name's addresses that are not this machine's. Fails with
+  // UNAVAILABLE if that leaves none, or if the port is taken at any of the others. A Unix
+  // socket replaces one that nobody listens on, but no other file.
+  static absl::StatusOr<Port> Open(const std::string& address);
+
+  // HOST:PORT, with the host as it was given and the port that was bound.
+  std::string address;
+  int number = 0;
+  std::vector<Socket> sockets;
+  // The file of a Unix socket, which its owner should remove before it stops listening.
+  std::string path = {};
+};
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_PORT_H_

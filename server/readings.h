@@ -1,0 +1,16 @@
+#ifndef SPECTRAD_SERVER_READINGS_H_
+#define SPECTRAD_SERVER_READINGS_H_
+
+#include <vector>
+
+#include "server/grpc/server.h"
+
+namespace spectrad {
+
+// The metrics that are read from the server's parts at each scrape, and not counted as it runs.
+std::vector<Metrics::Reading> Readings(const Server& server, Admission& admission,
+                                       Batcher& batcher);
+
+}  // namespace spectrad
+
+#endif  // SPECTRAD_SERVER_READINGS_H_

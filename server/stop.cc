@@ -1,0 +1,46 @@
+#include "server/stop.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+
+#include "server/log.h"
+
+namespace spectrad {
+namespace {
+
+using std::chrono::milliseconds;
+
+// Ends the process after `time`, or at the next signal. A cuFFT plan that is being built cannot be
+// interrupted, and need not be waited for.
+void ExitAfter(milliseconds time, const StopSignals& stop, int code) {
+  std::thread([end = Clock::now() + time, stop, code] {
+    while (Clock::now() < end && !stop.Wait(milliseconds(100))) {
+    }
+    std::_Exit(code);
+  }).detach();
+}
+
+}  // namespace
+
+void Stop(Server& server, milliseconds drain_timeout, const StopSignals& stop,
+          const std::atomic<bool>& lost) {
+  server.Drain();
+  const Clock::time_point end = Clock::now() + drain_timeout;
+  while (server.HasOpenCalls() && Clock::now() < end && !stop.Wait(milliseconds(10))) {
+    server.Sweep();
+  }
+  milliseconds linger(500);
+  if (server.HasOpenCalls()) {
+    Log("cancelling the calls that are still open");
+  } else {
+    // A call ends once the kernel has its response, which is lost if the socket closes too soon.
+    // A client that has vanished never acknowledges, so it does not get the whole timeout.
+    linger = std::clamp(std::chrono::floor<milliseconds>(end - Clock::now()), linger,
+                        milliseconds(5000));
+  }
+  ExitAfter(linger + milliseconds(1500), stop, lost);
+  server.Close(linger);
+}
+
+}  // namespace spectrad
