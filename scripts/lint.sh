@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-mapfile -t sources < <(find client kernels server tests -regex '.*\.\(h\|cc\|cu\|cuh\)' | sort)
+mapfile -t sources < <(find client kernels proto server tests -regex '.*\.\(h\|cc\|cu\|cuh\)' | sort)
 
 if [[ $1 == --format ]]; then
   clang-format -i "${sources[@]}"

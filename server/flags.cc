@@ -22,6 +22,7 @@
 #include "server/flag_text.h"
 #include "server/log.h"
 #include "server/machine.h"
+#include "server/port.h"
 
 namespace spectrad {
 namespace {
@@ -41,10 +42,8 @@ std::string CheckAddress(const std::string& address) {
 }
 
 std::string CheckListenAddress(const std::string& address) {
-  if (address.starts_with("unix:") || CheckAddress(address).empty()) {
-    return address == "unix:" ? "'unix:' needs a socket's path" : "";
-  }
-  return CheckAddress(address) + ", or unix:PATH";
+  if (address.starts_with("unix:")) return std::string(Port::PathOf(address).status().message());
+  return CheckAddress(address).empty() ? "" : CheckAddress(address) + ", or unix:PATH";
 }
 
 // An unset variable in a script must not turn security off.

@@ -94,12 +94,8 @@ absl::Status AddSockets(const std::vector<std::string>& addresses, Port& port) {
 }
 
 absl::StatusOr<Port> OpenUnixSocket(const std::string& address) {
-  // gRPC's clients take both unix:PATH and unix:///PATH.
-  const std::string path(absl::StripPrefix(absl::StripPrefix(address, "unix:"), "//"));
+  ABSL_ASSIGN_OR_RETURN(const std::string path, Port::PathOf(address));
   sockaddr_un name = {.sun_family = AF_UNIX, .sun_path = {}};
-  if (path.empty() || path.size() >= sizeof(name.sun_path)) {
-    return absl::InvalidArgumentError("a socket's path must have from 1 to 107 bytes");
-  }
   path.copy(name.sun_path, path.size());
   const auto* generic = reinterpret_cast<const sockaddr*>(&name);
   const auto new_socket = [] {
@@ -113,17 +109,33 @@ absl::StatusOr<Port> OpenUnixSocket(const std::string& address) {
     if (errno == ECONNREFUSED) unlink(path.c_str());
   }
   Descriptor listener = new_socket();
+  struct stat ours = {};
   // Nobody can connect before listen(), so the mode is set in time.
   if (bind(listener.get(), generic, sizeof(name)) != 0 || chmod(path.c_str(), 0660) != 0 ||
-      listen(listener.get(), /*backlog=*/1 << 16) != 0) {
+      listen(listener.get(), /*backlog=*/1 << 16) != 0 || lstat(path.c_str(), &ours) != 0) {
     return absl::UnavailableError(std::generic_category().message(errno));
   }
-  Port port = {address, 0, {}, path};
+  const auto remove = [path, ours](void*) {
+    struct stat file = {};
+    if (lstat(path.c_str(), &file) == 0 && file.st_ino == ours.st_ino) unlink(path.c_str());
+  };
+  Port port = {address, 0, {}, {nullptr, remove}};
   port.sockets.push_back({std::move(listener), ""});
   return port;
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> Port::PathOf(std::string_view address) {
+  address.remove_prefix(address.find(':') + 1);
+  if (absl::ConsumePrefix(&address, "//") && !address.starts_with('/')) {
+    return absl::InvalidArgumentError("a socket's path must be absolute after 'unix://'");
+  }
+  if (!address.empty() && address.size() < sizeof(sockaddr_un::sun_path)) {
+    return std::string(address);
+  }
+  return absl::InvalidArgumentError("a socket's path must have from 1 to 107 bytes");
+}
 
 absl::StatusOr<Port> Port::Open(const std::string& address) {
   if (address.starts_with("unix:")) return OpenUnixSocket(address);

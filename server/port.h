@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -50,12 +51,15 @@ struct Port {
   // socket replaces one that nobody listens on, but no other file.
   static absl::StatusOr<Port> Open(const std::string& address);
 
+  // The PATH of unix:PATH or unix:///PATH, or why a socket cannot have it.
+  static absl::StatusOr<std::string> PathOf(std::string_view address);
+
   // HOST:PORT, with the host as it was given and the port that was bound.
   std::string address;
   int number = 0;
   std::vector<Socket> sockets;
-  // The file of a Unix socket, which its owner should remove before it stops listening.
-  std::string path = {};
+  // For a Unix socket: removes its file when destroyed, unless another has taken its place.
+  std::shared_ptr<void> file = nullptr;
 };
 
 }  // namespace spectrad

@@ -8,12 +8,14 @@ CallThreads::~CallThreads() {
   mutex_.lock();
   stopping_ = true;
   mutex_.unlock();
+  changed_.notify_all();
   for (std::thread& thread : threads_) thread.join();
 }
 
 void CallThreads::Start(std::function<void()> call) {
-  const absl::MutexLock lock(mutex_);
+  const Lock lock(mutex_);
   waiting_.push_back(std::move(call));
+  changed_.notify_one();
   if (std::ssize(waiting_) > idle_ && threads_.size() < kMaxThreads) {
     threads_.emplace_back(&CallThreads::Serve, this);
   }
@@ -21,9 +23,9 @@ void CallThreads::Start(std::function<void()> call) {
 
 void CallThreads::Serve() {
   while (true) {
-    absl::ReleasableMutexLock lock(mutex_);
+    Lock lock(mutex_);
     ++idle_;
-    mutex_.Await(absl::Condition(this, &CallThreads::HasWork));
+    while (!stopping_ && waiting_.empty()) changed_.wait(mutex_);
     --idle_;
     if (waiting_.empty()) return;
     const std::function<void()> call = std::move(waiting_.front());

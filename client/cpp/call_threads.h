@@ -1,12 +1,13 @@
 #ifndef SPECTRAD_CLIENT_CPP_CALL_THREADS_H_
 #define SPECTRAD_CLIENT_CPP_CALL_THREADS_H_
 
+#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <thread>
 #include <vector>
 
-#include "absl/synchronization/mutex.h"
+#include "kernels/threads/mutex.h"
 
 namespace spectrad::client_internal {
 
@@ -23,9 +24,9 @@ class CallThreads {
 
  private:
   void Serve();
-  bool HasWork() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return stopping_ || !waiting_.empty(); }
 
-  absl::Mutex mutex_;
+  Mutex mutex_;
+  std::condition_variable_any changed_;
   std::deque<std::function<void()>> waiting_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
   int idle_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -49,7 +49,7 @@ Channels::Channels(Address address, std::shared_ptr<grpc::ChannelCredentials> cr
 
 std::shared_ptr<grpc::Channel> Channels::Get() {
   const absl::Time now = absl::Now();
-  const absl::MutexLock lock(mutex_);
+  const Lock lock(mutex_);
   if (successor_ != nullptr &&
       successor_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY) {
     current_ = std::exchange(successor_, nullptr);
@@ -63,7 +63,7 @@ std::shared_ptr<grpc::Channel> Channels::Get() {
 }
 
 void Channels::IgnoreHealth(const grpc::Channel& failed) {
-  const absl::MutexLock lock(mutex_);
+  const Lock lock(mutex_);
   if (current_.get() == &failed) current_ = Open(/*checks_health=*/false);
 }
 

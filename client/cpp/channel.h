@@ -3,10 +3,10 @@
 
 #include <memory>
 
-#include "absl/synchronization/mutex.h"
 #include "client/cpp/address.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/security/credentials.h"
+#include "kernels/threads/mutex.h"
 
 namespace spectrad::client_internal {
 
@@ -33,7 +33,7 @@ class Channels {
   const Address address_;
   const std::shared_ptr<grpc::ChannelCredentials> credentials_;
 
-  absl::Mutex mutex_;
+  Mutex mutex_;
   std::shared_ptr<grpc::Channel> current_ ABSL_GUARDED_BY(mutex_);
   // Replaces `current_` once it has reached a healthy server.
   std::shared_ptr<grpc::Channel> successor_ ABSL_GUARDED_BY(mutex_);

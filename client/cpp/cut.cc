@@ -10,39 +10,20 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "kernels/tensor/shape.h"
+#include "proto/parts.h"
 
 namespace spectrad::client_internal {
 namespace {
 
 using ::google::protobuf::DynamicCastMessage;
-using ::google::protobuf::FieldDescriptor;
 using ::google::protobuf::Message;
 using RowAxis = v1::ExplainResponse::RowAxis;
-// The messages within a request, by paths such as "steps[0].multiply.tensor".
 using Parts = std::map<std::string, Message*>;
 
 // Larger pieces would be no faster, and would hold more memory at both ends.
 constexpr std::int64_t kPieceBytes = 64 << 20;
 
-Parts PartsOf(Message& message, const std::string& prefix = "") {
-  Parts parts;
-  const auto add = [&](const std::string& path, Message* part) {
-    parts[path] = part;
-    parts.merge(PartsOf(*part, path + "."));
-  };
-  const auto& reflection = *message.GetReflection();
-  std::vector<const FieldDescriptor*> fields;
-  reflection.ListFields(message, &fields);
-  for (const FieldDescriptor* field : fields) {
-    if (field->message_type() == nullptr) continue;
-    const std::string path = absl::StrCat(prefix, field->name());
-    if (!field->is_repeated()) add(path, reflection.MutableMessage(&message, field));
-    for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i) {
-      add(absl::StrCat(path, "[", i, "]"), reflection.MutableRepeatedMessage(&message, field, i));
-    }
-  }
-  return parts;
-}
+Parts ByPath(const MessageParts& parts) { return {parts.begin(), parts.end()}; }
 
 bool IsKnown(Dtype dtype) { return std::ranges::count(kDtypes, dtype, &DtypeFacts::dtype) > 0; }
 
@@ -132,7 +113,7 @@ absl::Status SelectInto(Message& piece, const Message& whole, int axis, Rows row
 }
 
 // Copies a piece's result to its rows of `whole`, which gets its payload with the first piece.
-absl::Status Place(const Tensor& piece, v1::Tensor& whole, int axis, Rows rows) {
+absl::Status CopyRows(const Tensor& piece, v1::Tensor& whole, int axis, Rows rows) {
   if (rows.first == 0) whole.set_column_major(piece.column_major());
   TensorView expected = ViewOf(whole);
   const bool has_axis = rows.AreIn(expected, axis);
@@ -160,12 +141,12 @@ absl::Status Join(const Results& results, const RowAxis& axis, Rows rows,
     const auto& [output, indices, positions, execution] = results[i];
     v1::ComputeResponse::Branch& whole = *joined.mutable_branches(i);
     const int at = axis.result_axes(i);
-    ABSL_RETURN_IF_ERROR(Place(output, *whole.mutable_output(), at, rows));
+    ABSL_RETURN_IF_ERROR(CopyRows(output, *whole.mutable_output(), at, rows));
     if (indices) {
-      ABSL_RETURN_IF_ERROR(Place(*indices, *whole.mutable_indices(), at, rows));
+      ABSL_RETURN_IF_ERROR(CopyRows(*indices, *whole.mutable_indices(), at, rows));
     }
     if (positions) {
-      ABSL_RETURN_IF_ERROR(Place(*positions, *whole.mutable_positions(), at, rows));
+      ABSL_RETURN_IF_ERROR(CopyRows(*positions, *whole.mutable_positions(), at, rows));
     }
   }
   const v1::Execution& more = results.front().execution;
@@ -234,8 +215,8 @@ absl::StatusOr<Results> CutAndJoin(const TensorView& input, v1::ComputeRequest& 
 
   ABSL_ASSIGN_OR_RETURN(const TensorView whole_input, WithCheckedShape(input));
   v1::ComputeRequest piece = request;
-  Parts wholes = PartsOf(request);
-  Parts parts = PartsOf(piece);
+  Parts wholes = ByPath(PartsOf(request));
+  Parts parts = ByPath(PartsOf(piece));
   std::int64_t cut_bytes = 0;
   for (const RowAxis::Place& place : axis.places()) {
     if (place.path() != "input" && !parts.contains(place.path())) {

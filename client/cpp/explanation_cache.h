@@ -7,8 +7,8 @@
 #include <string>
 #include <utility>
 
-#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
+#include "kernels/threads/mutex.h"
 #include "spectrad/v1/spectral.pb.h"
 
 namespace spectrad::client_internal {
@@ -21,19 +21,19 @@ namespace spectrad::client_internal {
 class ExplanationCache {
  public:
   bool MayHave(std::int64_t bytes) {
-    const absl::MutexLock lock(mutex_);
+    const Lock lock(mutex_);
     return std::ranges::count(entries_, bytes, &Entry::bytes) > 0;
   }
 
   std::optional<v1::ExplainResponse> Find(const std::string& key) {
-    const absl::MutexLock lock(mutex_);
+    const Lock lock(mutex_);
     const auto found = std::ranges::find(entries_, key, &Entry::key);
     if (found == entries_.end() || found->expiry < absl::Now()) return std::nullopt;
     return found->explanation;
   }
 
   void Add(std::int64_t bytes, std::string key, const v1::ExplainResponse& explanation) {
-    const absl::MutexLock lock(mutex_);
+    const Lock lock(mutex_);
     entries_.push_front({bytes, std::move(key), explanation, absl::Now() + kLifetime});
     if (entries_.size() > kMaxEntries) entries_.pop_back();
   }
@@ -49,7 +49,7 @@ class ExplanationCache {
     absl::Time expiry;
   };
 
-  absl::Mutex mutex_;
+  Mutex mutex_;
   std::deque<Entry> entries_ ABSL_GUARDED_BY(mutex_);
 };
 

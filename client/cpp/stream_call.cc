@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/impl/proto_utils.h"
 
@@ -19,18 +20,25 @@ StreamCall::StreamCall(Connection& connection)
 }
 
 StreamCall::~StreamCall() {
-  const absl::Condition ended(this, &StreamCall::HasEnded);
-  absl::ReleasableMutexLock lock(mutex_);
+  const absl::Time patience = absl::Now() + absl::Seconds(1);
+  Lock lock(mutex_);
   closing_ = true;
   WriteNext();
-  if (unanswered_ == 0 && mutex_.AwaitWithTimeout(ended, absl::Seconds(1))) return;
+  while (!end_ && unanswered_ == 0 && Wait(patience)) {
+  }
+  if (end_) return;
   lock.Release();
   context_.TryCancel();
-  const absl::MutexLock wait(mutex_, ended);
+  const Lock again(mutex_);
+  while (!end_) changed_.wait(mutex_);
+}
+
+bool StreamCall::Wait(absl::Time deadline) {
+  return changed_.wait_until(mutex_, absl::ToChronoTime(deadline)) == std::cv_status::no_timeout;
 }
 
 void StreamCall::Send(std::shared_ptr<const v1::ComputeStreamRequest> request) {
-  const absl::MutexLock lock(mutex_);
+  const Lock lock(mutex_);
   if (!may_write_) return;
   ++unanswered_;
   requests_.push_back(std::move(request));
@@ -38,8 +46,9 @@ void StreamCall::Send(std::shared_ptr<const v1::ComputeStreamRequest> request) {
 }
 
 std::optional<v1::ComputeStreamResponse> StreamCall::Receive(absl::Time deadline) {
-  const absl::MutexLock lock(mutex_);
-  mutex_.AwaitWithDeadline(absl::Condition(this, &StreamCall::HasAnswer), deadline);
+  const Lock lock(mutex_);
+  while (!end_ && responses_.empty() && Wait(deadline)) {
+  }
   if (responses_.empty()) return std::nullopt;
   v1::ComputeStreamResponse response = std::move(responses_.front());
   responses_.pop_front();
@@ -47,7 +56,7 @@ std::optional<v1::ComputeStreamResponse> StreamCall::Receive(absl::Time deadline
 }
 
 std::optional<Connection::Attempt> StreamCall::end() const {
-  const absl::MutexLock lock(mutex_);
+  const Lock lock(mutex_);
   return end_;
 }
 
@@ -63,7 +72,7 @@ void StreamCall::WriteNext() {
 }
 
 void StreamCall::OnWriteDone(bool ok) {
-  const absl::MutexLock lock(mutex_);
+  const Lock lock(mutex_);
   writing_ = false;
   requests_.pop_front();
   if (!ok) may_write_ = false;
@@ -71,7 +80,7 @@ void StreamCall::OnWriteDone(bool ok) {
 }
 
 void StreamCall::OnReadDone(bool ok) {
-  absl::ReleasableMutexLock lock(mutex_);
+  Lock lock(mutex_);
   if (!ok) {
     may_write_ = false;
     lock.Release();
@@ -80,13 +89,15 @@ void StreamCall::OnReadDone(bool ok) {
   connection_.NoteAnswer();
   --unanswered_;
   responses_.push_back(std::move(arriving_));
+  changed_.notify_all();
   lock.Release();
   StartRead(&arriving_);
 }
 
 void StreamCall::OnDone(const grpc::Status& status) {
-  const absl::MutexLock lock(mutex_);
+  const Lock lock(mutex_);
   end_ = connection_.Classify(status, context_, *channel_);
+  changed_.notify_all();
 }
 
 }  // namespace spectrad::client_internal

@@ -1,13 +1,14 @@
 #ifndef SPECTRAD_CLIENT_CPP_STREAM_CALL_H_
 #define SPECTRAD_CLIENT_CPP_STREAM_CALL_H_
 
+#include <condition_variable>
 #include <deque>
 #include <memory>
 #include <optional>
 
-#include "absl/synchronization/mutex.h"
 #include "client/cpp/connection.h"
 #include "grpcpp/support/client_callback.h"
+#include "kernels/threads/mutex.h"
 
 namespace spectrad::client_internal {
 
@@ -35,15 +36,16 @@ class StreamCall final
   void OnDone(const grpc::Status& status) override;
 
   void WriteNext() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  bool HasEnded() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return end_.has_value(); }
-  bool HasAnswer() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return end_ || !responses_.empty(); }
+  // Waits for a change. False once the deadline has passed.
+  bool Wait(absl::Time deadline) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Connection& connection_;
   const std::shared_ptr<grpc::Channel> channel_;
   grpc::ClientContext context_;
   v1::ComputeStreamResponse arriving_;
 
-  mutable absl::Mutex mutex_;
+  mutable Mutex mutex_;
+  std::condition_variable_any changed_;
   // While `writing_`, the first is being written.
   std::deque<std::shared_ptr<const v1::ComputeStreamRequest>> requests_ ABSL_GUARDED_BY(mutex_);
   std::deque<v1::ComputeStreamResponse> responses_ ABSL_GUARDED_BY(mutex_);

@@ -34,8 +34,8 @@ absl::Status StreamQueue::Write(const TensorView& input) {
   const std::int64_t bytes = message->ByteSizeLong();
   const bool fits = bytes <= kMaxRequestBytes;
 
-  const absl::MutexLock lock(mutex_);
-  while (!inputs_.empty() && !(fits && HasRoom())) changed_.Wait(&mutex_);
+  const Lock lock(mutex_);
+  while (!inputs_.empty() && !(fits && HasRoom())) changed_.wait(mutex_);
   ABSL_RETURN_IF_ERROR(failure_);
   if (finishing_) return absl::FailedPreconditionError("the stream has been finished");
   if (inputs_.empty() && !(fits && HasRoom())) {
@@ -45,7 +45,7 @@ absl::Status StreamQueue::Write(const TensorView& input) {
   if (fits) call_->Send(message);
   inputs_.push_back(message);
   bytes_ += bytes;
-  changed_.SignalAll();
+  changed_.notify_all();
   return absl::OkStatus();
 }
 
@@ -58,19 +58,19 @@ absl::Status StreamQueue::Finish() {
   std::call_once(finished_, [this] {
     mutex_.lock();
     finishing_ = true;
-    changed_.SignalAll();
+    changed_.notify_all();
     mutex_.unlock();
     deliverer_.join();
   });
-  const absl::MutexLock lock(mutex_);
+  const Lock lock(mutex_);
   call_.reset();
   return failure_;
 }
 
 void StreamQueue::Deliver() {
-  const absl::MutexLock lock(mutex_);
+  const Lock lock(mutex_);
   while (true) {
-    while (!finishing_ && inputs_.empty()) changed_.Wait(&mutex_);
+    while (!finishing_ && inputs_.empty()) changed_.wait(mutex_);
     if (inputs_.empty()) return;
     const v1::ComputeStreamRequest& input = *inputs_.front();
     StreamCall* const call = call_.get();
@@ -87,7 +87,7 @@ void StreamQueue::Deliver() {
     }
     bytes_ -= input.ByteSizeLong();
     inputs_.pop_front();
-    changed_.SignalAll();
+    changed_.notify_all();
   }
 }
 

@@ -1,15 +1,16 @@
 #ifndef SPECTRAD_CLIENT_CPP_STREAM_QUEUE_H_
 #define SPECTRAD_CLIENT_CPP_STREAM_QUEUE_H_
 
+#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <memory>
 #include <mutex>
 #include <thread>
 
-#include "absl/synchronization/mutex.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/stream_call.h"
+#include "kernels/threads/mutex.h"
 
 namespace spectrad::client_internal {
 
@@ -31,7 +32,7 @@ class StreamQueue {
 
  private:
   // Whether an input may be sent on `call_` now.
-  bool HasRoom() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  bool HasRoom() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Deliver();
   absl::StatusOr<Client::Result> ResultFor(const v1::ComputeRequest& request, StreamCall* call);
 
@@ -43,8 +44,8 @@ class StreamQueue {
   // there are no inputs, and otherwise only Deliver() uses it.
   bool paused_ = false;
 
-  absl::Mutex mutex_;
-  absl::CondVar changed_;
+  Mutex mutex_;
+  std::condition_variable_any changed_;
   std::deque<std::shared_ptr<const v1::ComputeStreamRequest>> inputs_ ABSL_GUARDED_BY(mutex_);
   std::int64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // Carries all of `inputs_`. Null if there is only one, too large for any message.

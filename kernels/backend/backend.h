@@ -79,7 +79,7 @@ class Batch {
   virtual void AwaitTurn() {}
 };
 
-// Runs one batch at a time, in memory of its own. Used by one thread.
+// Runs one batch at a time, in memory of its own. Used by one thread at a time.
 class Lane {
  public:
   virtual ~Lane() = default;

@@ -12,12 +12,9 @@
 #include "kernels/cpu/aligned_bytes.h"
 #include "kernels/cpu/fft/fft.h"
 #include "kernels/cpu/fft/fftw_handle.h"
-#include "kernels/cpu/gather.h"
 #include "kernels/cpu/grain.h"
+#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/normalize.h"
-#include "kernels/cpu/peaks.h"
-#include "kernels/cpu/segments.h"
-#include "kernels/cpu/select.h"
 #include "kernels/cpu/vectors.h"
 #include "kernels/formulas/products.h"
 #include "kernels/formulas/spectral.h"
@@ -68,9 +65,9 @@ struct ScratchBytes {
     // A short transform needs no scratch here, since a segment is aligned.
     const PlanKey& key = segments.plan;
     const Footprint fft = IsShort(key) ? Footprint{} : Fft::FootprintOf(key);
-    const std::int64_t lane =
+    const std::int64_t each =
         AddSizes(AddSizes(key.input_bytes(), key.output_bytes()), fft.scratch);
-    return AddSizes(OnEachThread(MultiplySizes(segments.signals, segments.lanes), lane),
+    return AddSizes(OnEachThread(MultiplySizes(segments.signals, segments.partials), each),
                     OnEachThread(cores, fft.per_thread));
   }
   std::int64_t operator()(const Select& select) const {

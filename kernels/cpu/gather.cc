@@ -1,7 +1,7 @@
 // The target is written in tiles over two axes: the last, and either the one along which the source
 // is dense, so that a transpose uses whole cache lines on both sides, or the last but one.
 
-#include "kernels/cpu/gather.h"
+#include "kernels/cpu/kernels.h"
 
 #include <algorithm>
 #include <vector>

@@ -1,4 +1,4 @@
-#include "kernels/cpu/peaks.h"
+#include "kernels/cpu/kernels.h"
 
 #include <algorithm>
 

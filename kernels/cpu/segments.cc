@@ -1,4 +1,4 @@
-#include "kernels/cpu/segments.h"
+#include "kernels/cpu/kernels.h"
 
 #include <algorithm>
 #include <array>
@@ -118,7 +118,7 @@ void DeliverBins(const Segments& segments, const SegmentSpectrum& spectrum, std:
   const auto* from = reinterpret_cast<const Complex<Real>*>(spectrum.bins);
   const bool folds = segments.output == Segments::Output::kFold;
   const std::int64_t line =
-      folds ? spectrum.signal * segments.lanes + spectrum.segment % segments.lanes
+      folds ? spectrum.signal * segments.partials + spectrum.segment % segments.partials
             : spectrum.signal * segments.count + spectrum.segment;
   const std::int64_t start = line * segments.plan.bins();
   const int power_exponent = PowerExponent(segments, spectrum.exponent, begin);
@@ -134,7 +134,7 @@ void DeliverBins(const Segments& segments, const SegmentSpectrum& spectrum, std:
     const Gain<double> gain(power_exponent);
     double* to = reinterpret_cast<double*>(target) + start;
     const Fold::Kind kind = segments.fold;
-    if (spectrum.segment < segments.lanes) {
+    if (spectrum.segment < segments.partials) {
       for (std::int64_t i = begin; i < end; ++i) to[i] = gain(PowerOf(from[i]));
     } else if (kind == Fold::Kind::kSum) {
       for (std::int64_t i = begin; i < end; ++i) to[i] += gain(PowerOf(from[i]));
@@ -184,18 +184,18 @@ int WriteWindow(const Window& window, double sample_rate, const std::byte* taps,
 void RunWindow(const Window& window, std::int64_t rows, std::byte* const* buffers,
                Workers& workers) {
   const auto* rates = reinterpret_cast<const double*>(buffers[window.sample_rate]);
-  auto* notes = reinterpret_cast<WindowNote*>(buffers[window.notes]);
+  auto* refs = reinterpret_cast<WindowRef*>(buffers[window.refs]);
   VisitPrecision(window.dtype, [&]<typename Real>(Real) {
     for (std::int32_t row = 0; row < rows; ++row) {
       if (row > 0 && window.taps < 0 && rates[row] == rates[row - 1]) {
-        notes[row] = notes[row - 1];
+        refs[row] = refs[row - 1];
         continue;
       }
       const std::byte* taps =
           window.taps >= 0 ? buffers[window.taps] + row * window.length * BytesOf(window.taps_dtype)
                            : nullptr;
       Real* weights = reinterpret_cast<Real*>(buffers[window.target]) + row * window.length;
-      notes[row] = {row, WriteWindow(window, rates[row], taps, weights, workers)};
+      refs[row] = {row, WriteWindow(window, rates[row], taps, weights, workers)};
     }
   });
 }
@@ -205,10 +205,10 @@ void RunSegments(const Segments& segments, const Fft& fft, std::int64_t rows,
   const auto frame_segment = VisitDtype(segments.dtype, []<typename T>(T) { return &Frame<T>; });
   const auto deliver =
       VisitPrecision(segments.dtype, []<typename Real>(Real) { return &Deliver<Real>; });
-  const std::int64_t lanes = segments.signals * segments.lanes;
-  // A lane can be long, so a thread also looks up after this many of its segments.
+  const std::int64_t partials = segments.signals * segments.partials;
+  // A partial can be long, so a thread also looks up after this many of its segments.
   const std::int64_t at_once = GrainFor(segments.Cost() / (segments.signals * segments.count));
-  const auto run_lanes = [&](std::int64_t begin, std::int64_t end) {
+  const auto run_partials = [&](std::int64_t begin, std::int64_t end) {
     const AlignedBytes frame = workers.Allocate(segments.plan.input_bytes());
     const AlignedBytes bins = workers.Allocate(segments.plan.output_bytes());
     if (frame == nullptr || bins == nullptr) return;
@@ -216,14 +216,15 @@ void RunSegments(const Segments& segments, const Fft& fft, std::int64_t rows,
       std::memset(frame.get() + from, 0, to - from);
     });
     Scratch scratch;
-    for (std::int64_t lane = begin, done = 0; lane < end; ++lane) {
-      const std::int64_t signal = lane / segments.lanes;
-      const auto* notes = reinterpret_cast<const WindowNote*>(buffers[segments.window_notes]);
-      const std::int64_t row = notes[signal / segments.signals].row;
+    for (std::int64_t partial = begin, done = 0; partial < end; ++partial) {
+      const std::int64_t signal = partial / segments.partials;
+      const auto* refs = reinterpret_cast<const WindowRef*>(buffers[segments.window_refs]);
+      const std::int64_t row = refs[signal / segments.signals].row;
       const std::byte* window =
           buffers[segments.window] + row * segments.length * BytesOf(RealFor(segments.dtype));
-      const int exponent = notes[row].exponent;
-      for (std::int64_t s = lane % segments.lanes; s < segments.count; s += segments.lanes) {
+      const int exponent = refs[row].exponent;
+      for (std::int64_t s = partial % segments.partials; s < segments.count;
+           s += segments.partials) {
         if (++done % at_once == 0 && !workers.Proceed()) return;
         const std::int64_t start =
             (signal * segments.n + s * segments.hop) * BytesOf(segments.dtype);
@@ -235,7 +236,7 @@ void RunSegments(const Segments& segments, const Fft& fft, std::int64_t rows,
       }
     }
   };
-  workers.ParallelFor(rows * lanes, GrainFor(segments.Cost() / lanes), run_lanes);
+  workers.ParallelFor(rows * partials, GrainFor(segments.Cost() / partials), run_partials);
 }
 
 }  // namespace spectrad::cpu

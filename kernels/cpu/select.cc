@@ -3,7 +3,7 @@
 // sorted. If too many pass, the threshold tightens to the k-th so far; if too few, the pass runs
 // again without one.
 
-#include "kernels/cpu/select.h"
+#include "kernels/cpu/kernels.h"
 
 #include <algorithm>
 #include <array>

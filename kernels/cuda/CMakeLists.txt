@@ -2,9 +2,10 @@ find_package(CUDAToolkit REQUIRED)
 
 # cuFFT is loaded at run time and the runtime is static, so the server starts on any machine.
 spectrad_library(spectrad_cuda
-  SOURCES checked_plan.cc chirp_plan.cc cuda_backend.cc cufft_plan.cc enqueue.cc lane.cc runtime.cc
-    transform.cc workspace.cc block_transform.cu chirp_kernels.cu elementwise.cu gather.cu
-    normalize.cu peaks.cu real_kernels.cu
+  SOURCES cuda_backend.cc enqueue.cc lane.cc runtime.cc workspace.cc
+    elementwise.cu gather.cu normalize.cu peaks.cu
+    fft/block_transform.cu fft/checked_plan.cc fft/chirp_kernels.cu fft/chirp_plan.cc
+    fft/cufft_plan.cc fft/real_kernels.cu fft/transform.cc
     segments/fused.cu segments/passes.cu segments/segments.cc
     select/buckets.cu select/index_order.cu select/one_block.cu select/plan.cc select/select.cc
     select/short_runs.cu

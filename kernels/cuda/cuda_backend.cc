@@ -5,13 +5,13 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "kernels/cuda/block_transform.h"
-#include "kernels/cuda/checked_plan.h"
-#include "kernels/cuda/chirp_plan.h"
 #include "kernels/cuda/enqueue.h"
-#include "kernels/cuda/gather.h"
+#include "kernels/cuda/fft/block_transform.h"
+#include "kernels/cuda/fft/checked_plan.h"
+#include "kernels/cuda/fft/chirp_plan.h"
+#include "kernels/cuda/fft/transform.h"
+#include "kernels/cuda/kernels.h"
 #include "kernels/cuda/lane.h"
-#include "kernels/cuda/transform.h"
 #include "kernels/tensor/shape.h"
 
 namespace spectrad {

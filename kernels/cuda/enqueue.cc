@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/gather.h"
+#include "kernels/cuda/fft/transform.h"
 #include "kernels/cuda/segments/segments.h"
 #include "kernels/cuda/select/select.h"
 #include "kernels/cuda/sweep.h"
-#include "kernels/cuda/transform.h"
 #include "kernels/tensor/shape.h"
 
 namespace spectrad::cuda {
@@ -47,7 +46,7 @@ struct Enqueuer {
   std::int64_t rows;
   std::int64_t part;
   const Memory& memory;
-  const Workplace& place;
+  const StreamAndWorkArea& place;
 
   std::byte* At(int buffer) const { return memory.buffers[buffer]; }
 
@@ -127,7 +126,7 @@ std::int64_t PartsOf(const Primitive& primitive, std::int64_t rows) {
 }
 
 absl::Status Enqueue(const Gpu& gpu, const Primitive& primitive, Plan* plan, std::int64_t rows,
-                     std::int64_t part, const Memory& memory, const Workplace& place) {
+                     std::int64_t part, const Memory& memory, const StreamAndWorkArea& place) {
   return std::visit(Enqueuer{gpu, plan, rows, part, memory, place}, primitive);
 }
 

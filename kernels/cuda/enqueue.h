@@ -33,7 +33,7 @@ std::int64_t PartsOf(const Primitive& primitive, std::int64_t rows);
 // Starts one part, and does not wait for the device. Parts must come in order. `plan` is the
 // primitive's, or null.
 absl::Status Enqueue(const Gpu& gpu, const Primitive& primitive, Plan* plan, std::int64_t rows,
-                     std::int64_t part, const Memory& memory, const Workplace& place);
+                     std::int64_t part, const Memory& memory, const StreamAndWorkArea& place);
 
 }  // namespace spectrad::cuda
 

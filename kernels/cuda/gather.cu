@@ -2,7 +2,7 @@
 // dense along another axis than the target, 32 x 32 tiles turn in shared memory, so that reads
 // coalesce too.
 
-#include "kernels/cuda/gather.h"
+#include "kernels/cuda/kernels.h"
 
 #include <vector>
 

@@ -22,6 +22,9 @@ struct KernelCall {
   std::int64_t part = 0;
 };
 
+cudaError_t EnqueueGather(const Gather& gather, std::int64_t rows, const void* source, void* target,
+                          cudaStream_t stream);
+
 cudaError_t EnqueueKernel(const Pointwise& pointwise, const KernelCall& call);
 cudaError_t EnqueueKernel(const Combine& combine, const KernelCall& call);
 cudaError_t EnqueueKernel(const Fold& fold, const KernelCall& call);

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "kernels/cuda/block_transform.h"
-#include "kernels/cuda/complex_plan.h"
 #include "kernels/cuda/enqueue.h"
+#include "kernels/cuda/fft/block_transform.h"
+#include "kernels/cuda/fft/complex_plan.h"
 #include "kernels/tensor/shape.h"
 #include "kernels/trace/trace.h"
 
@@ -64,7 +64,7 @@ class CudaLane final : public Lane {
 
  private:
   // A part of an output that is on its way to the staging.
-  struct Arrival {
+  struct StagedOutput {
     Batch* batch;
     int output;
     std::int64_t offset;
@@ -87,7 +87,7 @@ class CudaLane final : public Lane {
       batch.ReadPastCache(i, 0, BytesOf(program.inputs[i], memory, rows));
     }
     for (int i = 0; i < program.outputs.size(); ++i) {
-      arrivals_.push_back({&batch, i, 0, BytesOf(program.outputs[i], memory, rows)});
+      staged_outputs_.push_back({&batch, i, 0, BytesOf(program.outputs[i], memory, rows)});
     }
     const Transform* only = OnlyTransformOf(program);
     if (only == nullptr || !RunsInBlock(only->plan) || !IsPort(program, only->source) ||
@@ -109,14 +109,14 @@ class CudaLane final : public Lane {
   }
 
   void Deliver() {
-    for (const auto& [batch, output, offset, staged] : arrivals_) {
+    for (const auto& [batch, output, offset, staged] : staged_outputs_) {
       batch->Write(output, offset, staged);
     }
     ClearStaged();
   }
 
   void ClearStaged() {
-    arrivals_.clear();
+    staged_outputs_.clear();
     block_transforms_.clear();
     staged_bytes_ = 0;
   }
@@ -148,7 +148,7 @@ class CudaLane final : public Lane {
       const std::int64_t parts = PartsOf(primitive, rows);
       for (std::int64_t part = 0; part < parts; ++part) {
         if (!staged && (part > 0 || cost_ahead > kMaxBatchCost)) {
-          ABSL_RETURN_IF_ERROR(CatchUp(work.batch));
+          ABSL_RETURN_IF_ERROR(WaitAndYield(work.batch));
           cost_ahead = 0;
         }
         ABSL_RETURN_IF_ERROR(Enqueue(gpu_, primitive, work.plans[i].get(), rows, part, memory,
@@ -189,7 +189,7 @@ class CudaLane final : public Lane {
       for (; offset < bytes; offset += kChunkBytes) {
         const std::int64_t size = std::min(kChunkBytes, bytes - offset);
         if (used + size > kStagingBytes) {
-          ABSL_RETURN_IF_ERROR(CatchUp(batch));
+          ABSL_RETURN_IF_ERROR(WaitAndYield(batch));
           used = 0;
         }
         std::byte* staged = space_->staging.get() + used;
@@ -217,14 +217,14 @@ class CudaLane final : public Lane {
         if (staged_bytes_ == kStagingBytes) {
           ABSL_RETURN_IF_ERROR(Wait());
           Deliver();
-          ABSL_RETURN_IF_ERROR(CatchUp(batch));
+          ABSL_RETURN_IF_ERROR(WaitAndYield(batch));
         }
         const std::int64_t size = std::min(kStagingBytes - staged_bytes_, bytes - offset);
         std::byte* staged = space_->staging.get() + staged_bytes_;
         ABSL_RETURN_IF_ERROR(
             Check(cudaMemcpyAsync(staged, output + offset, size, cudaMemcpyDeviceToHost, stream()),
                   "copying out"));
-        arrivals_.push_back({&batch, i, offset, absl::MakeSpan(staged, size)});
+        staged_outputs_.push_back({&batch, i, offset, absl::MakeSpan(staged, size)});
         staged_bytes_ += RoundUpSize(size, 256);
         offset += size;
       }
@@ -260,7 +260,7 @@ class CudaLane final : public Lane {
 
   // Waits for the device, and fails if the batch is abandoned. A row in memory of its own then has
   // nothing in the workspace, and lends that to the others if its turn is over.
-  absl::Status CatchUp(Batch& batch) {
+  absl::Status WaitAndYield(Batch& batch) {
     ABSL_RETURN_IF_ERROR(Wait());
     if (own_block_ != nullptr && batch.TurnIsOver()) {
       workspaces_.Put(std::move(space_));
@@ -280,7 +280,7 @@ class CudaLane final : public Lane {
   DeviceBytes own_block_;
   // What is in the staging until the next wait, and what has yet to be launched on it.
   std::int64_t staged_bytes_ = 0;
-  std::vector<Arrival> arrivals_;
+  std::vector<StagedOutput> staged_outputs_;
   std::vector<BlockTransform> block_transforms_;
 };
 

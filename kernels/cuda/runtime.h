@@ -84,7 +84,7 @@ class Gpu {
 };
 
 // A stream, with a work area that it lends to cuFFT plans.
-struct Workplace {
+struct StreamAndWorkArea {
   cudaStream_t stream = nullptr;
   void* work_area = nullptr;
   std::int64_t work_area_bytes = 0;

@@ -29,7 +29,7 @@ std::unique_ptr<Workspace> Workspaces::Take() {
 }
 
 void Workspaces::Put(std::unique_ptr<Workspace> workspace) {
-  Parking::Wakeup taker;
+  SleepingThreads::Wakeup taker;
   const Lock lock(mutex_);
   free_.push_back(std::move(workspace));
   taker = takers_.TakeOne();

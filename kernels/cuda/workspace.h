@@ -7,10 +7,10 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
-#include "kernels/cuda/complex_plan.h"
+#include "kernels/cuda/fft/complex_plan.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/threads/mutex.h"
-#include "kernels/threads/parking.h"
+#include "kernels/threads/sleeping_threads.h"
 
 namespace spectrad::cuda {
 
@@ -52,7 +52,7 @@ class Workspaces {
   Mutex mutex_;
   int count_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<std::unique_ptr<Workspace>> free_ ABSL_GUARDED_BY(mutex_);
-  Parking takers_ ABSL_GUARDED_BY(mutex_);
+  SleepingThreads takers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace spectrad::cuda

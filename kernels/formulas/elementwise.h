@@ -140,7 +140,7 @@ struct FoldBody {
   Fold fold;
 
   SPECTRAD_HOST_DEVICE void operator()(std::uint64_t i) const {
-    const std::uint64_t step = fold.lanes * fold.inner, size = fold.n * fold.inner,
+    const std::uint64_t step = fold.partials * fold.inner, size = fold.n * fold.inner,
                         outer = i / step;
     const From* block = source + outer * size;
     std::uint64_t at = i - outer * step;

@@ -260,7 +260,7 @@ decltype(auto) ForEachElement(const Combine& combine, std::int64_t rows, std::by
                  CombineBody<A, B, To>{pairs, reinterpret_cast<To*>(buffers[combine.target])});
     };
     if constexpr (!kIsComplex<A>) {
-      if (combine.joins) return run_to(Complex<A>{});
+      if (combine.makes_complex) return run_to(Complex<A>{});
     }
     return run_to(A{});
   });

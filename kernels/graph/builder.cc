@@ -46,7 +46,7 @@ void Builder::AddOutput(const View& view) {
 View Builder::Dense(const View& view, const TensorType& type, const Axes& order,
                     const Shape& rotations) {
   const std::int64_t elements = ElementCount(type.shape);
-  if (elements == 0) return NewValue(type, order).From(view, {});
+  if (elements == 0) return NewValue(type, order).WithOriginsOf(view, {});
   Gather gather = {.source = view.value,
                    .from = view.dtype,
                    .to = type.dtype,
@@ -62,11 +62,11 @@ View Builder::Dense(const View& view, const TensorType& type, const Axes& order,
     gather.axes = MergeAxes(gather.axes);
     gather.offset = view.offset;
   }
-  if (CopiesWholeValue(gather)) return DenseView(view.value, type, order).From(view, {});
+  if (CopiesWholeValue(gather)) return DenseView(view.value, type, order).WithOriginsOf(view, {});
   const View dense = NewValue(type, order);
   gather.target = dense.value;
   Add(std::move(gather));
-  return dense.From(view, {});
+  return dense.WithOriginsOf(view, {});
 }
 
 View Builder::InPrecision(const View& view, bool double_precision) {

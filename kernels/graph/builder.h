@@ -18,7 +18,7 @@ namespace spectrad {
 //   const View source = builder.Dense(input, input.type(), order);
 //   const View result = builder.NewValue(input.type(), order);
 //   builder.Add(Pointwise{.source = source.value, .target = result.value, ...});
-//   return result.From(input, /*touched=*/{});
+//   return result.WithOriginsOf(input, /*touched=*/{});
 class Builder {
  public:
   explicit Builder(Rows& rows) : rows_(rows) {}

@@ -49,7 +49,7 @@ std::int64_t Convolve::Cost() const {
 }
 
 std::int64_t Fold::Cost() const {
-  return MultiplySizes(results, MultiplySizes(8, AddSizes(n / lanes, 4)));
+  return MultiplySizes(results, MultiplySizes(8, AddSizes(n / partials, 4)));
 }
 
 std::int64_t Window::Cost() const { return MultiplySizes(length, 16); }

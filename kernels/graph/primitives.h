@@ -217,13 +217,13 @@ struct Combine {
   Argument second;
   int target = 0;
   // Instead of products, the complex numbers that have these real and imaginary parts.
-  bool joins = false;
+  bool makes_complex = false;
   std::vector<CombineAxis> axes = {};
 
   ValueFields Reads() { return {&first.buffer, &second.buffer}; }
   ValueFields Writes() { return {&target}; }
   std::int64_t Cost() const;
-  SPECTRAD_FIELDS(Combine, first, second, target, joins, axes)
+  SPECTRAD_FIELDS(Combine, first, second, target, makes_complex, axes)
 };
 
 // Convolves by direct sums. `pairs` picks the first elements of two sequences, and each such pair
@@ -249,11 +249,11 @@ struct Convolve {
   SPECTRAD_FIELDS(Convolve, pairs, first, second, start, length)
 };
 
-// Real [outer, n, inner] to [outer, lanes, inner]. Lane w folds the elements w, w + lanes, and so
-// on, in that order and in double precision, and is then multiplied by `scale`. The type
+// Real [outer, n, inner] to [outer, partials, inner]. Partial w folds the elements w, w + partials,
+// and so on, in that order and in double precision, and is then multiplied by `scale`. The type
 // kComplex128 stands for a WideSum of elementwise.h, which only a sum may have.
 struct Fold {
-  // The last two take one lane of elements in falling order, and give NaN if the first is NaN.
+  // The last two take one partial of elements in falling order, and give NaN if the first is NaN.
   enum class Kind { kSum, kMax, kMin, kLast, kMeanOfLastTwo };
 
   int source = 0;
@@ -262,16 +262,16 @@ struct Fold {
   Dtype to = Dtype::kFloat32;
   Kind kind = Kind::kSum;
   std::int64_t n = 1;
-  std::int64_t lanes = 1;
+  std::int64_t partials = 1;
   std::int64_t inner = 1;
-  // outer * lanes * inner.
+  // outer * partials * inner.
   std::int64_t results = 1;
   double scale = 1;
 
   ValueFields Reads() { return {&source}; }
   ValueFields Writes() { return {&target}; }
   std::int64_t Cost() const;
-  SPECTRAD_FIELDS(Fold, source, target, from, to, kind, n, lanes, inner, results, scale)
+  SPECTRAD_FIELDS(Fold, source, target, from, to, kind, n, partials, inner, results, scale)
 };
 
 constexpr Fold::Kind FoldFor(Reduction reduction) {
@@ -280,10 +280,10 @@ constexpr Fold::Kind FoldFor(Reduction reduction) {
 }
 
 // Where a row finds its window.
-struct WindowNote {
+struct WindowRef {
   // The row of the batch whose weights it uses. A back end may let rows with equal windows share.
   std::int32_t row;
-  // Those weights lack a factor of 2^exponent. Only valid in the note of the row that has them.
+  // Those weights lack a factor of 2^exponent. Only valid for the row that has them.
   std::int32_t exponent;
 };
 
@@ -294,8 +294,8 @@ struct Window {
   // One float64.
   int sample_rate = 0;
   int target = 0;
-  // One WindowNote.
-  int notes = 0;
+  // One WindowRef.
+  int refs = 0;
   Dtype taps_dtype = Dtype::kFloat32;
   Dtype dtype = Dtype::kFloat32;
   WindowShape shape = WindowShape::kHann;
@@ -305,9 +305,9 @@ struct Window {
   ValueFields Reads() {
     return taps >= 0 ? ValueFields{&taps, &sample_rate} : ValueFields{&sample_rate};
   }
-  ValueFields Writes() { return {&target, &notes}; }
+  ValueFields Writes() { return {&target, &refs}; }
   std::int64_t Cost() const;
-  SPECTRAD_FIELDS(Window, taps, sample_rate, target, notes, taps_dtype, dtype, shape, length,
+  SPECTRAD_FIELDS(Window, taps, sample_rate, target, refs, taps_dtype, dtype, shape, length,
                   scaling)
 };
 
@@ -319,14 +319,14 @@ struct Segments {
     kSpectrum,
     // Real [signals, count, bins].
     kPower,
-    // The powers folded to float64 [signals, lanes, bins], with lanes as in Fold.
+    // The powers folded to float64 [signals, partials, bins], with partials as in Fold.
     kFold,
   };
 
   int source = 0;
   // The two results of a Window.
   int window = 0;
-  int window_notes = 0;
+  int window_refs = 0;
   int target = 0;
   Dtype dtype = Dtype::kFloat32;
   std::int64_t signals = 1;
@@ -337,19 +337,19 @@ struct Segments {
   Detrend detrend = Detrend::kConstant;
   PlanKey plan = {};
   // Whether the power of every bin but DC and Nyquist is doubled.
-  bool doubles = false;
+  bool doubles_power = false;
   Output output = Output::kPower;
   // Powers are divided by 2^headroom, so that those on the way to an average cannot overflow.
   int headroom = 0;
   Fold::Kind fold = Fold::Kind::kSum;
   // At most `count`.
-  std::int64_t lanes = 1;
+  std::int64_t partials = 1;
 
-  ValueFields Reads() { return {&source, &window, &window_notes}; }
+  ValueFields Reads() { return {&source, &window, &window_refs}; }
   ValueFields Writes() { return {&target}; }
   std::int64_t Cost() const;
-  SPECTRAD_FIELDS(Segments, source, window, window_notes, target, dtype, signals, n, length, hop,
-                  count, detrend, plan, doubles, output, headroom, fold, lanes)
+  SPECTRAD_FIELDS(Segments, source, window, window_refs, target, dtype, signals, n, length, hop,
+                  count, detrend, plan, doubles_power, output, headroom, fold, partials)
 };
 
 // In each of `runs` runs of n real floats, keeps the first element of each peak of at least

@@ -36,7 +36,7 @@ std::vector<RowAxis> Rows::RowAxes(absl::Span<const View> results) const {
       }
       if (found.length == 0 || found.result_axes.size() < results.size()) continue;
       for (int other = 0; other < axes_.size(); ++other) {
-        const std::vector<RowAxis::Place>& places = axes_[other].places;
+        const std::vector<RowAxis::ShapeEntry>& places = axes_[other].places;
         if (RootOf(other) != origin) continue;
         found.places.insert(found.places.end(), places.begin(), places.end());
       }

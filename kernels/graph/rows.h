@@ -42,13 +42,13 @@ struct Feed {
 
 // An axis along which a request can be cut into smaller requests. See ExplainResponse.RowAxis.
 struct RowAxis {
-  struct Place {
+  struct ShapeEntry {
     ShapedMessage message;
     int axis;
   };
 
   std::int64_t length = 0;
-  std::vector<Place> places = {};
+  std::vector<ShapeEntry> places = {};
   // For each result, which of its axes this is.
   std::vector<int> result_axes = {};
 };
@@ -63,7 +63,7 @@ class Rows {
   // together.
   void Tie(int operand_origin, int origin) { axes_[operand_origin].tied_to = origin; }
   // Notes that an entry of a reshape's shape repeats the length of the axis `origin`.
-  void Tie(RowAxis::Place entry, int origin) { axes_[origin].places.push_back(entry); }
+  void Tie(RowAxis::ShapeEntry entry, int origin) { axes_[origin].places.push_back(entry); }
 
   // These take the results of the first lowering. Choose() ends it, and returns whether it chose
   // any axis, so that a second lowering is needed.
@@ -83,7 +83,7 @@ class Rows {
  private:
   struct Axis {
     std::int64_t length;
-    std::vector<RowAxis::Place> places;
+    std::vector<RowAxis::ShapeEntry> places;
     int tied_to = kNoOrigin;
     bool chosen = false;
   };

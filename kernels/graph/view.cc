@@ -26,7 +26,7 @@ Axes View::OrderEndingWith(const Axes& last) const {
   return order;
 }
 
-View View::From(const View& input, const Axes& touched) const {
+View View::WithOriginsOf(const View& input, const Axes& touched) const {
   View result = *this;
   result.origins = input.origins;
   for (const int axis : touched) result.origins[axis] = kNoOrigin;
@@ -35,7 +35,7 @@ View View::From(const View& input, const Axes& touched) const {
 }
 
 View View::Sliced(int axis, std::int64_t start, std::int64_t length, std::int64_t step) const {
-  View result = From(*this, {axis});
+  View result = WithOriginsOf(*this, {axis});
   result.shape[axis] = length;
   if (length > 0) result.offset = AddSizes(offset, MultiplySizes(strides[axis], start));
   if (length > 1) result.strides[axis] = MultiplySizes(strides[axis], step);

@@ -42,7 +42,7 @@ struct View {
   Axes Order() const { return OrderEndingWith({}); }
 
   // This view with the origins of the first axes of `input`, less those of the `touched` axes.
-  View From(const View& input, const Axes& touched) const;
+  View WithOriginsOf(const View& input, const Axes& touched) const;
 
   // `length` elements of `axis`, from `start` in steps of `step`.
   View Sliced(int axis, std::int64_t start, std::int64_t length, std::int64_t step = 1) const;

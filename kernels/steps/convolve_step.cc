@@ -80,10 +80,10 @@ absl::StatusOr<Spectrum> SpectrumOf(const View& input, std::int64_t n, bool real
   TensorType type = {real ? RealFor(input.dtype) : ComplexFor(input.dtype), input.shape};
   type.shape[last] = n;
   const View padded = builder.Dense(input, type, order);
-  const View normalized = builder.NewValue(type, order).From(input, {last});
+  const View normalized = builder.NewValue(type, order).WithOriginsOf(input, {last});
   type.dtype = RealFor(input.dtype);
   type.shape[last] = 1;
-  const View factors = builder.NewValue(type, order).From(input, {last});
+  const View factors = builder.NewValue(type, order).WithOriginsOf(input, {last});
   if (!factors.empty()) {
     builder.Add(Normalize{padded.value, normalized.value, factors.value, type.dtype,
                           ElementCount(type.shape), real ? n : 2 * n});

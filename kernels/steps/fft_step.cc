@@ -142,7 +142,7 @@ absl::StatusOr<View> LowerFft(const FftOptions& step, const View& input, Builder
   const std::vector<Pass> passes = PassesOf(fft, input, builder.rows().column_major());
   if (passes.empty() || ElementCount(signal.shape) == 0) {
     const TensorType& result = domain == Domain::kRealOutput ? signal : spectrum;
-    return builder.Dense(input, result, input.Order()).From(input, fft.axes);
+    return builder.Dense(input, result, input.Order()).WithOriginsOf(input, fft.axes);
   }
   View value = input;
   for (const Pass& pass : passes) {
@@ -159,7 +159,7 @@ absl::StatusOr<View> LowerFft(const FftOptions& step, const View& input, Builder
     builder.Add(Transform{source.value, value.value, plan, ElementCount(others), ScaleOf(fft, plan),
                           in_range});
   }
-  return value.From(input, fft.axes);
+  return value.WithOriginsOf(input, fft.axes);
 }
 
 }  // namespace spectrad

@@ -44,7 +44,7 @@ absl::StatusOr<View> LowerShift(const v1::ShiftOptions& step, const View& input,
     const std::int64_t n = input.shape[axis];
     if (n > 1) rotations[axis] = step.inverse() ? n / 2 : n - n / 2;
   }
-  return builder.Dense(input, input.type(), input.Order(), rotations).From(input, axes);
+  return builder.Dense(input, input.type(), input.Order(), rotations).WithOriginsOf(input, axes);
 }
 
 absl::StatusOr<View> LowerSlice(const v1::SliceOptions& slice, const View& input) {

@@ -1,8 +1,8 @@
 // The list of steps, and what their files share.
 //
 // Each step has one function. It checks the step's options against its input, adds the primitives
-// that compute the result, and says through View::From() which axes it worked along. That is all
-// that the server knows of a step: rows, cost, memory and Explain follow from it.
+// that compute the result, and says through View::WithOriginsOf() which axes it worked along. That
+// is all that the server knows of a step: rows, cost, memory and Explain follow from it.
 //
 // An error's message continues from the step's path in the request, as in ".k is 9, ..." or
 // " takes real input".

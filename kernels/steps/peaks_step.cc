@@ -38,7 +38,7 @@ absl::StatusOr<Outputs> LowerPeaks(const v1::PeaksOptions& step, const View& inp
   Shape shape = input.shape;
   shape[last] = step.k();
   const auto new_result = [&](Dtype dtype) {
-    return builder.NewValue({dtype, shape}, order).From(input, {last});
+    return builder.NewValue({dtype, shape}, order).WithOriginsOf(input, {last});
   };
   const View values = new_result(real);
   const View indices = new_result(Dtype::kInt64);

@@ -15,14 +15,14 @@ View WithRank(View view, int rank) {
   return view;
 }
 
-absl::StatusOr<View> LowerCombine(bool joins, const View& input, const View& operand,
+absl::StatusOr<View> LowerCombine(bool makes_complex, const View& input, const View& operand,
                                   Builder& builder) {
   ABSL_ASSIGN_OR_RETURN(Broadcast both, BroadcastTogether(input, operand, builder));
-  if (joins) both.type.dtype = ComplexFor(both.type.dtype);
+  if (makes_complex) both.type.dtype = ComplexFor(both.type.dtype);
   View result = builder.NewValue(both.type, both.order);
   result.origins = both.origins;
   both.combine.target = result.value;
-  both.combine.joins = joins;
+  both.combine.makes_complex = makes_complex;
   if (!result.empty()) builder.Add(std::move(both.combine));
   return result;
 }
@@ -91,7 +91,7 @@ absl::StatusOr<View> LowerElementwise(v1::Elementwise step, const View& input, B
     builder.Add(Pointwise{source.value, result.value, floats, result.dtype, function,
                           ElementCount(input.shape)});
   }
-  return result.From(input, {});
+  return result.WithOriginsOf(input, {});
 }
 
 absl::StatusOr<View> LowerMakeComplex(const v1::Operand& step, const View& real, Builder& builder) {
@@ -101,7 +101,7 @@ absl::StatusOr<View> LowerMakeComplex(const v1::Operand& step, const View& real,
                                                    NameOf(real.dtype), " and its operand ",
                                                    NameOf(imaginary.dtype)));
   }
-  return LowerCombine(/*joins=*/true, real, imaginary, builder);
+  return LowerCombine(/*makes_complex=*/true, real, imaginary, builder);
 }
 
 absl::StatusOr<View> LowerMultiply(const v1::Operand& step, const View& input, Builder& builder) {
@@ -110,7 +110,7 @@ absl::StatusOr<View> LowerMultiply(const v1::Operand& step, const View& input, B
 }
 
 absl::StatusOr<View> Product(const View& input, const View& factor, Builder& builder) {
-  return LowerCombine(/*joins=*/false, input, factor, builder);
+  return LowerCombine(/*makes_complex=*/false, input, factor, builder);
 }
 
 }  // namespace spectrad

@@ -33,14 +33,14 @@ View AddFolds(const View& input, int axis, Fold fold, Dtype precision, Builder& 
   while (fold.n > kFoldWidth && !picks) {
     Fold level = fold;
     level.to = PartialType(fold, precision);
-    level.lanes = CeilDiv(fold.n, kFoldWidth);
-    level.results = MultiplySizes(fold.results, level.lanes);
+    level.partials = CeilDiv(fold.n, kFoldWidth);
+    level.results = MultiplySizes(fold.results, level.partials);
     level.scale = 1;
     level.target = builder.NewValue({level.to, {level.results}}, {0}).value;
     builder.Add(level);
     fold.source = level.target;
     fold.from = level.to;
-    fold.n = level.lanes;
+    fold.n = level.partials;
   }
   fold.target = result.value;
   fold.to = RealFor(precision);
@@ -60,7 +60,9 @@ absl::StatusOr<View> FoldAxis(const View& input, int axis, Reduction reduction, 
     value = upper_half.output;
     fold.kind = n % 2 == 1 ? Fold::Kind::kLast : Fold::Kind::kMeanOfLastTwo;
   }
-  return AddFolds(value, axis, fold, precision, builder).From(input, {axis}).WithoutAxis(axis);
+  return AddFolds(value, axis, fold, precision, builder)
+      .WithOriginsOf(input, {axis})
+      .WithoutAxis(axis);
 }
 
 absl::StatusOr<View> LowerReduce(const v1::ReduceOptions& step, const View& input,

@@ -69,16 +69,16 @@ absl::StatusOr<Segments> Resolve(const v1::Segments& options, const View& input)
                            false,
                            IsDoublePrecision(input.dtype),
                            {1, 1, fft_length}},
-                  .doubles = one_sided && options.scaling() != v1::Segments::SCALING_NONE};
+                  .doubles_power = one_sided && options.scaling() != v1::Segments::SCALING_NONE};
 }
 
-// Enough lanes to keep a device busy on one signal, in memory that stays small beside it.
-std::int64_t LanesFor(const Segments& segments) {
+// Enough partials to keep a device busy on one signal, in memory that stays small beside it.
+std::int64_t PartialsFor(const Segments& segments) {
   const std::int64_t sums = std::clamp<std::int64_t>(segments.n / 64, 1 << 17, 1 << 21);
   return std::max<std::int64_t>(1, std::min(segments.count / 8, sums / segments.plan.bins()));
 }
 
-// Returns [..., lanes, bins] for a fold, and [..., segments, bins] otherwise.
+// Returns [..., partials, bins] for a fold, and [..., segments, bins] otherwise.
 View AddSegments(const v1::Segments& options, Segments segments, const View& input,
                  Builder& builder) {
   const Dtype real = RealFor(input.dtype);
@@ -97,23 +97,23 @@ View AddSegments(const v1::Segments& options, Segments segments, const View& inp
   const int last = input.rank() - 1;
   Axes order = input.OrderEndingWith({last});
   segments.source = builder.Dense(input, input.type(), order).value;
-  segments.lanes = LanesFor(segments);
+  segments.partials = PartialsFor(segments);
   TensorType type = {real, input.shape};
   if (segments.output == Output::kSpectrum) type.dtype = ComplexFor(real);
   if (segments.output == Output::kFold) type.dtype = Dtype::kFloat64;
-  type.shape.back() = segments.output == Output::kFold ? segments.lanes : segments.count;
+  type.shape.back() = segments.output == Output::kFold ? segments.partials : segments.count;
   type.shape.push_back(segments.plan.bins());
   order.push_back(last + 1);
   const View result = builder.NewValue(type, order);
   if (!result.empty()) {
     segments.target = result.value;
     segments.window = window.target = builder.NewValue({real, {segments.length}}, {0}).value;
-    segments.window_notes = window.notes =
-        builder.NewValue({Dtype::kUint8, {sizeof(WindowNote)}}, {0}).value;
+    segments.window_refs = window.refs =
+        builder.NewValue({Dtype::kUint8, {sizeof(WindowRef)}}, {0}).value;
     builder.Add(window);
     builder.Add(segments);
   }
-  return result.From(input, {last});
+  return result.WithOriginsOf(input, {last});
 }
 
 // The median of n powers of noise, over their mean: the alternating harmonic series up to the last

@@ -27,8 +27,8 @@ absl::StatusOr<Outputs> LowerTopK(const v1::TopKOptions& step, const View& input
   const Axes order = input.OrderEndingWith(n <= Select::kMaxStridedLength ? Axes{} : Axes{axis});
   Shape shape = input.shape;
   shape[axis] = step.k();
-  const View values = builder.NewValue({input.dtype, shape}, order).From(input, {axis});
-  const View indices = builder.NewValue({Dtype::kInt64, shape}, order).From(input, {axis});
+  const View values = builder.NewValue({input.dtype, shape}, order).WithOriginsOf(input, {axis});
+  const View indices = builder.NewValue({Dtype::kInt64, shape}, order).WithOriginsOf(input, {axis});
   if (values.empty()) return Outputs{values, indices};
   if (n > Select::kMaxLength) {
     return absl::ResourceExhaustedError(

@@ -1,3 +1,6 @@
+// Shapes, and the types of tensors. Sizes saturate at kTooLarge, as in sizes.h, so a shape that a
+// client sent can be measured before it is checked.
+
 #ifndef SPECTRAD_KERNELS_TENSOR_SHAPE_H_
 #define SPECTRAD_KERNELS_TENSOR_SHAPE_H_
 

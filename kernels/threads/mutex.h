@@ -1,5 +1,6 @@
 // The project's lock. Its annotations let clang's -Wthread-safety check, in `./dev lint`, that each
-// ABSL_GUARDED_BY member is used only under its mutex.
+// ABSL_GUARDED_BY member is used only under its mutex. absl::Mutex would do that too, but prebuilt
+// it neither links into a debug build nor works under ThreadSanitizer.
 //
 //   Mutex mutex_;
 //   int count_ ABSL_GUARDED_BY(mutex_) = 0;

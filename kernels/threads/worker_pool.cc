@@ -31,7 +31,7 @@ WorkerPool::~WorkerPool() {
 }
 
 void WorkerPool::Post(absl::AnyInvocable<void()> task) {
-  Parking::Wakeup wakeup;
+  SleepingThreads::Wakeup wakeup;
   const Lock lock(mutex_);
   tasks_.push_back(std::move(task));
   waiting_ = tasks_.size();

@@ -14,7 +14,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
 #include "kernels/threads/mutex.h"
-#include "kernels/threads/parking.h"
+#include "kernels/threads/sleeping_threads.h"
 
 namespace spectrad {
 
@@ -50,7 +50,7 @@ class WorkerPool {
   void Help(const std::shared_ptr<Loop>& loop) ABSL_LOCKS_EXCLUDED(mutex_);
 
   Mutex mutex_;
-  Parking idle_ ABSL_GUARDED_BY(mutex_);
+  SleepingThreads idle_ ABSL_GUARDED_BY(mutex_);
   std::deque<absl::AnyInvocable<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
   // The size of `tasks_`, to be read without the lock.
   std::atomic<std::size_t> waiting_ = 0;

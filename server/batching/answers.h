@@ -13,10 +13,10 @@ namespace spectrad {
 // responses into one write for each socket.
 using AroundAnswers = std::function<void(absl::FunctionRef<void()>)>;
 
-// Calls `done` for jobs that have ended, in groups, on the threads of `pool`. With `help`, the
+// Calls `done` for jobs that have ended, in groups, on the threads of `pool`. With `last_here`, the
 // calling thread takes the last group itself. `around` must outlive the pool.
-void AnswerJobs(Scheduler::Tickets tickets, WorkerPool& pool, const AroundAnswers& around,
-                bool help);
+void AnswerJobs(Scheduler::QueuedJobs queued_jobs, WorkerPool& pool, const AroundAnswers& around,
+                bool last_here);
 
 }  // namespace spectrad
 

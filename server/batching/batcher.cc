@@ -33,10 +33,6 @@ absl::StatusOr<std::unique_ptr<Batcher>> Batcher::Create(absl::Span<Backend* con
   return std::unique_ptr<Batcher>(new Batcher(backends, std::move(lanes), options));
 }
 
-absl::StatusOr<std::unique_ptr<Batcher>> Batcher::Create(Backend& backend) {
-  return Create({&backend}, {});
-}
-
 Batcher::Batcher(absl::Span<Backend* const> backends, std::vector<Lanes> lanes,
                  const Options& options)
     : devices_(backends, options.plans, options.on_device_lost),
@@ -53,7 +49,7 @@ Batcher::Batcher(absl::Span<Backend* const> backends, std::vector<Lanes> lanes,
 Batcher::~Batcher() {
   mutex_.lock();
   stopping_ = true;
-  Release();
+  UnlockAndAnswer();
   // A long row may add a driver while the others are being joined.
   for (mutex_.lock(); !drivers_.empty(); mutex_.lock()) {
     std::vector<std::thread> drivers = std::exchange(drivers_, {});
@@ -61,26 +57,27 @@ Batcher::~Batcher() {
     for (std::thread& driver : drivers) driver.join();
   }
   mutex_.unlock();
-  while (guests_ > 0) std::this_thread::yield();
+  while (threads_in_run_here_ > 0) std::this_thread::yield();
 }
 
 void Batcher::Submit(Job job) {
-  auto ticket = std::make_unique<Scheduler::Ticket>(std::move(job), Clock::now());
+  auto queued = std::make_unique<Scheduler::QueuedJob>(std::move(job), Clock::now());
   mutex_.lock();
-  Add(std::move(ticket));
-  Release();
+  Add(std::move(queued));
+  UnlockAndAnswer();
 }
 
 void Batcher::RunHere(std::vector<Job> jobs) {
-  ++guests_;
+  ++threads_in_run_here_;
   const Clock::time_point now = Clock::now();
-  Scheduler::Tickets tickets;
-  tickets.reserve(jobs.size());
-  for (Job& job : jobs) tickets.push_back(std::make_unique<Scheduler::Ticket>(std::move(job), now));
+  Scheduler::QueuedJobs queued_jobs;
+  queued_jobs.reserve(jobs.size());
+  for (Job& job : jobs)
+    queued_jobs.push_back(std::make_unique<Scheduler::QueuedJob>(std::move(job), now));
   mutex_.lock();
-  for (auto& ticket : tickets) Add(std::move(ticket));
+  for (auto& queued : queued_jobs) Add(std::move(queued));
   Serve(limits_.brief_cost);
-  --guests_;
+  --threads_in_run_here_;
 }
 
 void Batcher::Warm(std::vector<PlanKey> keys) {
@@ -100,8 +97,8 @@ int Batcher::busy_lanes() {
   return scheduler_.busy_lanes();
 }
 
-void Batcher::Add(std::unique_ptr<Scheduler::Ticket> ticket) {
-  Scheduler::Queue* queue = scheduler_.Add(std::move(ticket));
+void Batcher::Add(std::unique_ptr<Scheduler::QueuedJob> queued) {
+  Scheduler::Queue* queue = scheduler_.Add(std::move(queued));
   if (queue == nullptr) return;
   for (int device = 0; device < devices_.count(); ++device) {
     if (std::optional<Plans> plans = devices_.plans(device).Find(*queue->program)) {
@@ -118,14 +115,14 @@ void Batcher::Drive() {
       idle_drivers_.Sleep(mutex_);
       waking_ = false;
     }
-    if (stopping_ && scheduler_.empty()) return Release();
+    if (stopping_ && scheduler_.empty()) return UnlockAndAnswer();
     Serve(kTooLarge);
   }
 }
 
 void Batcher::Serve(std::int64_t max_cost) {
   const bool is_driver = max_cost == kTooLarge;
-  Scheduler::Tickets ended;
+  Scheduler::QueuedJobs ended;
   const Clock::time_point end = Clock::now() + kServingTime;
   while (true) {
     ResumeRows();
@@ -136,15 +133,15 @@ void Batcher::Serve(std::int64_t max_cost) {
     if (!dispatch) break;
     Dispatches dispatches;
     dispatches.push_back(*std::move(dispatch));
-    AddCompanions(dispatches, now);
+    AddBriefBatches(dispatches, now);
     Run(dispatches, ended);
     std::ranges::move(scheduler_.TakeEnded(), std::back_inserter(ended));
   }
-  Release();
-  AnswerJobs(std::move(ended), copy_pool_, around_answers_, /*help=*/true);
+  UnlockAndAnswer();
+  AnswerJobs(std::move(ended), copy_pool_, around_answers_, /*last_here=*/true);
 }
 
-void Batcher::AddCompanions(Dispatches& dispatches, Clock::time_point now) {
+void Batcher::AddBriefBatches(Dispatches& dispatches, Clock::time_point now) {
   for (std::int64_t room = limits_.brief_cost; dispatches.size() < limits_.batches_together;) {
     const Scheduler::Dispatch& last = dispatches.back();
     if (!last.queue->Fits(last.rows, room)) return;
@@ -155,18 +152,20 @@ void Batcher::AddCompanions(Dispatches& dispatches, Clock::time_point now) {
   }
 }
 
-void Batcher::Run(Dispatches& dispatches, Scheduler::Tickets& ended) {
+void Batcher::Run(Dispatches& dispatches, Scheduler::QueuedJobs& ended) {
   const Scheduler::Dispatch& first = dispatches.front();
   std::unique_ptr<Lane> lane = std::move(lanes_[first.device].free.back());
   lanes_[first.device].free.pop_back();
   const bool share_copies = scheduler_.busy_lanes() <= kMostLanesSharingCopies;
   const bool brief = first.queue->Fits(first.rows, limits_.brief_cost);
   // After a brief batch, this thread is back for more brief work sooner than a driver would wake.
-  Parking::Wakeup driver = brief && scheduler_.HasWork(limits_.brief_cost) ? nullptr : WakeDriver();
+  SleepingThreads::Wakeup driver =
+      brief && scheduler_.HasWork(limits_.brief_cost) ? nullptr : WakeDriver();
   mutex_.unlock();
   driver.reset();
   if (first.spread_to) Plan(*first.queue, *first.spread_to, /*first=*/false);
-  if (!brief) AnswerJobs(std::exchange(ended, {}), copy_pool_, around_answers_, /*help=*/false);
+  if (!brief)
+    AnswerJobs(std::exchange(ended, {}), copy_pool_, around_answers_, /*last_here=*/false);
 
   devices_.Run(*lane, absl::MakeSpan(dispatches), share_copies ? &copy_pool_ : nullptr,
                [this](const Scheduler::Dispatch& dispatch) { AwaitTurn(dispatch); });
@@ -182,12 +181,12 @@ void Batcher::AwaitTurn(const Scheduler::Dispatch& dispatch) {
   int& spare = lanes_[dispatch.device].spare;
   if (spare == 0 && !AddSpareLane(dispatch.device)) return;
   --spare;
-  Parking parking;
-  paused_[&dispatch] = &parking;
+  SleepingThreads sleeper;
+  paused_[&dispatch] = &sleeper;
   scheduler_.Pause(dispatch);
   ResumeRows();
   WakeDriver().reset();
-  while (paused_.contains(&dispatch)) parking.Sleep(mutex_);
+  while (paused_.contains(&dispatch)) sleeper.Sleep(mutex_);
   ++spare;
 }
 
@@ -218,14 +217,14 @@ void Batcher::Plan(Scheduler::Queue& queue, int device, bool first) {
       if (!first) return true;
       mutex_.lock();
       wanted = scheduler_.StillWanted(queue, Clock::now());
-      Release();
+      UnlockAndAnswer();
       return wanted;
     });
     if (!wanted) return;
     if (!plans.ok()) plans = devices_.Diagnose(device, plans.status());
     mutex_.lock();
     scheduler_.SetPlans(queue, std::move(plans), device);
-    Release();
+    UnlockAndAnswer();
   });
 }
 
@@ -233,19 +232,19 @@ bool Batcher::NeedsDriver() const {
   return scheduler_.HasWork() || (stopping_ && scheduler_.empty());
 }
 
-Parking::Wakeup Batcher::WakeDriver() {
+SleepingThreads::Wakeup Batcher::WakeDriver() {
   if (waking_ || !NeedsDriver()) return nullptr;
-  Parking::Wakeup driver = idle_drivers_.TakeOne();
+  SleepingThreads::Wakeup driver = idle_drivers_.TakeOne();
   waking_ = driver != nullptr;
   return driver;
 }
 
-void Batcher::Release() {
-  Parking::Wakeup driver = WakeDriver();
-  Scheduler::Tickets ended = scheduler_.TakeEnded();
+void Batcher::UnlockAndAnswer() {
+  SleepingThreads::Wakeup driver = WakeDriver();
+  Scheduler::QueuedJobs ended = scheduler_.TakeEnded();
   mutex_.unlock();
   driver.reset();
-  AnswerJobs(std::move(ended), copy_pool_, around_answers_, /*help=*/false);
+  AnswerJobs(std::move(ended), copy_pool_, around_answers_, /*last_here=*/false);
 }
 
 }  // namespace spectrad

@@ -9,7 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "kernels/threads/parking.h"
+#include "kernels/threads/sleeping_threads.h"
 #include "server/batching/answers.h"
 #include "server/batching/device_set.h"
 
@@ -40,7 +40,6 @@ class Batcher {
   // The back ends must be of one kind, and outlive the batcher.
   static absl::StatusOr<std::unique_ptr<Batcher>> Create(absl::Span<Backend* const> backends,
                                                          const Options& options);
-  static absl::StatusOr<std::unique_ptr<Batcher>> Create(Backend& backend);
 
   // Waits until every job is done.
   ~Batcher();
@@ -79,17 +78,18 @@ class Batcher {
 
   Batcher(absl::Span<Backend* const> backends, std::vector<Lanes> lanes, const Options& options);
 
-  void Add(std::unique_ptr<Scheduler::Ticket> ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Add(std::unique_ptr<Scheduler::QueuedJob> queued) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The body of a driver.
   void Drive() ABSL_LOCKS_EXCLUDED(mutex_);
   // Runs batches of up to `max_cost` for a while, unlocks, and answers the jobs that have ended.
   void Serve(std::int64_t max_cost) ABSL_UNLOCK_FUNCTION(mutex_);
   // Adds the brief batches that can share a lane with the one in `dispatches`.
-  void AddCompanions(Dispatches& dispatches, Clock::time_point now)
+  void AddBriefBatches(Dispatches& dispatches, Clock::time_point now)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Takes a free lane, and runs the batches with the mutex unlocked. Before a long batch, it has
   // the jobs that have `ended` answered.
-  void Run(Dispatches& dispatches, Scheduler::Tickets& ended) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Run(Dispatches& dispatches, Scheduler::QueuedJobs& ended)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Pauses the calling driver's long row until its next turn.
   void AwaitTurn(const Scheduler::Dispatch& dispatch) ABSL_LOCKS_EXCLUDED(mutex_);
   // Adds a lane and a driver. False if the machine has no room for them.
@@ -102,9 +102,9 @@ class Batcher {
 
   bool NeedsDriver() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Null if no driver is needed, or one is already waking.
-  Parking::Wakeup WakeDriver() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  SleepingThreads::Wakeup WakeDriver() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Unlocks, wakes a driver if one is needed, and has the jobs that have ended answered.
-  void Release() ABSL_UNLOCK_FUNCTION(mutex_);
+  void UnlockAndAnswer() ABSL_UNLOCK_FUNCTION(mutex_);
 
   DeviceSet devices_;
   const AroundAnswers around_answers_;
@@ -112,14 +112,13 @@ class Batcher {
 
   Mutex mutex_;
   std::vector<Lanes> lanes_ ABSL_GUARDED_BY(mutex_);
-  Parking idle_drivers_ ABSL_GUARDED_BY(mutex_);
+  SleepingThreads idle_drivers_ ABSL_GUARDED_BY(mutex_);
   bool waking_ ABSL_GUARDED_BY(mutex_) = false;
   Scheduler scheduler_ ABSL_GUARDED_BY(mutex_);
   // Where the drivers of the paused rows sleep.
-  absl::flat_hash_map<const Scheduler::Dispatch*, Parking*> paused_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<const Scheduler::Dispatch*, SleepingThreads*> paused_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
-  // How many threads are in RunHere().
-  std::atomic<int> guests_ = 0;
+  std::atomic<int> threads_in_run_here_ = 0;
 
   WorkerPool copy_pool_;
   WorkerPool planners_;

@@ -45,7 +45,7 @@ void DeviceSet::Run(Lane& lane, absl::Span<Scheduler::Dispatch> dispatches, Work
     absl::InlinedVector<Lane::Work, 8> works;
     batches.reserve(some.size());
     for (const Scheduler::Dispatch& dispatch : some) {
-      works.push_back({*dispatch.queue->program, dispatch.queue->sites[device].plans,
+      works.push_back({*dispatch.queue->program, dispatch.queue->devices[device].plans,
                        batches.emplace_back(copy_pool, dispatch, await_turn)});
     }
     absl::Status status = lane.RunTogether(works);
@@ -59,7 +59,7 @@ void DeviceSet::Run(Lane& lane, absl::Span<Scheduler::Dispatch> dispatches, Work
   for (Scheduler::Dispatch& dispatch : dispatches) {
     for (Scheduler::Piece& piece : dispatch.pieces) {
       const Scheduler::Dispatch alone = {.queue = dispatch.queue,
-                                         .pieces = {{piece.ticket, piece.job_row, 0, piece.rows}},
+                                         .pieces = {{piece.queued, piece.job_row, 0, piece.rows}},
                                          .rows = piece.rows,
                                          .device = device};
       piece.status = shared ? run({&alone, 1}) : status;

@@ -28,7 +28,7 @@ void RunningBatch::Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<
     for (const auto* piece = PieceOf((offset + at) / row_bytes); at < end; ++piece) {
       const std::int64_t within = offset + at - piece->batch_row * row_bytes;
       const std::int64_t size = std::min(end - at, piece->rows * row_bytes - within);
-      copy(piece->ticket->job, piece->job_row * row_bytes + within, bytes.subspan(at, size));
+      copy(piece->queued->job, piece->job_row * row_bytes + within, bytes.subspan(at, size));
       at += size;
     }
   };
@@ -65,19 +65,19 @@ Place RunningBatch::PartOf(Place whole, const Scheduler::Piece& piece, std::int6
 Place RunningBatch::InputPlace(int input, std::int64_t offset) {
   const std::int64_t row_bytes = program_.inputs[input].bytes;
   const Scheduler::Piece& piece = *PieceOf(offset / row_bytes);
-  return PartOf(piece.ticket->job.inputs[input]->place(), piece, row_bytes, offset);
+  return PartOf(piece.queued->job.inputs[input]->place(), piece, row_bytes, offset);
 }
 
 Place RunningBatch::OutputPlace(int output, std::int64_t offset) {
   const std::int64_t row_bytes = program_.outputs[output].bytes;
   const Scheduler::Piece& piece = *PieceOf(offset / row_bytes);
-  return PartOf(piece.ticket->job.outputs[output]->place(), piece, row_bytes, offset);
+  return PartOf(piece.queued->job.outputs[output]->place(), piece, row_bytes, offset);
 }
 
 bool RunningBatch::Abandoned() {
   const Clock::time_point now = Clock::now();
   return std::ranges::none_of(dispatch_.pieces, [&](const Scheduler::Piece& piece) {
-    return piece.ticket->CheckWanted(now).ok();
+    return piece.queued->CheckWanted(now).ok();
   });
 }
 

@@ -9,13 +9,13 @@ namespace {
 
 // Under overload, the jobs at the front are always about to expire. Were they run, all the work
 // would go into answers that come too late.
-absl::Status CheckTimeLeft(const Scheduler::Ticket& ticket, const Scheduler::Queue& queue,
+absl::Status CheckTimeLeft(const Scheduler::QueuedJob& queued, const Scheduler::Queue& queue,
                            Clock::time_point now) {
-  const Clock::time_point deadline = ticket.job.caller.deadline;
-  if (deadline == Clock::time_point::max() || ticket.rows_taken > 0 ||
+  const Clock::time_point deadline = queued.job.caller.deadline;
+  if (deadline == Clock::time_point::max() || queued.rows_taken > 0 ||
       queue.waiting_rows < queue.max_rows ||
-      deadline - now > 2 * queue.last_batch_time + (deadline - ticket.submitted) / 4 ||
-      deadline - now > now - ticket.submitted) {
+      deadline - now > 2 * queue.last_batch_time + (deadline - queued.submitted) / 4 ||
+      deadline - now > now - queued.submitted) {
     return absl::OkStatus();
   }
   return absl::UnavailableError("the server is too busy to meet the deadline; try again");
@@ -28,7 +28,7 @@ std::int64_t RowsPerBatch(const Program& program, const Backend::BatchLimits& li
                   limits.max_batch_cost / std::max<std::int64_t>(1, program.cost));
 }
 
-absl::Status Scheduler::Ticket::CheckWanted(Clock::time_point now) const {
+absl::Status Scheduler::QueuedJob::CheckWanted(Clock::time_point now) const {
   if (job.caller.cancelled != nullptr && job.caller.cancelled->load()) {
     return absl::CancelledError("the caller cancelled the request");
   }
@@ -38,20 +38,20 @@ absl::Status Scheduler::Ticket::CheckWanted(Clock::time_point now) const {
   return absl::OkStatus();
 }
 
-Scheduler::Queue* Scheduler::Add(std::unique_ptr<Ticket> ticket) {
-  const std::int64_t rows = RowsPerBatch(*ticket->job.program, limits_);
-  const Key key = {ticket->job.program.get(), rows > 0 && ticket->job.rows > rows};
+Scheduler::Queue* Scheduler::Add(std::unique_ptr<QueuedJob> queued) {
+  const std::int64_t rows = RowsPerBatch(*queued->job.program, limits_);
+  const Key key = {queued->job.program.get(), rows > 0 && queued->job.rows > rows};
   const auto [entry, is_new] = queues_.try_emplace(key);
   Queue& queue = entry->second;
   if (is_new) {
     queue.key = key;
-    queue.program = ticket->job.program;
-    queue.sites.resize(loads_.size());
+    queue.program = queued->job.program;
+    queue.devices.resize(loads_.size());
     queue.max_rows = std::max<std::int64_t>(1, rows);
     queue.long_rows = rows == 0;
   }
-  ++accounts_[ticket->job.caller.id].jobs;
-  Advance(queue, ticket.release());
+  ++accounts_[queued->job.caller.id].jobs;
+  Advance(queue, queued.release());
   Refresh(queue);
   return is_new ? &queue : nullptr;
 }
@@ -64,16 +64,16 @@ int Scheduler::StartPlanning(Queue& queue) {
     const int device = (first + i) % loads_.size();
     if (loads_[device].lanes < loads_[planner_].lanes) planner_ = device;
   }
-  queue.sites[planner_].state = Site::kPlanning;
+  queue.devices[planner_].state = DevicePlans::kPlanning;
   ++queue.planning;
   return planner_;
 }
 
 bool Scheduler::StillWanted(Queue& queue, Clock::time_point now) {
   while (!queue.waiting.empty()) {
-    Ticket* ticket = queue.waiting.begin()->second;
-    ticket->outcome.status = ticket->CheckWanted(now);
-    if (ticket->outcome.status.ok()) return true;
+    QueuedJob* queued = queue.waiting.begin()->second;
+    queued->outcome.status = queued->CheckWanted(now);
+    if (queued->outcome.status.ok()) return true;
     Advance(queue, PopFirst(queue));
   }
   queue.planning = 0;
@@ -82,17 +82,17 @@ bool Scheduler::StillWanted(Queue& queue, Clock::time_point now) {
 }
 
 void Scheduler::SetPlans(Queue& queue, absl::StatusOr<Plans> plans, int device) {
-  Site& site = queue.sites[device];
-  queue.planning -= site.state == Site::kPlanning;
-  site.state = plans.ok() ? Site::kWarm : Site::kFailed;
+  DevicePlans& own = queue.devices[device];
+  queue.planning -= own.state == DevicePlans::kPlanning;
+  own.state = plans.ok() ? DevicePlans::kWarm : DevicePlans::kFailed;
   if (plans.ok()) {
-    site.plans = *std::move(plans);
+    own.plans = *std::move(plans);
     queue.planned = true;
   } else if (!queue.planned) {
     while (!queue.waiting.empty()) {
-      Ticket* ticket = PopFirst(queue);
-      ticket->outcome.status = plans.status();
-      Advance(queue, ticket);
+      QueuedJob* queued = PopFirst(queue);
+      queued->outcome.status = plans.status();
+      Advance(queue, queued);
     }
   }
   Refresh(queue);
@@ -100,9 +100,9 @@ void Scheduler::SetPlans(Queue& queue, absl::StatusOr<Plans> plans, int device) 
 
 std::optional<Scheduler::Dispatch> Scheduler::Next(Clock::time_point now, std::int64_t max_cost) {
   while (Queue* queue = First(max_cost)) {
-    const int device = DeviceFor(*queue, Site::kWarm).value_or(0);
+    const int device = DeviceFor(*queue, DevicePlans::kWarm).value_or(0);
     if (std::optional<Dispatch> dispatch = Start(*queue, device, now)) {
-      Place(*dispatch);
+      AssignLane(*dispatch);
       return dispatch;
     }
   }
@@ -113,7 +113,8 @@ std::optional<Scheduler::Dispatch> Scheduler::NextBeside(int device, Clock::time
                                                          std::int64_t max_cost) {
   if (ready_.empty()) return std::nullopt;
   Queue& queue = *ready_.begin()->second;
-  if (queue.sites[device].state != Site::kWarm || !queue.Fits(queue.waiting_rows, max_cost)) {
+  if (queue.devices[device].state != DevicePlans::kWarm ||
+      !queue.Fits(queue.waiting_rows, max_cost)) {
     return std::nullopt;
   }
   std::optional<Dispatch> dispatch = Start(queue, device, now);
@@ -127,7 +128,7 @@ std::optional<Scheduler::Dispatch> Scheduler::Start(Queue& queue, int device,
   Dispatch dispatch = Take(queue, now);
   dispatch.device = device;
   for (const Piece& piece : dispatch.pieces) {
-    if (piece.job_row == 0) piece.ticket->outcome.device = device;
+    if (piece.job_row == 0) piece.queued->outcome.device = device;
   }
   if (dispatch.rows > 0) {
     CountServed(TurnCost(queue, dispatch.rows));
@@ -141,15 +142,15 @@ std::optional<Scheduler::Dispatch> Scheduler::Start(Queue& queue, int device,
 void Scheduler::Finish(const Dispatch& dispatch, Clock::time_point now) {
   Queue& queue = *dispatch.queue;
   for (const Piece& piece : dispatch.pieces) {
-    Ticket* ticket = piece.ticket;
-    Outcome& outcome = ticket->outcome;
-    --ticket->pieces_running;
-    outcome.computed = now - ticket->submitted - outcome.queued;
+    QueuedJob* queued = piece.queued;
+    Outcome& outcome = queued->outcome;
+    --queued->pieces_running;
+    outcome.computed = now - queued->submitted - outcome.queued;
     if (!piece.status.ok()) {
-      outcome.status.Update(ticket->CheckWanted(now));
+      outcome.status.Update(queued->CheckWanted(now));
       outcome.status.Update(piece.status);
     }
-    if (!ticket->waiting) Advance(queue, ticket);
+    if (!queued->waiting) Advance(queue, queued);
   }
   queue.last_batch_time = now - dispatch.started;
   --queue.running;
@@ -159,7 +160,7 @@ void Scheduler::Finish(const Dispatch& dispatch, Clock::time_point now) {
 
 void Scheduler::Pause(const Dispatch& dispatch) {
   CountLane(dispatch, -1);
-  paused_.emplace(NextTurn(*dispatch.pieces[0].ticket, TurnCost(*dispatch.queue, 1)), &dispatch);
+  paused_.emplace(NextTurn(*dispatch.pieces[0].queued, TurnCost(*dispatch.queue, 1)), &dispatch);
 }
 
 const Scheduler::Dispatch* Scheduler::Resume() {
@@ -179,8 +180,8 @@ Scheduler::Paused::const_iterator Scheduler::FirstPaused() const {
     return HasRoom(loads_[entry.second->device], /*long_row=*/true);
   });
   if (first == paused_.end()) return first;
-  // Against a queue it counts from the end of its turn. Many rows can start a turn at about one
-  // place in line, and a newcomer would otherwise wait for a round of them all.
+  // Compare the queue's turn with the end of the row's, not its start. Many paused rows can have
+  // about the same start, and a new job would otherwise wait until each of them has had a turn.
   const absl::uint128 end = first->first.first + TurnCost(*first->second->queue, 1);
   const Queue* queue = First(kTooLarge);
   return queue != nullptr && queue->waiting.begin()->first.first <= end ? paused_.end() : first;
@@ -204,16 +205,16 @@ std::int64_t Scheduler::TurnCost(const Queue& queue, std::int64_t rows) const {
   return std::min(MultiplySizes(queue.program->cost, rows), limits_.turn_cost);
 }
 
-Scheduler::Turn Scheduler::NextTurn(const Ticket& ticket, std::int64_t cost) {
-  absl::uint128& served = accounts_[ticket.job.caller.id].served;
+Scheduler::Turn Scheduler::NextTurn(const QueuedJob& queued, std::int64_t cost) {
+  absl::uint128& served = accounts_[queued.job.caller.id].served;
   const absl::uint128 start = std::max(served, served_);
   served = start + cost;
   return {start, turns_++};
 }
 
 void Scheduler::CountServed(std::int64_t cost) {
-  // A share of the work, as if a newcomer had one too. Without it, callers with one job at a time
-  // would always be first.
+  // Advance by one caller's share of the work. A caller with one job at a time starts each at
+  // `served_`, and would always be first if that stood still.
   served_ += CeilDiv(cost, accounts_.size() + 1);
 }
 
@@ -222,20 +223,20 @@ Scheduler::Queue* Scheduler::First(std::int64_t max_cost) const {
   for (const auto* ready : {&ready_, &ready_long_}) {
     if (!AnyDeviceHasRoom(/*long_row=*/ready == &ready_long_)) break;
     const auto found = std::ranges::find_if(*ready, [&](const auto& entry) {
-      return DeviceFor(*entry.second, Site::kWarm).has_value();
+      return DeviceFor(*entry.second, DevicePlans::kWarm).has_value();
     });
-    if (found != ready->end() && (first == nullptr || found->first < first->listed)) {
+    if (found != ready->end() && (first == nullptr || found->first < first->ready_turn)) {
       first = found->second;
     }
   }
   return first != nullptr && first->Fits(first->waiting_rows, max_cost) ? first : nullptr;
 }
 
-std::optional<int> Scheduler::DeviceFor(const Queue& queue, Site::State state) const {
+std::optional<int> Scheduler::DeviceFor(const Queue& queue, DevicePlans::State state) const {
   std::optional<int> best;
   for (int device = 0; device < loads_.size(); ++device) {
     const Load& load = loads_[device];
-    if (queue.sites[device].state == state && HasRoom(load, queue.long_rows) &&
+    if (queue.devices[device].state == state && HasRoom(load, queue.long_rows) &&
         (!best || load.lanes < loads_[*best].lanes)) {
       best = device;
     }
@@ -243,13 +244,13 @@ std::optional<int> Scheduler::DeviceFor(const Queue& queue, Site::State state) c
   return best;
 }
 
-void Scheduler::Place(Dispatch& dispatch) {
+void Scheduler::AssignLane(Dispatch& dispatch) {
   Queue& queue = *dispatch.queue;
   const Load& load = loads_[dispatch.device];
-  if (const std::optional<int> cold = DeviceFor(queue, Site::kCold);
+  if (const std::optional<int> cold = DeviceFor(queue, DevicePlans::kCold);
       cold && (loads_[*cold].lanes < load.lanes || !queue.waiting.empty())) {
     dispatch.spread_to = cold;
-    queue.sites[*cold].state = Site::kPlanning;
+    queue.devices[*cold].state = DevicePlans::kPlanning;
     ++queue.planning;
   }
   CountLane(dispatch, 1);
@@ -259,48 +260,48 @@ Scheduler::Dispatch Scheduler::Take(Queue& queue, Clock::time_point now) {
   Dispatch dispatch = {.queue = &queue, .started = now};
   dispatch.pieces.reserve(std::min<std::int64_t>(queue.waiting.size(), queue.max_rows));
   while (!queue.waiting.empty() && dispatch.rows < queue.max_rows) {
-    Ticket* ticket = PopFirst(queue);
-    ticket->outcome.status.Update(ticket->CheckWanted(now));
-    ticket->outcome.status.Update(CheckTimeLeft(*ticket, queue, now));
-    if (ticket->outcome.status.ok()) {
-      if (ticket->rows_taken == 0) ticket->outcome.queued = now - ticket->submitted;
+    QueuedJob* queued = PopFirst(queue);
+    queued->outcome.status.Update(queued->CheckWanted(now));
+    queued->outcome.status.Update(CheckTimeLeft(*queued, queue, now));
+    if (queued->outcome.status.ok()) {
+      if (queued->rows_taken == 0) queued->outcome.queued = now - queued->submitted;
       const std::int64_t rows =
-          std::min(ticket->job.rows - ticket->rows_taken, queue.max_rows - dispatch.rows);
-      dispatch.pieces.push_back({ticket, ticket->rows_taken, dispatch.rows, rows});
+          std::min(queued->job.rows - queued->rows_taken, queue.max_rows - dispatch.rows);
+      dispatch.pieces.push_back({queued, queued->rows_taken, dispatch.rows, rows});
       dispatch.rows += rows;
-      ticket->rows_taken += rows;
-      ++ticket->pieces_running;
+      queued->rows_taken += rows;
+      ++queued->pieces_running;
     }
-    Advance(queue, ticket);
+    Advance(queue, queued);
   }
   for (const Piece& piece : dispatch.pieces) {
-    int& batch_jobs = piece.ticket->outcome.batch_jobs;
+    int& batch_jobs = piece.queued->outcome.batch_jobs;
     batch_jobs = std::max<int>(batch_jobs, dispatch.pieces.size());
   }
   return dispatch;
 }
 
-void Scheduler::Advance(Queue& queue, Ticket* ticket) {
-  const std::int64_t rows_left = ticket->job.rows - ticket->rows_taken;
-  if (rows_left > 0 && ticket->outcome.status.ok()) {
-    if (ticket->pieces_running >= ticket->job.max_lanes) return;
-    queue.waiting.emplace(NextTurn(*ticket, TurnCost(queue, std::min(rows_left, queue.max_rows))),
-                          ticket);
+void Scheduler::Advance(Queue& queue, QueuedJob* queued) {
+  const std::int64_t rows_left = queued->job.rows - queued->rows_taken;
+  if (rows_left > 0 && queued->outcome.status.ok()) {
+    if (queued->pieces_running >= queued->job.max_lanes) return;
+    queue.waiting.emplace(NextTurn(*queued, TurnCost(queue, std::min(rows_left, queue.max_rows))),
+                          queued);
     queue.waiting_rows += rows_left;
-    ticket->waiting = true;
-  } else if (ticket->pieces_running == 0) {
-    const auto account = accounts_.find(ticket->job.caller.id);
+    queued->waiting = true;
+  } else if (queued->pieces_running == 0) {
+    const auto account = accounts_.find(queued->job.caller.id);
     if (--account->second.jobs == 0) accounts_.erase(account);
-    ended_.emplace_back(ticket);
+    ended_.emplace_back(queued);
   }
 }
 
-Scheduler::Ticket* Scheduler::PopFirst(Queue& queue) {
-  Ticket* ticket = queue.waiting.begin()->second;
+Scheduler::QueuedJob* Scheduler::PopFirst(Queue& queue) {
+  QueuedJob* queued = queue.waiting.begin()->second;
   queue.waiting.erase(queue.waiting.begin());
-  queue.waiting_rows -= ticket->job.rows - ticket->rows_taken;
-  ticket->waiting = false;
-  return ticket;
+  queue.waiting_rows -= queued->job.rows - queued->rows_taken;
+  queued->waiting = false;
+  return queued;
 }
 
 void Scheduler::Refresh(Queue& queue) {
@@ -309,11 +310,11 @@ void Scheduler::Refresh(Queue& queue) {
       MultiplySizes(queue.waiting_rows, queue.program->cost) >= limits_.launch_cost;
   std::optional<Turn> turn;
   if (queue.planned && !queue.waiting.empty() && worth_a_lane) turn = queue.waiting.begin()->first;
-  if (turn != queue.listed) {
+  if (turn != queue.ready_turn) {
     auto& ready = queue.long_rows ? ready_long_ : ready_;
-    if (queue.listed) ready.erase(*queue.listed);
+    if (queue.ready_turn) ready.erase(*queue.ready_turn);
     if (turn) ready.emplace(*turn, &queue);
-    queue.listed = turn;
+    queue.ready_turn = turn;
   }
   if (queue.waiting.empty() && queue.running == 0 && queue.planning == 0) {
     queues_.erase(queues_.find(queue.key));

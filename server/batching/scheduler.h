@@ -39,8 +39,8 @@ class Scheduler {
   struct Queue;
 
   // A job and its progress.
-  struct Ticket {
-    explicit Ticket(Job job, Clock::time_point submitted = {})
+  struct QueuedJob {
+    explicit QueuedJob(Job job, Clock::time_point submitted = {})
         : job(std::move(job)), submitted(submitted) {}
 
     Job job;
@@ -55,7 +55,7 @@ class Scheduler {
   };
 
   struct Piece {
-    Ticket* ticket;
+    QueuedJob* queued;
     // Where the piece starts in its job and in its batch.
     std::int64_t job_row;
     std::int64_t batch_row;
@@ -82,19 +82,20 @@ class Scheduler {
   // Programs are compared by value.
   struct Key {
     const Program* program;
-    bool cut;
+    // Whether the queue's jobs are larger than a batch.
+    bool large;
 
     bool operator==(const Key& other) const {
-      return cut == other.cut && (program == other.program || *program == *other.program);
+      return large == other.large && (program == other.program || *program == *other.program);
     }
     template <typename H>
     friend H AbslHashValue(H state, const Key& key) {
-      return H::combine(std::move(state), key.program->hash, key.cut);
+      return H::combine(std::move(state), key.program->hash, key.large);
     }
   };
 
   // A queue's plans on one device.
-  struct Site {
+  struct DevicePlans {
     enum State { kCold, kPlanning, kWarm, kFailed };
     State state = kCold;
     Plans plans = {};
@@ -103,33 +104,34 @@ class Scheduler {
   struct Queue {
     Key key;
     std::shared_ptr<const Program> program;
-    absl::InlinedVector<Site, 1> sites;
-    // Whether any site is warm, and how many are planning.
+    absl::InlinedVector<DevicePlans, 1> devices;
+    // Whether any device has the plans, and how many are building them.
     bool planned = false;
     int planning = 0;
     std::int64_t max_rows = 1;
     bool long_rows = false;
-    absl::btree_map<Turn, Ticket*> waiting;
+    absl::btree_map<Turn, QueuedJob*> waiting;
     std::int64_t waiting_rows = 0;
     int running = 0;
     Clock::duration last_batch_time = {};
-    // Its place among the queues that a lane may take from.
-    std::optional<Turn> listed;
+    // Its key in `ready_` or `ready_long_`, while a lane may take from it.
+    std::optional<Turn> ready_turn;
 
-    // A full batch counts as beyond any limit, since more of its kind are likely to follow.
+    // Whether a batch of `rows` is within `max_cost`. A full batch is within no limit but
+    // kTooLarge, since more such batches are likely to follow.
     bool Fits(std::int64_t rows, std::int64_t max_cost) const {
       return (rows < max_rows ? MultiplySizes(rows, program->cost) : kTooLarge) <= max_cost;
     }
   };
 
-  using Tickets = std::vector<std::unique_ptr<Ticket>>;
+  using QueuedJobs = std::vector<std::unique_ptr<QueuedJob>>;
 
   // Each device has `limits`.
   explicit Scheduler(const Backend::BatchLimits& limits, int devices = 1)
       : limits_(limits), loads_(devices) {}
 
   // Returns the job's queue if that is new. Then call SetPlans() or StartPlanning().
-  Queue* Add(std::unique_ptr<Ticket> ticket);
+  Queue* Add(std::unique_ptr<QueuedJob> queued);
   // Picks the device to build a new queue's plans. A queue stays valid until their SetPlans().
   int StartPlanning(Queue& queue);
   // For a queue that is not yet planned: drops the cancelled and expired jobs at its front. Returns
@@ -159,7 +161,7 @@ class Scheduler {
   const Dispatch* Resume();
 
   // The jobs that have ended since the last call, each exactly once.
-  Tickets TakeEnded() { return std::exchange(ended_, {}); }
+  QueuedJobs TakeEnded() { return std::exchange(ended_, {}); }
 
  private:
   struct Account {
@@ -186,19 +188,19 @@ class Scheduler {
   // The cost of a piece, or of one turn of a long row.
   std::int64_t TurnCost(const Queue& queue, std::int64_t rows) const;
   // The caller's next place in line, for work of this cost.
-  Turn NextTurn(const Ticket& ticket, std::int64_t cost);
-  // Moves a newcomer's turn on, for work of this cost that has begun.
+  Turn NextTurn(const QueuedJob& queued, std::int64_t cost);
+  // Advances `served_` for work of this cost that has begun.
   void CountServed(std::int64_t cost);
-  // The least busy device with room for the queue's batch, of those whose site is in `state`.
-  std::optional<int> DeviceFor(const Queue& queue, Site::State state) const;
+  // The least busy device with room for the queue's batch, of those whose plans are in `state`.
+  std::optional<int> DeviceFor(const Queue& queue, DevicePlans::State state) const;
   // Gives the batch a lane, and perhaps a device to spread to.
-  void Place(Dispatch& dispatch);
+  void AssignLane(Dispatch& dispatch);
   // May destroy the queue, if it has no job left that is worth running.
   std::optional<Dispatch> Start(Queue& queue, int device, Clock::time_point now);
   Dispatch Take(Queue& queue, Clock::time_point now);
   // Puts a job that is not waiting back in line, or ends it, or leaves it to its running pieces.
-  void Advance(Queue& queue, Ticket* ticket);
-  Ticket* PopFirst(Queue& queue);
+  void Advance(Queue& queue, QueuedJob* queued);
+  QueuedJob* PopFirst(Queue& queue);
   // Lists or unlists a queue after a change, and destroys it if it has nothing left.
   void Refresh(Queue& queue);
 
@@ -212,10 +214,10 @@ class Scheduler {
   // The device that last began to plan a new queue.
   int planner_ = 0;
   absl::flat_hash_map<std::uint64_t, Account> accounts_;
-  // The turn of a newcomer: at least the latest that has led a batch.
+  // The turn that a caller with no jobs would get. No batch has begun with a later turn.
   absl::uint128 served_ = 0;
   std::uint64_t turns_ = 0;
-  Tickets ended_;
+  QueuedJobs ended_;
 };
 
 }  // namespace spectrad

@@ -5,13 +5,13 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "kernels/steps/compile.h"
+#include "proto/parts.h"
 #include "server/codec/values.h"
 
 namespace spectrad {
 namespace {
 
 using google::protobuf::DynamicCastMessage;
-using google::protobuf::Message;
 
 // Calls `visit` with an empty message of the method's request type.
 auto VisitRequestType(Method method, auto visit) {
@@ -50,7 +50,8 @@ std::int64_t DecodedRequest::TensorBytes() const {
 }
 
 absl::StatusOr<Scanned> ScanRequest(Method method, const MessageBytes& message) {
-  return VisitRequestType(method, [&](auto empty) { return Scan(message, *empty.descriptor()); });
+  return VisitRequestType(method,
+                          [&](const auto& empty) { return Scan(message, *empty.descriptor()); });
 }
 
 absl::StatusOr<DecodedRequest> DecodeRequest(Method method, const Scanned& scanned,
@@ -70,39 +71,18 @@ absl::StatusOr<DecodedRequest> DecodeRequest(Method method, const Scanned& scann
         absl::StrCat("branches has ", branches, " entries, but the limit is ", kMaxSteps));
   }
   int steps = 0;
-  const auto decode = [&](const std::string& path, Message& part) -> absl::Status {
-    if (DynamicCastMessage<v1::Step>(&part) != nullptr && ++steps > kMaxSteps) {
+  for (const auto& [path, part] : PartsOf(request.header)) {
+    if (DynamicCastMessage<v1::Step>(part) != nullptr && ++steps > kMaxSteps) {
       return absl::ResourceExhaustedError(
           absl::StrCat(path, " takes the request over its limit of ", kMaxSteps, " steps in all"));
     }
-    if (auto* tensor = DynamicCastMessage<v1::Tensor>(&part)) {
+    if (auto* tensor = DynamicCastMessage<v1::Tensor>(part)) {
       ABSL_ASSIGN_OR_RETURN(request.tensors.emplace_back(),
                             DecodeTensor(path, *tensor, scanned.payloads, message,
                                          /*needs_payload=*/method != Method::kExplain));
     }
-    return absl::OkStatus();
-  };
-  ABSL_RETURN_IF_ERROR(ForEachMessage(request.header, decode));
-  return request;
-}
-
-absl::Status ForEachMessage(Message& outer, MessageVisitor visit, const std::string& prefix) {
-  const google::protobuf::Reflection& reflection = *outer.GetReflection();
-  std::vector<const google::protobuf::FieldDescriptor*> fields;
-  reflection.ListFields(outer, &fields);
-  for (const auto* field : fields) {
-    if (field->message_type() == nullptr) continue;
-    const bool repeated = field->is_repeated();
-    for (int i = 0; i < (repeated ? reflection.FieldSize(outer, field) : 1); ++i) {
-      Message& inner = repeated ? *reflection.MutableRepeatedMessage(&outer, field, i)
-                                : *reflection.MutableMessage(&outer, field);
-      const std::string path =
-          absl::StrCat(prefix, field->name(), repeated ? absl::StrCat("[", i, "]") : "");
-      ABSL_RETURN_IF_ERROR(visit(path, inner));
-      ABSL_RETURN_IF_ERROR(ForEachMessage(inner, visit, path + "."));
-    }
   }
-  return absl::OkStatus();
+  return request;
 }
 
 }  // namespace spectrad

@@ -3,17 +3,13 @@
 //   Scanned scanned = ScanRequest(method, message);
 //   DecodedRequest request = DecodeRequest(method, scanned, message);
 //   Compile(request.header, request.single_step);
-//
-// It finds the tensors by reflection, so it need not know any step.
 
 #ifndef SPECTRAD_SERVER_CODEC_REQUEST_H_
 #define SPECTRAD_SERVER_CODEC_REQUEST_H_
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/codec/tensor.h"
 
@@ -41,13 +37,6 @@ struct DecodedRequest {
 absl::StatusOr<Scanned> ScanRequest(Method method, const MessageBytes& message);
 absl::StatusOr<DecodedRequest> DecodeRequest(Method method, const Scanned& scanned,
                                              const MessageBytes& message);
-
-// Calls `visit` on every message within `outer`, until it returns an error. The path is as in
-// "steps[0].multiply.tensor".
-using MessageVisitor =
-    absl::FunctionRef<absl::Status(const std::string& path, google::protobuf::Message&)>;
-absl::Status ForEachMessage(google::protobuf::Message& outer, MessageVisitor visit,
-                            const std::string& prefix = "");
 
 }  // namespace spectrad
 

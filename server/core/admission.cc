@@ -50,34 +50,34 @@ absl::Status ServerIsStopping() {
                 v1::Refusal::REASON_SERVER_STOPPING);
 }
 
-absl::StatusOr<Admission::Pass> Admission::AdmitCall(Session& session, CallKind kind,
-                                                     std::string_view authorization,
-                                                     absl::FunctionRef<bool()> find_room) {
+absl::StatusOr<Admission::AdmittedCall> Admission::AdmitCall(Session& session, CallKind kind,
+                                                             std::string_view authorization,
+                                                             absl::FunctionRef<bool()> find_room) {
   constexpr std::string_view kScheme = "Bearer ";
-  Pass pass;
-  if (kind.open_to_all) return pass;
+  AdmittedCall call;
+  if (kind.open_to_all) return call;
   if (tokens_ != nullptr) {
     if (!absl::StartsWithIgnoreCase(authorization, kScheme)) {
       return absl::UnauthenticatedError(
           "this server needs a token: send the metadata 'authorization: Bearer TOKEN'");
     }
-    pass.token = Tokens::DigestOf(authorization.substr(kScheme.size()));
-    ABSL_RETURN_IF_ERROR(CheckToken(pass));
+    call.token = Tokens::DigestOf(authorization.substr(kScheme.size()));
+    ABSL_RETURN_IF_ERROR(CheckToken(call));
   }
   session.authenticated.store(true, std::memory_order_relaxed);
   if (draining_) return ServerIsStopping();
   if (!find_room()) return ServerIsFull("it has no room for another connection");
   if (kind.stream) {
-    pass.stream =
+    call.stream =
         ledger_.ReserveOverhead(session.streams, kStreamBytes, ledger_.max_overhead_bytes());
-    if (pass.stream == nullptr) return ServerIsFull("it has no room for another stream");
+    if (call.stream == nullptr) return ServerIsFull("it has no room for another stream");
   }
   if (kind.computes && ledger_.HasHadItsShare(session.requests)) return ServerIsFull();
-  return pass;
+  return call;
 }
 
-absl::Status Admission::CheckToken(const Pass& pass) const {
-  if (!pass.token || tokens_->Allow(*pass.token)) return absl::OkStatus();
+absl::Status Admission::CheckToken(const AdmittedCall& call) const {
+  if (!call.token || tokens_->Allow(*call.token)) return absl::OkStatus();
   return absl::UnauthenticatedError("the token is not one of this server's");
 }
 
@@ -93,9 +93,9 @@ absl::Status Admission::CheckCost(const Compiled& compiled) const {
                limits_.max_request_cost);
 }
 
-absl::StatusOr<Admission::Need> Admission::Weigh(const Compiled& compiled,
-                                                 std::int64_t request_bytes,
-                                                 std::int64_t response_bytes) const {
+absl::StatusOr<Admission::MemoryNeed> Admission::CheckLimits(const Compiled& compiled,
+                                                             std::int64_t request_bytes,
+                                                             std::int64_t response_bytes) const {
   const Program& program = compiled.program;
   ABSL_RETURN_IF_ERROR(Check(kMessageLimit, "the bytes of the request's tensors", request_bytes,
                              "--max_message_bytes", limits_.max_message_bytes));
@@ -105,7 +105,8 @@ absl::StatusOr<Admission::Need> Admission::Weigh(const Compiled& compiled,
 
   // Batches run in memory that the lanes keep. A row above their caps needs its own.
   const Backend::BatchLimits batches = backend_.batch_limits();
-  Need need = {request_bytes + response_bytes + kRequestBytes, 0, std::max(1, batches.lanes - 1)};
+  MemoryNeed need = {request_bytes + response_bytes + kRequestBytes, 0,
+                     std::max(1, batches.lanes - 1)};
   if (RowsPerBatch(program, batches) == 0) {
     need.row_bytes = AddSizes(backend_.WorkingBytes(program, 1), PlanBytes(backend_, program));
     need.lanes = std::min<std::int64_t>(compiled.rows, batches.long_lanes);
@@ -130,7 +131,7 @@ absl::StatusOr<Admission::Need> Admission::Weigh(const Compiled& compiled,
   return need;
 }
 
-Admission::Grant Admission::Reserve(Session& session, const Need& need) {
+Admission::Grant Admission::Reserve(Session& session, const MemoryNeed& need) {
   int lanes = need.lanes;
   if (need.row_bytes > 0) {
     // Long rows run side by side only in memory that is plainly spare.
@@ -141,12 +142,12 @@ Admission::Grant Admission::Reserve(Session& session, const Need& need) {
   return {ledger_.Reserve(session.requests, bytes), lanes};
 }
 
-bool Admission::StartWaiting(Session& session, const Need& need) {
+bool Admission::StartWaiting(Session& session, const MemoryNeed& need) {
   return ledger_.StartWaiting(session.requests,
                               need.message_bytes + need.plan_bytes + need.row_bytes);
 }
 
-Admission::Grant Admission::AwaitRoom(const Need& need, Clock::time_point deadline) {
+Admission::Grant Admission::AwaitRoom(const MemoryNeed& need, Clock::time_point deadline) {
   return {ledger_.AwaitRoom(std::min(deadline, Clock::now() + kLongestWait)),
           need.row_bytes > 0 ? 1 : need.lanes};
 }

@@ -24,7 +24,7 @@ absl::Status ServerIsStopping();
 //
 //   AdmitCall()           before anything is read: the token, and room for the call
 //   TooMuchIsArriving()   while its bytes arrive
-//   Weigh()               once it is compiled: the limits that hold even on an idle server
+//   CheckLimits()         once it is compiled: the limits that hold even on an idle server
 //   Reserve()             before it is queued: its memory, until its response has been sent
 //
 // Thread-safe.
@@ -46,13 +46,13 @@ class Admission {
   };
 
   // What an admitted call holds until it ends.
-  struct Pass {
+  struct AdmittedCall {
     std::optional<Tokens::Digest> token;
     Ledger::Reservation stream;
   };
 
   // The memory that a request must reserve. It depends on the request's header alone.
-  struct Need {
+  struct MemoryNeed {
     std::int64_t message_bytes = 0;
     // For each row that is running; 0 if rows run in the memory that the lanes keep.
     std::int64_t row_bytes = 0;
@@ -74,10 +74,11 @@ class Admission {
 
   // `authorization` is the call's "Bearer TOKEN", or empty. `find_room` is asked, once the token is
   // known to be good, whether the transport can keep the session's connection.
-  absl::StatusOr<Pass> AdmitCall(Session& session, CallKind kind, std::string_view authorization,
-                                 absl::FunctionRef<bool()> find_room);
+  absl::StatusOr<AdmittedCall> AdmitCall(Session& session, CallKind kind,
+                                         std::string_view authorization,
+                                         absl::FunctionRef<bool()> find_room);
   // A stream asks again for each message, since its token may have been revoked.
-  absl::Status CheckToken(const Pass& pass) const;
+  absl::Status CheckToken(const AdmittedCall& call) const;
   // Reserves Limits::flow_control_bytes() for a stream that stops reading. Null if there is no
   // room.
   Ledger::Reservation ReserveFlowControl(Session& session);
@@ -89,17 +90,21 @@ class Admission {
     return arriving_bytes_ > limits_.arriving_bytes() + kArrivingSlackBytes;
   }
 
+  // Without a token a caller can only ask for health, which takes a few bytes. The transport must
+  // drop the uploads of such a session above this size.
+  static constexpr std::int64_t kUnauthenticatedBytes = std::int64_t{256} << 10;
+
   // Returns RESOURCE_EXHAUSTED if even an idle server must refuse the request. The sizes are those
   // of the tensors in the two messages.
-  absl::StatusOr<Need> Weigh(const Compiled& compiled, std::int64_t request_bytes,
-                             std::int64_t response_bytes) const;
-  // The one check of Weigh() that cutting a request does not get around.
+  absl::StatusOr<MemoryNeed> CheckLimits(const Compiled& compiled, std::int64_t request_bytes,
+                                         std::int64_t response_bytes) const;
+  // The one check of CheckLimits() that cutting a request does not get around.
   absl::Status CheckCost(const Compiled& compiled) const;
 
-  Grant Reserve(Session& session, const Need& need);
+  Grant Reserve(Session& session, const MemoryNeed& need);
   // As in Ledger. A request that had to wait runs its long rows on one lane.
-  bool StartWaiting(Session& session, const Need& need);
-  Grant AwaitRoom(const Need& need, Clock::time_point deadline);
+  bool StartWaiting(Session& session, const MemoryNeed& need);
+  Grant AwaitRoom(const MemoryNeed& need, Clock::time_point deadline);
 
   // From now on, new calls are refused.
   void Drain() { draining_ = true; }

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
+#include "proto/parts.h"
 
 namespace spectrad {
 namespace {
@@ -20,12 +21,12 @@ absl::Status CheckFits(const DecodedRequest& request, const Admission& admission
   ABSL_ASSIGN_OR_RETURN(const Compiled compiled, Compile(request.header));
   const std::int64_t response_bytes =
       Response::TensorBytes(compiled.results, Response::FormFor(request));
-  return admission.Weigh(compiled, request.TensorBytes(), response_bytes).status();
+  return admission.CheckLimits(compiled, request.TensorBytes(), response_bytes).status();
 }
 
 // Changes the request's shapes, as a client does to make a piece.
 void SetRows(const RowAxis& axis, std::int64_t rows, const Parts& parts) {
-  for (const RowAxis::Place& place : axis.places) {
+  for (const RowAxis::ShapeEntry& place : axis.places) {
     google::protobuf::Message* message = parts.at(place.message).message;
     message->GetReflection()->SetRepeatedInt64(
         message, message->GetDescriptor()->FindFieldByName("shape"), place.axis, rows);
@@ -66,15 +67,12 @@ absl::StatusOr<std::string> Explain(const Core& core, const MessageBytes& messag
   ABSL_ASSIGN_OR_RETURN(const Scanned scanned, ScanRequest(Method::kExplain, message));
   ABSL_ASSIGN_OR_RETURN(DecodedRequest request, DecodeRequest(Method::kExplain, scanned, message));
   ABSL_ASSIGN_OR_RETURN(const Compiled compiled, Compile(request.header));
-  const absl::Status fits = CheckFits(request, core.admission);
+  absl::Status fits = CheckFits(request, core.admission);
   if (!fits.ok() && compiled.row_axes.empty()) return fits;
   ABSL_RETURN_IF_ERROR(core.admission.CheckCost(compiled));
 
   Parts parts;
-  ABSL_RETURN_IF_ERROR(ForEachMessage(request.header, [&](const std::string& path, auto& part) {
-    parts[&part] = {path, &part};
-    return absl::OkStatus();
-  }));
+  for (const auto& [path, part] : PartsOf(request.header)) parts[part] = {path, part};
   v1::ExplainResponse response;
   response.set_fits(fits.ok());
   AddResults(compiled, request.header.input().column_major(), response);
@@ -83,7 +81,7 @@ absl::StatusOr<std::string> Explain(const Core& core, const MessageBytes& messag
     told.set_length(axis.length);
     told.set_rows_that_fit(fits.ok() ? axis.length
                                      : RowsThatFit(axis, request, parts, core.admission));
-    for (const RowAxis::Place& place : axis.places) {
+    for (const RowAxis::ShapeEntry& place : axis.places) {
       v1::ExplainResponse::RowAxis::Place& told_place = *told.add_places();
       told_place.set_path(parts.at(place.message).path);
       told_place.set_axis(place.axis);

@@ -13,16 +13,16 @@ namespace {
 // A longer header is not remembered, which bounds the size of an entry.
 constexpr std::size_t kLongestHeader = 1024;
 
-absl::StatusOr<PreparedRequest> CompileAndWeigh(Method method, const DecodedRequest& request,
+absl::StatusOr<PreparedRequest> CompileAndCheck(Method method, const DecodedRequest& request,
                                                 std::int64_t payload_bytes,
                                                 const Admission& admission) {
   PreparedRequest prepared;
   ABSL_ASSIGN_OR_RETURN(prepared.compiled, Compile(request.header, request.single_step));
   const Compiled& compiled = prepared.compiled;
   const Response::Form form = Response::FormFor(request);
-  ABSL_ASSIGN_OR_RETURN(
-      prepared.need,
-      admission.Weigh(compiled, payload_bytes, Response::TensorBytes(compiled.results, form)));
+  ABSL_ASSIGN_OR_RETURN(prepared.need,
+                        admission.CheckLimits(compiled, payload_bytes,
+                                              Response::TensorBytes(compiled.results, form)));
   prepared.layout = Response::LayOut(method, compiled.results, form);
   for (const Feed& feed : compiled.feeds) {
     const auto tensor = std::ranges::find(request.tensors, feed.tensor, &DecodedTensor::message);
@@ -48,7 +48,7 @@ absl::StatusOr<std::shared_ptr<const PreparedRequest>> RequestCache::Prepare(
 
   ABSL_ASSIGN_OR_RETURN(DecodedRequest request, DecodeRequest(method, scanned, message));
   ABSL_ASSIGN_OR_RETURN(PreparedRequest prepared,
-                        CompileAndWeigh(method, request, scanned.payloads.bytes(), admission_));
+                        CompileAndCheck(method, request, scanned.payloads.bytes(), admission_));
   auto entry = std::make_shared<Entry>(Entry{std::move(prepared), std::move(scanned), {}});
   for (DecodedTensor& tensor : request.tensors) {
     if (const auto* in_place = dynamic_cast<const InPlaceSource*>(tensor.source.get())) {

@@ -18,11 +18,11 @@ struct PreparedRequest {
   Compiled compiled;
   // For each of `compiled.feeds`, the number of its tensor; -1 for a scalar.
   std::vector<int> tensor_of_feed;
-  Admission::Need need;
+  Admission::MemoryNeed need;
   Response::Layout layout;
 };
 
-// Decodes, compiles and weighs requests, and remembers the recent ones. A request that differs from
+// Decodes, compiles and checks requests, and remembers the recent ones. A request that differs from
 // one of those only in its tensors' `data` costs just a scan and a comparison. Thread-safe.
 class RequestCache {
  public:

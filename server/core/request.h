@@ -44,6 +44,7 @@ class Request {
   // Decodes and compiles the message. The session takes the place of `caller.id`.
   Request(Core& core, Session& session, Method method, MessageBytes message, Caller caller,
           Done done);
+  ~Request() { CountAsArriving(0); }
 
   // Reserves the request's memory. False if that is not free now: the caller may try again later,
   // or leave it to Start().

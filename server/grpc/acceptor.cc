@@ -22,7 +22,7 @@ Acceptor::Acceptor(Port port, std::unique_ptr<Receiver> receiver, std::function<
 
 Acceptor::~Acceptor() {
   stopping_ = true;
-  if (!port_.path.empty()) unlink(port_.path.c_str());
+  port_.file.reset();
   // This ends the thread's poll() at once.
   for (const Port::Socket& socket : port_.sockets) shutdown(socket.descriptor.get(), SHUT_RDWR);
   thread_.join();

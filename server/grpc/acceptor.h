@@ -31,7 +31,7 @@ class Acceptor {
   // False if there is no room for a connection.
   bool AcceptOne(int listener);
 
-  const Port port_;
+  Port port_;
   const std::unique_ptr<Receiver> receiver_;
   const std::function<bool()> has_room_;
   std::atomic<bool> stopping_ = false;

@@ -11,7 +11,7 @@
 #include "grpc/support/time.h"
 #include "server/codec/refusal.h"
 #include "server/grpc/burst.h"
-#include "server/grpc/endpoint.h"
+#include "server/grpc/engine.h"
 
 namespace spectrad {
 namespace {
@@ -36,20 +36,20 @@ std::string PushbackMillis() {
 
 }  // namespace
 
-Call::Call(const Setting& setting)
-    : context_(setting.context),
-      shared_(setting.shared),
-      kind_(setting.kind),
-      label_(setting.label),
+Call::Call(const Arguments& arguments)
+    : context_(arguments.context),
+      shared_(arguments.shared),
+      kind_(arguments.kind),
+      label_(arguments.label),
       connection_(shared_.connections.Find(ConnectionNumberOf(context_.peer()))) {
   ++shared_.open_calls;
 }
 
 Call::~Call() {
-  if (pass_.stream != nullptr) --shared_.open_streams;
+  if (admission_.stream != nullptr) --shared_.open_streams;
   // The server may be destroyed as soon as it has no open calls.
   flow_control_.reset();
-  pass_ = {};
+  admission_ = {};
   --shared_.open_calls;
 }
 
@@ -60,26 +60,26 @@ void Call::Open(const std::shared_ptr<Call>& self) {
   }
   Admission& admission = core().admission;
   const std::int64_t flow_control_bytes = admission.limits().flow_control_bytes();
-  absl::StatusOr<Admission::Pass> pass = admission.AdmitCall(
+  absl::StatusOr<Admission::AdmittedCall> admitted = admission.AdmitCall(
       connection_->session(), kind_, AuthorizationOf(context_),
       [&] { return connection_->has_room() || shared_.connections.limit().Admit(connection_); });
-  if (!pass.ok()) {
+  if (!admitted.ok()) {
     connection_->Refused(flow_control_bytes);
-    Count(pass.status());
-    return End(pass.status());
+    Count(admitted.status());
+    return End(admitted.status());
   }
-  pass_ = *std::move(pass);
+  admission_ = *std::move(admitted);
   admitted_ = true;
-  if (pass_.stream != nullptr) ++shared_.open_streams;
+  if (admission_.stream != nullptr) ++shared_.open_streams;
   // gRPC holds the read back until Begin() has returned, so this may come before Enter().
   StartRead(&incoming_);
-  connection_->Enter(self, kind_.stream ? flow_control_bytes : 0, Clock::now(), place_);
+  connection_->Enter(self, kind_.stream ? flow_control_bytes : 0, Clock::now(), handle_);
   // The server may have gone through its calls just before this one entered.
   if (admission.draining()) Burst::AddCallback([self] { self->Drain(); });
 }
 
 void Call::OnDone() {
-  if (admitted_) connection_->Leave(place_);
+  if (admitted_) connection_->Leave(handle_);
   std::shared_ptr<Call> last;
   const Lock lock(mutex_);
   last.swap(self_);
@@ -103,7 +103,7 @@ MessageBytes Call::TakeMessage() {
   }
   incoming_.Clear();
   MessageBytes message(std::move(slices), std::move(owner));
-  connection_->Delivered(place_, message.size());
+  connection_->Delivered(handle_, message.size());
   if (core().metrics != nullptr) core().metrics->CountReceived(label_, message.size());
   return message;
 }
@@ -115,9 +115,9 @@ absl::Status Call::ReadFailure() const {
 
 void Call::ReadAgain() {
   if (std::exchange(flow_control_is_arriving_, false)) {
-    connection_->SetPause(place_, UploadEstimate::Pause::kNone);
+    connection_->SetPause(handle_, UploadEstimate::Pause::kNone);
   }
-  connection_->ReadAgain(place_, Clock::now());
+  connection_->ReadAgain(handle_, Clock::now());
   StartRead(&incoming_);
 }
 
@@ -125,19 +125,19 @@ void Call::HoldFlowControlBytes() {
   if (flow_control_ != nullptr || flow_control_is_arriving_) return;
   flow_control_ = core().admission.ReserveFlowControl(connection_->session());
   flow_control_is_arriving_ = flow_control_ == nullptr;
-  connection_->SetPause(place_, flow_control_is_arriving_ ? UploadEstimate::Pause::kArriving
-                                                          : UploadEstimate::Pause::kInLedger);
+  connection_->SetPause(handle_, flow_control_is_arriving_ ? UploadEstimate::Pause::kArriving
+                                                           : UploadEstimate::Pause::kInLedger);
 }
 
 void Call::ReleaseFlowControlBytes() {
   if (flow_control_ == nullptr) return;
-  connection_->SetPause(place_, UploadEstimate::Pause::kNone);
+  connection_->SetPause(handle_, UploadEstimate::Pause::kNone);
   flow_control_.reset();
 }
 
 void Call::SetOutgoing(const grpc::Slice& message) {
   if (core().metrics != nullptr) core().metrics->CountSent(label_, message.size());
-  place_->sending = Clock::now();
+  handle_->sending = Clock::now();
   grpc::ByteBuffer(&message, 1).Swap(&outgoing_);
 }
 
@@ -151,7 +151,7 @@ void Call::Write(const grpc::Slice& message, bool more_follows) {
 
 void Call::Written() {
   outgoing_.Clear();
-  place_->sending = Clock::time_point::max();
+  handle_->sending = Clock::time_point::max();
 }
 
 void Call::End(const absl::Status& status) {
@@ -159,7 +159,7 @@ void Call::End(const absl::Status& status) {
     context_.AddTrailingMetadata("grpc-retry-pushback-ms", PushbackMillis());
   }
   // Even a status can be stuck behind a socket that nobody reads.
-  if (admitted_) place_->sending = Clock::now();
+  if (admitted_) handle_->sending = Clock::now();
   Finish(ToGrpc(status));
 }
 

@@ -30,7 +30,7 @@ struct SharedCallState {
 // whole message, which is too late to turn a caller away.
 class Call : public grpc::ServerGenericBidiReactor, public OpenCall {
  public:
-  struct Setting {
+  struct Arguments {
     grpc::CallbackServerContext& context;
     SharedCallState& shared;
     Admission::CallKind kind;
@@ -38,14 +38,14 @@ class Call : public grpc::ServerGenericBidiReactor, public OpenCall {
   };
 
   // Makes a call, and starts its first read if it is admitted. The call frees itself.
-  template <typename Derived, auto... kArguments>
-  static Call* Begin(const Setting& setting) {
-    const std::shared_ptr<Call> call = std::make_shared<Derived>(setting, kArguments...);
+  template <typename Derived, auto... kExtra>
+  static Call* Begin(const Arguments& arguments) {
+    const std::shared_ptr<Call> call = std::make_shared<Derived>(arguments, kExtra...);
     call->Open(call);
     return call.get();
   }
 
-  explicit Call(const Setting& setting);
+  explicit Call(const Arguments& arguments);
   ~Call() override;
 
   void OnCancel() override { cancelled_ = true; }
@@ -55,7 +55,7 @@ class Call : public grpc::ServerGenericBidiReactor, public OpenCall {
  protected:
   // Whether the call was admitted. If not, it has ended, but may still get OnCancel().
   bool admitted() const { return admitted_; }
-  absl::Status CheckToken() const { return core().admission.CheckToken(pass_); }
+  absl::Status CheckToken() const { return core().admission.CheckToken(admission_); }
 
   // After OnReadDone(true).
   MessageBytes TakeMessage();
@@ -63,10 +63,10 @@ class Call : public grpc::ServerGenericBidiReactor, public OpenCall {
   absl::Status ReadFailure() const;
   void ReadAgain();
   // For a call that stays open after its last read has ended.
-  void ReadNoMore() { connection_->Delivered(place_, 0); }
+  void ReadNoMore() { connection_->Delivered(handle_, 0); }
   // As in Connection.
-  bool Park(std::int64_t message_bytes) { return connection_->Park(place_, message_bytes); }
-  void Unpark() { connection_->Unpark(place_); }
+  bool Park(std::int64_t message_bytes) { return connection_->Park(handle_, message_bytes); }
+  void Unpark() { connection_->Unpark(handle_); }
   // For a stream that pauses its reading. Its client can still send the flow-control bytes, so they
   // are reserved, or else counted among the arriving bytes until ReadAgain().
   void HoldFlowControlBytes();
@@ -98,10 +98,10 @@ class Call : public grpc::ServerGenericBidiReactor, public OpenCall {
   const Admission::CallKind kind_;
   const Metrics::Method label_;
   const std::shared_ptr<Connection> connection_;
-  Admission::Pass pass_;
+  Admission::AdmittedCall admission_;
   bool admitted_ = false;
   // Valid if it was admitted.
-  Connection::Place place_ = {};
+  Connection::Handle handle_ = {};
   Ledger::Reservation flow_control_;
   bool flow_control_is_arriving_ = false;
   std::atomic<bool> cancelled_ = false;

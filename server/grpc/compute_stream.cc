@@ -227,8 +227,8 @@ class ComputeStream final : public Call {
 
 }  // namespace
 
-Call* BeginComputeStream(const Call::Setting& setting) {
-  return Call::Begin<ComputeStream>(setting);
+Call* BeginComputeStream(const Call::Arguments& arguments) {
+  return Call::Begin<ComputeStream>(arguments);
 }
 
 }  // namespace spectrad

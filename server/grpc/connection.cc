@@ -50,35 +50,36 @@ void Connection::Sent(std::int64_t bytes) {
 }
 
 void Connection::Enter(std::weak_ptr<OpenCall> call, std::int64_t flow_control_bytes,
-                       Clock::time_point now, Place& place) {
+                       Clock::time_point now, Handle& handle) {
   const Lock lock(mutex_);
-  place = calls_.emplace(calls_.end());
-  place->call = std::move(call);
-  place->reader.flow_control_bytes = flow_control_bytes;
-  uploads_.Add(place->reader, now);
+  handle = calls_.emplace(calls_.end());
+  handle->call = std::move(call);
+  handle->reader.flow_control_bytes = flow_control_bytes;
+  uploads_.Add(handle->reader, now);
   last_used_ = now;
 }
 
-void Connection::Delivered(Place place, std::int64_t message_bytes) {
+void Connection::Delivered(Handle handle, std::int64_t message_bytes) {
   const Lock lock(mutex_);
-  uploads_.Delivered(place->reader, message_bytes);
+  uploads_.Delivered(handle->reader, message_bytes);
 }
 
-void Connection::SetPause(Place place, UploadEstimate::Pause pause) {
+void Connection::SetPause(Handle handle, UploadEstimate::Pause pause) {
   const Lock lock(mutex_);
-  if (place->reader.pause != UploadEstimate::Pause::kShed) uploads_.SetPause(place->reader, pause);
+  if (handle->reader.pause != UploadEstimate::Pause::kShed)
+    uploads_.SetPause(handle->reader, pause);
 }
 
-void Connection::ReadAgain(Place place, Clock::time_point now) {
+void Connection::ReadAgain(Handle handle, Clock::time_point now) {
   const Lock lock(mutex_);
-  uploads_.ReadAgain(place->reader, now);
+  uploads_.ReadAgain(handle->reader, now);
   last_used_ = now;
 }
 
-void Connection::Leave(Place place) {
+void Connection::Leave(Handle handle) {
   const Lock lock(mutex_);
-  uploads_.Remove(place->reader);
-  calls_.erase(place);
+  uploads_.Remove(handle->reader);
+  calls_.erase(handle);
 }
 
 void Connection::Refused(std::int64_t flow_control_bytes) {
@@ -86,17 +87,17 @@ void Connection::Refused(std::int64_t flow_control_bytes) {
   uploads_.Refused(flow_control_bytes);
 }
 
-bool Connection::Park(Place place, std::int64_t message_bytes) {
+bool Connection::Park(Handle handle, std::int64_t message_bytes) {
   const Lock lock(mutex_);
-  if (place->parked_is_shed) return false;
-  parked_bytes_ += message_bytes - std::exchange(place->parked_bytes, message_bytes);
+  if (handle->parked_is_shed) return false;
+  parked_bytes_ += message_bytes - std::exchange(handle->parked_bytes, message_bytes);
   return true;
 }
 
-void Connection::Unpark(Place place) {
+void Connection::Unpark(Handle handle) {
   const Lock lock(mutex_);
-  const std::int64_t bytes = std::exchange(place->parked_bytes, 0);
-  if (std::exchange(place->parked_is_shed, false)) {
+  const std::int64_t bytes = std::exchange(handle->parked_bytes, 0);
+  if (std::exchange(handle->parked_is_shed, false)) {
     total_ += bytes;
   } else {
     parked_bytes_ -= bytes;
@@ -142,7 +143,7 @@ bool Connection::ShedUploads(Victim victim, const absl::Status& why) {
     std::vector<Entry*> uploads;
     for (Entry& entry : calls_) {
       const std::int64_t most_bytes = uploads_.counts().received - entry.reader.received_before;
-      if (entry.reader.since && entry.reader.is_stream() == stream &&
+      if (entry.reader.waiting_since && entry.reader.is_stream() == stream &&
           most_bytes > UploadEstimate::kUncountedBytes) {
         uploads.push_back(&entry);
       }
@@ -152,7 +153,7 @@ bool Connection::ShedUploads(Victim victim, const absl::Status& why) {
     // Any one of the streams may hold all the bytes, so ending only some might free none.
     const int spared = !stream ? uploads.size() - 1 : victim == Victim::kAllButOldest ? 1 : 0;
     for (; uploads.size() > spared; uploads.pop_back()) {
-      uploads_.WriteOff(uploads.back()->reader, uploads.size());
+      uploads_.DropShare(uploads.back()->reader, uploads.size());
       Tell(*uploads.back(), [why](OpenCall& call) { call.DropUpload(why); });
     }
     return true;
@@ -163,7 +164,7 @@ bool Connection::ShedUploads(Victim victim, const absl::Status& why) {
 void Connection::ReconcileUploads() {
   std::int64_t least = uploads_.counts().received;
   for (const Entry& entry : calls_) {
-    if (entry.reader.since) least = std::min(least, entry.reader.received_before);
+    if (entry.reader.waiting_since) least = std::min(least, entry.reader.received_before);
   }
   uploads_.Reconcile(least);
 }
@@ -198,7 +199,8 @@ void Connection::UpdateRates(Clock::time_point now) {
   Clock::time_point sending = Clock::time_point::max();
   for (const Entry& entry : calls_) {
     const UploadEstimate::Reader& reader = entry.reader;
-    if (reader.since && !reader.is_stream()) reading = std::min(reading, *reader.since);
+    if (reader.waiting_since && !reader.is_stream())
+      reading = std::min(reading, *reader.waiting_since);
     sending = std::min(sending, entry.sending.load());
   }
   in_.Update(reading, now);
@@ -206,9 +208,9 @@ void Connection::UpdateRates(Clock::time_point now) {
 }
 
 bool Connection::ReadHasStalled(const UploadEstimate::Reader& reader, Clock::time_point now) const {
-  if (!reader.since) return false;
+  if (!reader.waiting_since) return false;
   return reader.is_stream() ? in_.HasStalled(unfinished_since_, now)
-                            : in_.HasStalled(*reader.since, uploads_.counts().balance, now);
+                            : in_.HasStalled(*reader.waiting_since, uploads_.counts().balance, now);
 }
 
 void Connection::TellCalls(void (OpenCall::*news)()) {

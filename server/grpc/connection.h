@@ -54,7 +54,7 @@ class Connection {
     std::int64_t parked_bytes = 0;
     bool parked_is_shed = false;
   };
-  using Place = std::list<Entry>::iterator;
+  using Handle = std::list<Entry>::iterator;
 
   // What decides whose uploads are shed, and which connection is closed when there are too many.
   struct Usage {
@@ -84,21 +84,21 @@ class Connection {
       : total_(total), close_(std::move(close)), uploads_(total), last_used_(now) {}
 
   // These pass on to the UploadEstimate. Enter() adds a call that waits for its first message, and
-  // sets `place` before the call is told anything. `flow_control_bytes` is 0 for a unary call.
+  // sets `handle` before the call is told anything. `flow_control_bytes` is 0 for a unary call.
   void Received(std::int64_t bytes, Clock::time_point now);
   void Sent(std::int64_t bytes);
   void Enter(std::weak_ptr<OpenCall> call, std::int64_t flow_control_bytes, Clock::time_point now,
-             Place& place);
-  void Delivered(Place place, std::int64_t message_bytes);
-  void SetPause(Place place, UploadEstimate::Pause pause);
-  void ReadAgain(Place place, Clock::time_point now);
-  void Leave(Place place);
+             Handle& handle);
+  void Delivered(Handle handle, std::int64_t message_bytes);
+  void SetPause(Handle handle, UploadEstimate::Pause pause);
+  void ReadAgain(Handle handle, Clock::time_point now);
+  void Leave(Handle handle);
   void Refused(std::int64_t flow_control_bytes);
 
   // Notes a stream's whole message that finds no memory until the stream's earlier responses have
   // left. Meanwhile it counts among the arriving bytes. False once it has been shed.
-  bool Park(Place place, std::int64_t message_bytes);
-  void Unpark(Place place);
+  bool Park(Handle handle, std::int64_t message_bytes);
+  void Unpark(Handle handle);
 
   // Stops a victim of this kind that may hold arriving bytes. False if there is none.
   bool Shed(Victim victim, const absl::Status& why);
@@ -112,7 +112,7 @@ class Connection {
   // Whether the ConnectionLimit has room for it. Until then it may only ask for health.
   std::atomic<bool>& has_room() { return has_room_; }
   // True only the first time.
-  bool TellOfStop() { return !told_of_stop_.exchange(true); }
+  bool ClaimStopNotice() { return !told_of_stop_.exchange(true); }
 
  private:
   bool ShedParked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

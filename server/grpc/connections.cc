@@ -3,12 +3,6 @@
 #include <algorithm>
 
 namespace spectrad {
-namespace {
-
-// Without a token a caller can only ask for health, which takes a few bytes.
-constexpr std::int64_t kUnauthenticatedBytes = std::int64_t{256} << 10;
-
-}  // namespace
 
 class Connections::Listing final : public Meter {
  public:
@@ -17,7 +11,7 @@ class Connections::Listing final : public Meter {
 
   ~Listing() override {
     owner_.limit_.Remove(connection_);
-    const absl::MutexLock lock(owner_.mutex_);
+    const Lock lock(owner_.mutex_);
     owner_.open_.erase(number_);
   }
 
@@ -25,7 +19,7 @@ class Connections::Listing final : public Meter {
     const Clock::time_point now = Clock::now();
     // Judge before this read counts, since it may well complete what was arriving.
     if (!connection_->session().authenticated &&
-        connection_->usage().uploads.arriving > kUnauthenticatedBytes) {
+        connection_->usage().uploads.arriving > Admission::kUnauthenticatedBytes) {
       connection_->Shed(Connection::Victim::kUpload,
                         absl::ResourceExhaustedError("the request is too long for this method"));
     }
@@ -45,13 +39,13 @@ std::shared_ptr<Meter> Connections::Open(ConnectionNumber number, std::function<
   auto connection =
       std::make_shared<Connection>(admission_->arriving_bytes(), std::move(close), Clock::now());
   limit_.Add(connection);
-  const absl::MutexLock lock(mutex_);
+  const Lock lock(mutex_);
   open_[number] = connection;
   return std::make_shared<Listing>(*this, number, std::move(connection));
 }
 
 std::shared_ptr<Connection> Connections::Find(ConnectionNumber number) {
-  const absl::ReaderMutexLock lock(mutex_);
+  const Lock lock(mutex_);
   if (const auto listed = open_.find(number); listed != open_.end()) return listed->second;
   return std::make_shared<Connection>(admission_->arriving_bytes(), [] {}, Clock::now());
 }
@@ -66,13 +60,13 @@ void Connections::TellCalls(void (OpenCall::*news)()) {
 }
 
 int Connections::count() {
-  const absl::ReaderMutexLock lock(mutex_);
+  const Lock lock(mutex_);
   return open_.size();
 }
 
 std::vector<std::shared_ptr<Connection>> Connections::All() {
   std::vector<std::shared_ptr<Connection>> all;
-  const absl::ReaderMutexLock lock(mutex_);
+  const Lock lock(mutex_);
   all.reserve(open_.size());
   for (const auto& [number, connection] : open_) all.push_back(connection);
   return all;

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/synchronization/mutex.h"
+#include "kernels/threads/mutex.h"
 #include "server/core/admission.h"
 #include "server/grpc/connection_limit.h"
-#include "server/grpc/meter.h"
+#include "server/grpc/engine.h"
 
 namespace spectrad {
 
@@ -52,7 +52,7 @@ class Connections {
   ConnectionLimit limit_;
   // Lets one thread shed at a time.
   Mutex shedding_;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   absl::flat_hash_map<ConnectionNumber, std::shared_ptr<Connection>> open_ ABSL_GUARDED_BY(mutex_);
 };
 

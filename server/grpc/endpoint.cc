@@ -1,4 +1,4 @@
-#include "server/grpc/endpoint.h"
+#include "server/grpc/engine.h"
 
 #include <sys/un.h>
 

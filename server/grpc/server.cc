@@ -31,7 +31,7 @@ struct Server::Parts {
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
-                                                      std::shared_ptr<Admission> admission,
+                                                      const std::shared_ptr<Admission>& admission,
                                                       Batcher& batcher) {
   if (options.descriptors < ConnectionLimit::kFewestDescriptors) {
     return absl::UnavailableError(

@@ -32,7 +32,7 @@ class Server {
   };
 
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options,
-                                                       std::shared_ptr<Admission> admission,
+                                                       const std::shared_ptr<Admission>& admission,
                                                        Batcher& batcher);
 
   // Closes with no time to spare, unless it is closed.

@@ -14,7 +14,7 @@ namespace {
 // Fft, TopK or Compute.
 class ComputeCall final : public UnaryCall {
  public:
-  ComputeCall(const Setting& setting, Method method) : UnaryCall(setting), method_(method) {}
+  ComputeCall(const Arguments& arguments, Method method) : UnaryCall(arguments), method_(method) {}
 
  private:
   void OnRequest(MessageBytes message) override {
@@ -44,7 +44,7 @@ class QuestionCall final : public UnaryCall {
 
 struct Route {
   std::string_view path;
-  Call* (*begin)(const Call::Setting&);
+  Call* (*begin)(const Call::Arguments&);
   Admission::CallKind kind;
   Metrics::Method label;
 };

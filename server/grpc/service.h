@@ -16,10 +16,10 @@ namespace spectrad {
 std::unique_ptr<grpc::CallbackGenericService> NewService(SharedCallState& shared);
 
 // The calls that have files of their own.
-Call* BeginComputeStream(const Call::Setting& setting);
-Call* BeginHealthCheck(const Call::Setting& setting);
-Call* BeginHealthWatch(const Call::Setting& setting);
-Call* BeginReflection(const Call::Setting& setting);
+Call* BeginComputeStream(const Call::Arguments& arguments);
+Call* BeginHealthCheck(const Call::Arguments& arguments);
+Call* BeginHealthWatch(const Call::Arguments& arguments);
+Call* BeginReflection(const Call::Arguments& arguments);
 
 }  // namespace spectrad
 

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "grpc/grpc.h"
-#include "server/grpc/engine.h"
 #include "server/heap.h"
 
 namespace spectrad {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "grpcpp/server_builder.h"
-#include "server/grpc/meter.h"
+#include "server/grpc/engine.h"
 
 namespace spectrad {
 

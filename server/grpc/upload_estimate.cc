@@ -37,7 +37,7 @@ void UploadEstimate::Sent(std::int64_t bytes) {
 }
 
 void UploadEstimate::Add(Reader& reader, Clock::time_point now) {
-  reader.since = now;
+  reader.waiting_since = now;
   reader.received_before = counts_.received - std::min(counts_.balance, last_read_bytes_);
   flow_control_bytes_ += reader.flow_control_bytes;
   counts_.streams += reader.is_stream();
@@ -48,7 +48,7 @@ void UploadEstimate::Add(Reader& reader, Clock::time_point now) {
 
 void UploadEstimate::Delivered(Reader& reader, std::int64_t message_bytes) {
   // Add a margin for HTTP/2 and TLS framing, which the socket counts and the message does not.
-  if (reader.since) counts_.balance -= message_bytes + message_bytes / 64 + 256;
+  if (reader.waiting_since) counts_.balance -= message_bytes + message_bytes / 64 + 256;
   // The connection's next upload is a new one, so it does not inherit this one's age.
   if (message_bytes > kUncountedBytes) counts_.arriving_since = counts_.last_heard;
   EndRead(reader);
@@ -67,17 +67,17 @@ void UploadEstimate::SetPause(Reader& reader, Pause pause) {
 }
 
 void UploadEstimate::ReadAgain(Reader& reader, Clock::time_point now) {
-  reader.since = now;
+  reader.waiting_since = now;
   reader.received_before = counts_.received - std::min(counts_.balance, reader.flow_control_bytes);
   ++(reader.is_stream() ? counts_.stream_reads : counts_.unary_reads);
 }
 
 void UploadEstimate::Remove(Reader& reader) {
-  WriteOff(reader, counts_.stream_reads);
+  DropShare(reader, counts_.stream_reads);
   if (!reader.is_stream()) return;
   if (reader.pause != Pause::kNone) {
     counts_.balance -= reader.flow_control_bytes;
-  } else if (!reader.written_off) {
+  } else if (!reader.share_dropped) {
     counts_.balance -= std::min(reader.flow_control_bytes, counts_.balance / counts_.streams);
   }
   flow_control_bytes_ -= reader.flow_control_bytes;
@@ -90,13 +90,13 @@ void UploadEstimate::Refused(std::int64_t flow_control_bytes) {
   stray_bytes_ = std::min(kAllBytes, stray_bytes_ + kHeaderBytes + flow_control_bytes);
 }
 
-void UploadEstimate::WriteOff(Reader& reader, int streams) {
-  if (!reader.since) return;
+void UploadEstimate::DropShare(Reader& reader, int streams) {
+  if (!reader.waiting_since) return;
   const int suspects = counts_.unary_reads + (reader.is_stream() ? streams : 0);
   counts_.balance -=
       std::min(counts_.received - reader.received_before, counts_.balance / suspects);
   if (!reader.is_stream()) stray_bytes_ = kAllBytes;
-  reader.written_off = true;
+  reader.share_dropped = true;
   EndRead(reader);
   UpdateTotal();
 }
@@ -119,8 +119,8 @@ void UploadEstimate::Sweep(Clock::time_point now) {
 }
 
 void UploadEstimate::EndRead(Reader& reader) {
-  if (reader.since) --(reader.is_stream() ? counts_.stream_reads : counts_.unary_reads);
-  reader.since.reset();
+  if (reader.waiting_since) --(reader.is_stream() ? counts_.stream_reads : counts_.unary_reads);
+  reader.waiting_since.reset();
 }
 
 void UploadEstimate::UpdateTotal() {

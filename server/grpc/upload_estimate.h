@@ -41,10 +41,10 @@ class UploadEstimate {
     std::int64_t flow_control_bytes = 0;
     Pause pause = Pause::kNone;
     // Since when it waits for a message, and what the connection had received by then.
-    std::optional<Clock::time_point> since = {};
+    std::optional<Clock::time_point> waiting_since = {};
     std::int64_t received_before = 0;
     // Whether its bytes have been taken off the balance.
-    bool written_off = false;
+    bool share_dropped = false;
   };
 
   struct Counts {
@@ -81,7 +81,7 @@ class UploadEstimate {
 
   // Takes a call's share off the balance, since it will not deliver the message that it is reading.
   // If it is a stream, it is one of `streams` that may have sent the bytes.
-  void WriteOff(Reader& reader, int streams);
+  void DropShare(Reader& reader, int streams);
   // Lowers the balance to what the open calls can explain, given the least `received_before` of
   // those that are reading.
   void Reconcile(std::int64_t received_before);

@@ -16,7 +16,8 @@ struct MetricFamily;
 
 namespace spectrad {
 
-// What the server counts. Counting takes no lock, and no label holds a client's text. Thread-safe.
+// What the server counts. Transports and requests call the counting functions, which take no lock,
+// and the Exporter reads the totals for each scrape. No label holds a client's text. Thread-safe.
 class Metrics {
  public:
   enum class Method {

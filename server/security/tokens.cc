@@ -30,7 +30,7 @@ Tokens::Digest Tokens::DigestOf(std::string_view token) {
 
 bool Tokens::Allow(const Digest& digest) const {
   int matches = 0;
-  const absl::ReaderMutexLock lock(mutex_);
+  const Lock lock(mutex_);
   for (const Digest& known : digests_) {
     matches += CRYPTO_memcmp(known.data(), digest.data(), digest.size()) == 0;
   }
@@ -66,7 +66,7 @@ Tokens::Reading Tokens::Read(const std::string& path) {
 
 absl::Status Tokens::Use(const Reading& reading) {
   if (!reading.ok()) return reading.status();
-  const absl::MutexLock lock(mutex_);
+  const Lock lock(mutex_);
   digests_ = reading->digests;
   if (!reading->bad_lines.empty()) {
     return absl::InvalidArgumentError(

@@ -9,7 +9,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
+#include "kernels/threads/mutex.h"
 #include "server/security/watched_file.h"
 
 namespace spectrad {
@@ -36,7 +36,7 @@ class Tokens {
  private:
   struct Contents {
     std::vector<Digest> digests;
-    // Their numbers.
+    // The numbers of the lines that hold no valid token.
     std::vector<int> bad_lines;
 
     bool operator==(const Contents&) const = default;
@@ -50,7 +50,7 @@ class Tokens {
 
   const std::string path_;
   Settling<Reading> settling_;
-  mutable absl::Mutex mutex_;
+  mutable Mutex mutex_;
   std::vector<Digest> digests_ ABSL_GUARDED_BY(mutex_);
 };
 

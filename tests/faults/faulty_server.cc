@@ -29,7 +29,7 @@
 #include <cufft.h>
 
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/cuda/gather.h"
+#include "kernels/cuda/kernels.h"
 #include "kernels/cuda/runtime.h"
 #endif
 

@@ -110,7 +110,7 @@ void Mutate(Message& message, std::minstd_rand& random) {
 // With limits that keep each input quick.
 struct SmallServer {
   std::unique_ptr<Backend> backend = NewCpuBackend(2);
-  std::unique_ptr<Batcher> batcher = Batcher::Create(*backend).value();
+  std::unique_ptr<Batcher> batcher = Batcher::Create({backend.get()}, {}).value();
   Admission admission{*backend, {1 << 20, 64 << 20, 5'000'000}};
   Session session;
   Core core{admission, *batcher};

@@ -1,7 +1,7 @@
 // The whole Segments primitive in one kernel, for the common lengths in single precision.
 //
 // Around cuFFT, each segment would cross the memory system four times as complex floats. Here only
-// the raw samples are read, and a fold writes little: a team of threads takes one lane of one
+// the raw samples are read, and a fold writes little: a team of threads takes one partial of one
 // signal, and keeps each segment and the running fold in registers. A real signal is transformed as
 // a complex one, since the kernel has arithmetic to spare.
 
@@ -179,7 +179,7 @@ __device__ __forceinline__ void Prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// What one launch does. A team has a lane, and takes one of its segments in each round.
+// What one launch does. A team has a partial, and takes one of its segments in each round.
 struct FusedPart {
   std::uint64_t first_team, end_team;
   std::int64_t first_round, end_round;
@@ -190,8 +190,8 @@ struct FusedPart {
 class FusedSchedule {
  public:
   FusedSchedule(const Segments& segments, std::int64_t rows)
-      : teams_(rows * segments.signals * segments.lanes),
-        rounds_(CeilDiv(segments.count, segments.lanes)) {
+      : teams_(rows * segments.signals * segments.partials),
+        rounds_(CeilDiv(segments.count, segments.partials)) {
     const std::int64_t flushes =
         (std::int64_t{1} << 31) / kSegmentsPerFlush / segments.plan.points();
     part_teams_ = std::min(teams_, flushes);
@@ -223,7 +223,7 @@ template <int N, Detrend kDetrend, bool kPadded>
 __global__ void __launch_bounds__(256, 2)
     TransformSegments(const __grid_constant__ Segments segments, const FusedPart part, int bins,
                       bool wide_range, const std::byte* source, const float* windows,
-                      const WindowNote* notes, void* target) {
+                      const WindowRef* refs, void* target) {
   constexpr int kTeam = BlockFft<N>::kTeam;
   __shared__ BlockFft<N> fft;
   fft.Prepare();
@@ -231,12 +231,12 @@ __global__ void __launch_bounds__(256, 2)
   const int t = threadIdx.x % kTeam, length = kPadded ? segments.length : N;
   // A team without work goes through the motions, since the block's barriers need it.
   const std::uint64_t number = part.first_team + (blockIdx.x * 256 + threadIdx.x) / kTeam;
-  const std::uint64_t team = min(number, part.end_team - 1), signal = team / segments.lanes;
-  const std::int64_t lane = team - signal * segments.lanes;
-  const std::int64_t row = notes[signal / segments.signals].row;
+  const std::uint64_t team = min(number, part.end_team - 1), signal = team / segments.partials;
+  const std::int64_t partial = team - signal * segments.partials;
+  const std::int64_t row = refs[signal / segments.signals].row;
   const float* window = windows + row * length;
   const int sample_bytes = VisitDtype(segments.dtype, [](auto x) { return sizeof(x); });
-  const int window_exponent = notes[row].exponent;
+  const int window_exponent = refs[row].exponent;
   // Calls `visit(j, bin, gain)`, where `gain` is that for the bin's power.
   const auto each_power = [&]<typename To>(To, int shift, auto visit) {
     const Gain<To> edge(PowerExponent(segments, window_exponent + shift, 0));
@@ -262,14 +262,14 @@ __global__ void __launch_bounds__(256, 2)
 
 #pragma unroll 1
   for (std::int64_t round = part.first_round; round < part.end_round; ++round) {
-    const std::int64_t segment = lane + round * segments.lanes;
+    const std::int64_t segment = partial + round * segments.partials;
     const std::int64_t start =
         signal * segments.n + min(segment, segments.count - 1) * segments.hop;
     Complex32 z[16] = {};
     const float size = LoadSamples<kTeam>(segments.dtype, source, start, t, length, z);
     // There are few warps to hide the wait for the next segment, so ask for it now.
-    if (segment + segments.lanes < segments.count && t * 128 < length * sample_bytes) {
-      Prefetch(source + (start + segments.lanes * segments.hop) * sample_bytes + t * 128);
+    if (segment + segments.partials < segments.count && t * 128 < length * sample_bytes) {
+      Prefetch(source + (start + segments.partials * segments.hop) * sample_bytes + t * 128);
     }
     int shift = 0;
     if constexpr (kDetrend == Detrend::kNone) {
@@ -346,7 +346,7 @@ cudaError_t EnqueueFused(const Segments& segments, const KernelCall& call) {
   kernel<<<CeilDiv(part.end_team - part.first_team, 4096 / n), 256, 0, call.stream>>>(
       segments, part, segments.plan.bins(), wide_range, call.buffers[segments.source],
       reinterpret_cast<const float*>(call.buffers[segments.window]),
-      reinterpret_cast<const WindowNote*>(call.buffers[segments.window_notes]),
+      reinterpret_cast<const WindowRef*>(call.buffers[segments.window_refs]),
       call.buffers[segments.target]);
   return cudaGetLastError();
 }

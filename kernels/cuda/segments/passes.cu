@@ -16,10 +16,10 @@ namespace {
 template <typename Real>
 __global__ void __launch_bounds__(1024)
     WriteWindow(Sweep sweep, const Window window, const std::byte* all_taps,
-                std::int64_t taps_bytes, const double* rates, Real* target, WindowNote* notes) {
+                std::int64_t taps_bytes, const double* rates, Real* target, WindowRef* refs) {
   const double rate = rates[sweep.run()];
   if (sweep.run() > 0 && window.taps < 0 && rate == rates[0]) {
-    if (sweep.leads()) notes[sweep.run()] = {};
+    if (sweep.leads()) refs[sweep.run()] = {};
     return;
   }
   const std::byte* taps = all_taps + sweep.run() * taps_bytes;
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(1024)
   if (!sweep.Sum(window.length, sum, write)) return;
   const WindowScale scale(window, rate, largest, sum);
   sweep.ForEach(window.length, [&](std::int64_t i) { weights[i] *= scale.factor; });
-  if (sweep.leads()) notes[sweep.run()] = {static_cast<std::int32_t>(sweep.run()), scale.exponent};
+  if (sweep.leads()) refs[sweep.run()] = {static_cast<std::int32_t>(sweep.run()), scale.exponent};
 }
 
 template <typename Real>
@@ -89,11 +89,11 @@ __device__ bool FitTrend(Sweep& sweep, const Segments& segments, Samples<T>& sam
 template <typename T>
 __global__ void __launch_bounds__(1024)
     WriteFrames(Sweep sweep, const Segments segments, const SegmentTile tile, const T* source,
-                const RealOf<T>* windows, const WindowNote* notes, RealOf<T>* frames) {
+                const RealOf<T>* windows, const WindowRef* refs, RealOf<T>* frames) {
   using Real = RealOf<T>;
   const std::uint64_t number = tile.first + sweep.run(), signal = number / segments.count;
   const std::int64_t length = segments.length, points = segments.plan.lengths[2];
-  const std::int64_t row = notes[signal / segments.signals].row;
+  const std::int64_t row = refs[signal / segments.signals].row;
   const Real* window = windows + row * length;
   Samples<T> samples = {source + signal * segments.n +
                         (number - signal * segments.count) * segments.hop};
@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(1024)
       if (complex) frame[2 * i + 1] *= PowerOfTwo<Real>(-shift);
     });
   }
-  if (sweep.leads()) tile.exponents[sweep.run()] = notes[row].exponent + samples.shift + shift;
+  if (sweep.leads()) tile.exponents[sweep.run()] = refs[row].exponent + samples.shift + shift;
 }
 
 template <typename Real>
@@ -160,18 +160,18 @@ struct Results {
       reinterpret_cast<Real*>(target)[tile.first * bins + i] = PowerAt<Real>(line, bin);
       return;
     }
-    // The thread of a lane's first segment in the tile folds all that lane's segments there.
-    const std::uint64_t lanes = segments.lanes, signal = (tile.first + line) / segments.count;
+    // The thread of a partial's first segment in the tile folds all that partial's segments there.
+    const std::uint64_t partials = segments.partials, signal = (tile.first + line) / segments.count;
     const std::uint64_t segment = tile.first + line - signal * segments.count;
-    if (segment >= lanes && line >= lanes) return;
+    if (segment >= partials && line >= partials) return;
     double& stored =
-        reinterpret_cast<double*>(target)[(signal * lanes + segment % lanes) * bins + bin];
-    double folded = segment >= lanes ? stored : 0;
+        reinterpret_cast<double*>(target)[(signal * partials + segment % partials) * bins + bin];
+    double folded = segment >= partials ? stored : 0;
     const std::uint64_t end = min(tile.count - line, segments.count - segment);
 #pragma unroll 4
-    for (std::uint64_t ahead = 0; ahead < end; ahead += lanes) {
+    for (std::uint64_t ahead = 0; ahead < end; ahead += partials) {
       const double power = PowerAt<double>(line + ahead, bin);
-      folded = segment + ahead < lanes ? power : FoldIn(segments.fold, folded, power);
+      folded = segment + ahead < partials ? power : FoldIn(segments.fold, folded, power);
     }
     stored = folded;
   }
@@ -188,7 +188,7 @@ cudaError_t EnqueueKernel(const Window& window, const KernelCall& call) {
                          window.length * BytesOf(window.taps_dtype),
                          reinterpret_cast<const double*>(call.buffers[window.sample_rate]),
                          reinterpret_cast<Real*>(call.buffers[window.target]),
-                         reinterpret_cast<WindowNote*>(call.buffers[window.notes]));
+                         reinterpret_cast<WindowRef*>(call.buffers[window.refs]));
   });
 }
 
@@ -200,7 +200,7 @@ cudaError_t EnqueueFrames(const Segments& segments, SegmentTile tile, std::byte*
                          call.stream, segments, tile,
                          reinterpret_cast<const T*>(call.buffers[segments.source]),
                          reinterpret_cast<const RealOf<T>*>(call.buffers[segments.window]),
-                         reinterpret_cast<const WindowNote*>(call.buffers[segments.window_notes]),
+                         reinterpret_cast<const WindowRef*>(call.buffers[segments.window_refs]),
                          reinterpret_cast<RealOf<T>*>(frames));
   });
 }

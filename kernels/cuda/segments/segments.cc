@@ -4,9 +4,9 @@
 #include <bit>
 
 #include "absl/status/status_macros.h"
+#include "kernels/cuda/fft/transform.h"
 #include "kernels/cuda/segments/passes.h"
 #include "kernels/cuda/sweep.h"
-#include "kernels/cuda/transform.h"
 #include "kernels/tensor/sizes.h"
 
 namespace spectrad::cuda {
@@ -49,7 +49,7 @@ std::int64_t SegmentsParts(const Segments& segments, std::int64_t rows) {
 }
 
 absl::Status EnqueueSegments(const Segments& segments, Plan& plan, const KernelCall& call,
-                             const Workplace& place) {
+                             const StreamAndWorkArea& place) {
   if (CanFuse(segments)) return Check(EnqueueFused(segments, call), "transforming segments");
   const Tiling tiling(segments, call.rows);
   std::byte* frames = call.scratch;

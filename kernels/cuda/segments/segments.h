@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "kernels/cuda/complex_plan.h"
+#include "kernels/cuda/fft/complex_plan.h"
 #include "kernels/cuda/kernels.h"
 
 namespace spectrad::cuda {
@@ -16,7 +16,7 @@ std::int64_t SegmentsScratchBytes(const Segments& segments, std::int64_t rows);
 
 std::int64_t SegmentsParts(const Segments& segments, std::int64_t rows);
 absl::Status EnqueueSegments(const Segments& segments, Plan& plan, const KernelCall& call,
-                             const Workplace& place);
+                             const StreamAndWorkArea& place);
 
 }  // namespace spectrad::cuda
 

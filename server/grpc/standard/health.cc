@@ -100,7 +100,8 @@ class HealthWatch final : public HealthCall {
   void OnRequest(Health::ServingStatus health) override {
     // gRPC's clients watch again at once if a watch had a message, and otherwise back off. So while
     // the server drains, each connection gets only one message.
-    if (core().admission.draining() && !connection().TellOfStop()) return Fail(ServerIsStopping());
+    if (core().admission.draining() && !connection().ClaimStopNotice())
+      return Fail(ServerIsStopping());
     Count(absl::OkStatus());
     first_ = health;
     Write(Encode(first_));
@@ -119,8 +120,12 @@ class HealthWatch final : public HealthCall {
 
 }  // namespace
 
-Call* BeginHealthCheck(const Call::Setting& setting) { return Call::Begin<HealthCheck>(setting); }
+Call* BeginHealthCheck(const Call::Arguments& arguments) {
+  return Call::Begin<HealthCheck>(arguments);
+}
 
-Call* BeginHealthWatch(const Call::Setting& setting) { return Call::Begin<HealthWatch>(setting); }
+Call* BeginHealthWatch(const Call::Arguments& arguments) {
+  return Call::Begin<HealthWatch>(arguments);
+}
 
 }  // namespace spectrad

@@ -70,6 +70,8 @@ class Reflection final : public Call {
 
 }  // namespace
 
-Call* BeginReflection(const Call::Setting& setting) { return Call::Begin<Reflection>(setting); }
+Call* BeginReflection(const Call::Arguments& arguments) {
+  return Call::Begin<Reflection>(arguments);
+}
 
 }  // namespace spectrad

@@ -108,7 +108,7 @@ class BatcherLoop {
 absl::StatusOr<Counts> RunBatcher(const Rig& rig, const Backend::BatchLimits& limits,
                                   Requests& requests, double seconds) {
   LendingBackend backend(rig.backend, rig.lanes, rig.plans, limits);
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Batcher> batcher, Batcher::Create(backend));
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Batcher> batcher, Batcher::Create({&backend}, {}));
   const BatcherLoop loop(std::move(batcher), rig, requests);
   return Watch(requests, seconds);
 }

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "kernels/cpu/select.h"
+#include "kernels/cpu/kernels.h"
 #include "tests/kernels/steps.h"
 #ifdef SPECTRAD_HAS_CUDA
 #include "kernels/backend/plan_cache.h"
@@ -82,8 +82,8 @@ absl::Status Enqueue(const Compiled& compiled, std::byte* input, std::byte* bloc
   ABSL_ASSIGN_OR_RETURN(Device * device, FirstDevice());
   const Program& program = compiled.program;
   ABSL_ASSIGN_OR_RETURN(const Plans plans, device->plans.Build(program));
-  const cuda::Workplace place = {static_cast<cudaStream_t>(stream), device->work_area.get(),
-                                 kWorkAreaBytes};
+  const cuda::StreamAndWorkArea place = {static_cast<cudaStream_t>(stream), device->work_area.get(),
+                                         kWorkAreaBytes};
   const cuda::Memory own = cuda::PlaceMemory(program, compiled.rows, block);
   cuda::Memory memory = own;
   memory.buffers[program.inputs[0].buffer] = input;

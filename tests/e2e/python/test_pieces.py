@@ -143,6 +143,13 @@ def test_a_call_that_needs_too_much_memory_is_cut(client, start_server, connect)
     assert_same_bits(small.compute(x, S.conj()).output, client.compute(x, S.conj()).output)
 
 
+def test_a_large_operand_for_a_few_rows_fits_a_small_budget(client, start_server, connect):
+    small = connect(start_server("--memory_budget_bytes=16MB", "--max_message_bytes=8MB").address)
+    x, operand = np.float32(BIG[0, :8, :1]), np.resize(np.float32(BIG), 300_000)
+    steps = S.multiply(operand).reduce("sum")
+    assert_same_bits(small.compute(x, steps).output, client.compute(x, steps).output)
+
+
 def test_an_invalid_request_has_its_reason_whatever_its_size(narrow):
     for x in [BIG[0, 0], BIG]:
         with pytest.raises(ValueError) as refusal:

@@ -66,6 +66,15 @@ def test_a_socket_in_use_is_left_to_its_server(build_dir, start_service, path):
         service.assert_serving()
 
 
+def test_a_server_does_not_remove_the_socket_of_its_successor(start_server, start_service, path):
+    first = start_server(listen=f"unix:{path}")
+    path.rename(path.with_name("old"))
+    start_service(listen=f"unix:{path}")
+    first.stop()
+    with Service(f"unix:{path}") as service:
+        service.assert_serving()
+
+
 def test_a_file_that_is_no_socket_is_kept(build_dir, path):
     path.write_text("notes")
     assert "not a socket" in refusal_of(build_dir, f"--listen=unix:{path}")
@@ -74,5 +83,6 @@ def test_a_file_that_is_no_socket_is_kept(build_dir, path):
 
 def test_a_path_that_cannot_be_used_is_named(build_dir, path):
     assert "107 bytes" in refusal_of(build_dir, f"--listen=unix:{path}{'x' * 100}")
+    assert "absolute" in refusal_of(build_dir, "--listen=unix://relative.sock")
     assert "No such file" in refusal_of(build_dir, f"--listen=unix:{path}/below")
     assert "HOST:PORT" in refusal_of(build_dir, f"--metrics_listen=unix:{path}")

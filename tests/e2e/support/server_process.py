@@ -31,7 +31,7 @@ def has_ipv6():
 class ServerProcess:
     """A context manager: ready on entry; on exit, SIGTERM must end it with `exit_status`.
 
-    `address` is as it prints it, `device` is as in the ready line ("cpu", "cuda:0"), and `pid` is the
+    `address` and `device` are as in the ready line ("cpu", "cuda:0"), and `pid` is the
     server's own, also under a wrapper. `env` adds to the environment. `wrap=False` ignores
     SPECTRAD_SERVER_WRAPPER. `descriptors` is the soft and the hard limit on open files.
     """

@@ -70,7 +70,7 @@ TEST(Batcher, EveryJobGetsItsOwnRowsExactlyOnce) {
   backend.run = Echo;
   std::deque<Copy> copies(400);
   {
-    const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+    const std::unique_ptr<Batcher> batcher = Batcher::Create({&backend}, {}).value();
     std::vector<std::jthread> callers;
     callers.reserve(4);
     for (int caller = 0; caller < 4; ++caller) {
@@ -99,7 +99,7 @@ TEST(Batcher, JobsThatArriveDuringARunShareTheNext) {
     return Echo(program, batch);
   };
   std::deque<Copy> copies(21);
-  const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+  const std::unique_ptr<Batcher> batcher = Batcher::Create({&backend}, {}).value();
   std::vector<std::future<Outcome>> outcomes;
   for (Copy& copy : copies) {
     outcomes.push_back(copy.Submit(*batcher, 1, 16, outcomes.size()));
@@ -126,7 +126,7 @@ TEST(Batcher, LongRowsTakeTurnsOnTheLanesThatTheyMayUse) {
   };
   std::deque<Copy> copies(kRows);
   {
-    const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+    const std::unique_ptr<Batcher> batcher = Batcher::Create({&backend}, {}).value();
     for (int i = 0; i < kRows; ++i) copies[i].Submit(*batcher, 1, 1'500'000, i);
   }
   for (const Copy& copy : copies) EXPECT_TRUE(copy.output == copy.input);
@@ -143,7 +143,7 @@ TEST(Batcher, LanesServeOthersWhileAPlanIsBuilt) {
     return absl::InternalError("no plan");
   };
   Copy slow, quick;
-  const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+  const std::unique_ptr<Batcher> batcher = Batcher::Create({&backend}, {}).value();
   std::future<Outcome> failed = slow.Submit(*batcher, 1, 16, 1, 13);
   EXPECT_TRUE(quick.Submit(*batcher, 1, 16, 2, 8).get().status.ok());
   release.count_down();
@@ -159,7 +159,7 @@ TEST(Batcher, RunHereGivesBriefJobsOneBatchOnTheCallersThread) {
     borrowed_batches += std::this_thread::get_id() == submitter && batch.rows() == 5;
     return Echo(program, batch);
   };
-  const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+  const std::unique_ptr<Batcher> batcher = Batcher::Create({&backend}, {}).value();
   // A driver that is still awake may take the jobs first.
   for (int trial = 0; trial < 1000 && borrowed_batches == 0; ++trial) {
     std::deque<Copy> copies(5);
@@ -197,7 +197,7 @@ TEST(Batcher, ALaneLearnsWhereEachPieceOfAPinnedInputLies) {
   Job job = copy.MakeJob(2500, 1000, 1);
   pinned.bytes = absl::MakeSpan(copy.input);
   job.inputs = {&pinned};
-  Batcher::Create(backend).value()->Submit(std::move(job));
+  Batcher::Create({&backend}, {}).value()->Submit(std::move(job));
   EXPECT_TRUE(copy.output == copy.input);
 }
 
@@ -214,7 +214,7 @@ TEST(Batcher, AJobThatFailsItsBatchFailsAlone) {
     return batch.rows() > 1 ? absl::InternalError("fault") : Echo(program, batch);
   };
   std::deque<Copy> copies(3);
-  const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+  const std::unique_ptr<Batcher> batcher = Batcher::Create({&backend}, {}).value();
   std::vector<std::future<Outcome>> outcomes;
   outcomes.reserve(3);
   for (int i = 0; i < 3; ++i)
@@ -245,7 +245,7 @@ TEST(Batcher, BriefBatchesOfDifferentProgramsShareALaneAndFailAlone) {
   };
   const std::vector<int> sizes = {1, 10, 11, 12, 13, 14, 90};
   std::deque<Copy> copies(sizes.size());
-  const std::unique_ptr<Batcher> batcher = Batcher::Create(backend).value();
+  const std::unique_ptr<Batcher> batcher = Batcher::Create({&backend}, {}).value();
   std::vector<std::future<Outcome>> outcomes;
   for (int i = 0; i < sizes.size(); ++i) {
     outcomes.push_back(copies[i].Submit(*batcher, 1, sizes[i], 0));

@@ -30,7 +30,8 @@ constexpr Backend::BatchLimits kTwoLanes = {
 class TwoDevices : public testing::Test {
  protected:
   Scheduler::Queue& Add(Job job, const std::vector<int>& warm_on) {
-    Scheduler::Queue& queue = *scheduler_.Add(std::make_unique<Scheduler::Ticket>(std::move(job)));
+    Scheduler::Queue& queue =
+        *scheduler_.Add(std::make_unique<Scheduler::QueuedJob>(std::move(job)));
     for (const int device : warm_on) scheduler_.SetPlans(queue, Plans{}, device);
     return queue;
   }
@@ -60,7 +61,7 @@ class TwoDevices : public testing::Test {
       }
     } while (!StartAll().empty());
     EXPECT_TRUE(scheduler_.empty());
-    for (const auto& ticket : scheduler_.TakeEnded()) EXPECT_TRUE(ticket->outcome.status.ok());
+    for (const auto& queued : scheduler_.TakeEnded()) EXPECT_TRUE(queued->outcome.status.ok());
   }
 
   Scheduler scheduler_{kTwoLanes, 2};

@@ -32,13 +32,13 @@ class SchedulerTest : public testing::Test {
 
   Scheduler::Queue* AddUnplanned(int row_bytes, std::int64_t rows, Caller caller = {},
                                  int max_lanes = 8) {
-    auto ticket = std::make_unique<Scheduler::Ticket>(
+    auto queued = std::make_unique<Scheduler::QueuedJob>(
         Job{std::make_shared<Program>(Program{{row_bytes}, {}, {}, {}, /*cost=*/row_bytes})});
-    ticket->job.rows = rows;
-    ticket->job.caller = caller;
-    ticket->job.max_lanes = max_lanes;
-    ticket->submitted = now_;
-    return scheduler_.Add(std::move(ticket));
+    queued->job.rows = rows;
+    queued->job.caller = caller;
+    queued->job.max_lanes = max_lanes;
+    queued->submitted = now_;
+    return scheduler_.Add(std::move(queued));
   }
 
   Dispatch Next() { return scheduler_.Next(now_).value_or(Dispatch{}); }
@@ -50,7 +50,7 @@ class SchedulerTest : public testing::Test {
   // As "caller:first row+rows" for each piece.
   static std::string Pieces(const Dispatch& dispatch) {
     return absl::StrJoin(dispatch.pieces, " ", [](std::string* out, const Scheduler::Piece& piece) {
-      absl::StrAppend(out, piece.ticket->job.caller.id, ":", piece.job_row, "+", piece.rows);
+      absl::StrAppend(out, piece.queued->job.caller.id, ":", piece.job_row, "+", piece.rows);
     });
   }
 
@@ -63,8 +63,8 @@ class SchedulerTest : public testing::Test {
 
   std::vector<absl::StatusCode> Ended() {
     std::vector<absl::StatusCode> codes;
-    for (const auto& ticket : scheduler_.TakeEnded())
-      codes.push_back(ticket->outcome.status.code());
+    for (const auto& queued : scheduler_.TakeEnded())
+      codes.push_back(queued->outcome.status.code());
     return codes;
   }
 
@@ -194,7 +194,7 @@ TEST_F(SchedulerTest, CallersShareTheLanesEvenlyHoweverManyLongRowsTheyHave) {
   for (int turn = 0; turn < 100; ++turn) {
     const Dispatch* row = scheduler_.Resume();
     ASSERT_NE(row, nullptr);
-    turns_of_second += row->pieces[0].ticket->job.caller.id == 2;
+    turns_of_second += row->pieces[0].queued->job.caller.id == 2;
     scheduler_.Pause(*row);
   }
   EXPECT_NEAR(turns_of_second, 50, 5);

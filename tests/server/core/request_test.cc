@@ -62,7 +62,7 @@ class CoreTest : public testing::Test {
   CoreTest() {
     backend_.run = CopyInputToOutput;
     backend_.limits.brief_cost = 1000;
-    batcher_ = Batcher::Create(backend_).value();
+    batcher_ = Batcher::Create({&backend_}, {}).value();
     core_.reset(new Core{admission_, *batcher_});
   }
 

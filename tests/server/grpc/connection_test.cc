@@ -26,7 +26,7 @@ struct FakeCall final : OpenCall {
   }
 
   std::string told;
-  Connection::Place place;
+  Connection::Handle place;
 };
 
 class ConnectionTest : public testing::Test {

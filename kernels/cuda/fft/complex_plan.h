@@ -1,5 +1,5 @@
-#ifndef SPECTRAD_KERNELS_CUDA_COMPLEX_PLAN_H_
-#define SPECTRAD_KERNELS_CUDA_COMPLEX_PLAN_H_
+#ifndef SPECTRAD_KERNELS_CUDA_FFT_COMPLEX_PLAN_H_
+#define SPECTRAD_KERNELS_CUDA_FFT_COMPLEX_PLAN_H_
 
 #include <algorithm>
 #include <bit>
@@ -29,9 +29,9 @@ class ComplexPlan : public Plan {
   // `count` is at most a tile's. It is rounded up to a power of two: both buffers must have room
   // for that, and what lies there beyond `count` does not matter.
   virtual absl::Status Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
-                               const Workplace& place) = 0;
+                               const StreamAndWorkArea& place) = 0;
 };
 
 }  // namespace spectrad::cuda
 
-#endif  // SPECTRAD_KERNELS_CUDA_COMPLEX_PLAN_H_
+#endif  // SPECTRAD_KERNELS_CUDA_FFT_COMPLEX_PLAN_H_

@@ -1,5 +1,5 @@
-#ifndef SPECTRAD_KERNELS_CUDA_CHECKED_PLAN_H_
-#define SPECTRAD_KERNELS_CUDA_CHECKED_PLAN_H_
+#ifndef SPECTRAD_KERNELS_CUDA_FFT_CHECKED_PLAN_H_
+#define SPECTRAD_KERNELS_CUDA_FFT_CHECKED_PLAN_H_
 
 #include <array>
 #include <atomic>
@@ -8,8 +8,8 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "kernels/cuda/complex_plan.h"
-#include "kernels/cuda/cufft_plan.h"
+#include "kernels/cuda/fft/complex_plan.h"
+#include "kernels/cuda/fft/cufft_plan.h"
 #include "kernels/threads/worker_pool.h"
 
 namespace spectrad::cuda {
@@ -24,7 +24,7 @@ class CheckedPlan final : public ComplexPlan, public std::enable_shared_from_thi
                                                              const PlanKey& key);
 
   absl::Status Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
-                       const Workplace& place) override;
+                       const StreamAndWorkArea& place) override;
 
  private:
   // The plan for 2^i transforms.
@@ -52,4 +52,4 @@ class CheckedPlan final : public ComplexPlan, public std::enable_shared_from_thi
 
 }  // namespace spectrad::cuda
 
-#endif  // SPECTRAD_KERNELS_CUDA_CHECKED_PLAN_H_
+#endif  // SPECTRAD_KERNELS_CUDA_FFT_CHECKED_PLAN_H_

@@ -1,5 +1,5 @@
-#ifndef SPECTRAD_KERNELS_THREADS_PARKING_H_
-#define SPECTRAD_KERNELS_THREADS_PARKING_H_
+#ifndef SPECTRAD_KERNELS_THREADS_SLEEPING_THREADS_H_
+#define SPECTRAD_KERNELS_THREADS_SLEEPING_THREADS_H_
 
 #include <semaphore.h>
 
@@ -14,7 +14,7 @@ namespace spectrad {
 //
 // Unlike a condition variable, it never makes the waker wait, and it wakes the thread that slept
 // last, whose caches are warm.
-class Parking {
+class SleepingThreads {
  public:
   // Wakes a thread when it is destroyed, so keep it until the lock is released.
   struct Post {
@@ -47,4 +47,4 @@ class Parking {
 
 }  // namespace spectrad
 
-#endif  // SPECTRAD_KERNELS_THREADS_PARKING_H_
+#endif  // SPECTRAD_KERNELS_THREADS_SLEEPING_THREADS_H_

@@ -1,12 +1,12 @@
-#include "kernels/cuda/chirp_plan.h"
+#include "kernels/cuda/fft/chirp_plan.h"
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "kernels/cuda/checked_plan.h"
-#include "kernels/cuda/chirp_kernels.h"
+#include "kernels/cuda/fft/checked_plan.h"
+#include "kernels/cuda/fft/chirp_kernels.h"
 
 namespace spectrad::cuda {
 namespace {
@@ -23,7 +23,7 @@ class ChirpPlan final : public ComplexPlan {
       : gpu_(gpu), key_(key), padded_key_(PaddedKey(key)), padded_(std::move(padded)) {}
 
   absl::Status Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
-                       const Workplace& place) override {
+                       const StreamAndWorkArea& place) override {
     ChirpPass pass = {key_, padded_key_.lengths[2], count, place.stream};
     if (padded_ == nullptr) return Check(EnqueueWholeChirp(pass, source, target), "transforming");
 
@@ -33,7 +33,7 @@ class ChirpPlan final : public ComplexPlan {
     const std::int64_t tile_bytes = tile * padded_key_.input_bytes();
     const std::int64_t bytes = 2 * tile_bytes + padded_key_.input_bytes();
     auto* rows = static_cast<std::byte*>(place.work_area);
-    Workplace rest = place;
+    StreamAndWorkArea rest = place;
     DeviceBytes larger_area;
     if (bytes > place.work_area_bytes) {
       ABSL_ASSIGN_OR_RETURN(larger_area, gpu_.Allocate(bytes, place.stream));

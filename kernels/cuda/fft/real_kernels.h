@@ -4,8 +4,8 @@
 // length n is transformed as n / 2 complex numbers; one of odd length as n, with zero imaginary
 // parts.
 
-#ifndef SPECTRAD_KERNELS_CUDA_REAL_KERNELS_H_
-#define SPECTRAD_KERNELS_CUDA_REAL_KERNELS_H_
+#ifndef SPECTRAD_KERNELS_CUDA_FFT_REAL_KERNELS_H_
+#define SPECTRAD_KERNELS_CUDA_FFT_REAL_KERNELS_H_
 
 #include <cuda_runtime_api.h>
 
@@ -40,4 +40,4 @@ cudaError_t EnqueueScale(const RealPass& pass);
 
 }  // namespace spectrad::cuda
 
-#endif  // SPECTRAD_KERNELS_CUDA_REAL_KERNELS_H_
+#endif  // SPECTRAD_KERNELS_CUDA_FFT_REAL_KERNELS_H_

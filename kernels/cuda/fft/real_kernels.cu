@@ -1,9 +1,9 @@
 // Each kernel is one pass with a thread for each element written.
 
-#include "kernels/cuda/real_kernels.h"
+#include "kernels/cuda/fft/real_kernels.h"
 
+#include "kernels/cuda/fft/real_passes.cuh"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/real_passes.cuh"
 
 namespace spectrad::cuda {
 namespace {

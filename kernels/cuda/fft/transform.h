@@ -1,14 +1,14 @@
 // The Transform primitive, in one kernel of ours if it is small, or else as tiles of complex
 // transforms with our own passes around them.
 
-#ifndef SPECTRAD_KERNELS_CUDA_TRANSFORM_H_
-#define SPECTRAD_KERNELS_CUDA_TRANSFORM_H_
+#ifndef SPECTRAD_KERNELS_CUDA_FFT_TRANSFORM_H_
+#define SPECTRAD_KERNELS_CUDA_FFT_TRANSFORM_H_
 
 #include <cstddef>
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "kernels/cuda/complex_plan.h"
+#include "kernels/cuda/fft/complex_plan.h"
 
 namespace spectrad::cuda {
 
@@ -27,8 +27,8 @@ std::int64_t TransformScratchBytes(const Transform& transform, std::int64_t coun
 // `plan` is a ComplexPlan, unless the key RunsInBlock().
 absl::Status EnqueueTransforms(const Transform& transform, Plan& plan, std::int64_t count,
                                const std::byte* source, std::byte* target, std::byte* scratch,
-                               const Workplace& place);
+                               const StreamAndWorkArea& place);
 
 }  // namespace spectrad::cuda
 
-#endif  // SPECTRAD_KERNELS_CUDA_TRANSFORM_H_
+#endif  // SPECTRAD_KERNELS_CUDA_FFT_TRANSFORM_H_

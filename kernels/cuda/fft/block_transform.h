@@ -2,8 +2,8 @@
 //
 // They need no plan, so a new shape holds up nobody, and one launch runs many different shapes.
 
-#ifndef SPECTRAD_KERNELS_CUDA_BLOCK_TRANSFORM_H_
-#define SPECTRAD_KERNELS_CUDA_BLOCK_TRANSFORM_H_
+#ifndef SPECTRAD_KERNELS_CUDA_FFT_BLOCK_TRANSFORM_H_
+#define SPECTRAD_KERNELS_CUDA_FFT_BLOCK_TRANSFORM_H_
 
 #include <cuda_runtime_api.h>
 
@@ -37,4 +37,4 @@ cudaError_t EnqueueBlockTransforms(absl::Span<const BlockTransform> transforms,
 
 }  // namespace spectrad::cuda
 
-#endif  // SPECTRAD_KERNELS_CUDA_BLOCK_TRANSFORM_H_
+#endif  // SPECTRAD_KERNELS_CUDA_FFT_BLOCK_TRANSFORM_H_

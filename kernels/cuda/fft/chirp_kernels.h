@@ -1,8 +1,8 @@
 // The kernels of Bluestein's algorithm, which turns a transform of any length n into a convolution
 // with a chirp, and that into forward transforms of a power of two, at least 2n - 1.
 
-#ifndef SPECTRAD_KERNELS_CUDA_CHIRP_KERNELS_H_
-#define SPECTRAD_KERNELS_CUDA_CHIRP_KERNELS_H_
+#ifndef SPECTRAD_KERNELS_CUDA_FFT_CHIRP_KERNELS_H_
+#define SPECTRAD_KERNELS_CUDA_FFT_CHIRP_KERNELS_H_
 
 #include <cuda_runtime_api.h>
 
@@ -34,4 +34,4 @@ cudaError_t EnqueueChirpOut(const ChirpPass& pass, const void* rows, void* targe
 
 }  // namespace spectrad::cuda
 
-#endif  // SPECTRAD_KERNELS_CUDA_CHIRP_KERNELS_H_
+#endif  // SPECTRAD_KERNELS_CUDA_FFT_CHIRP_KERNELS_H_

@@ -1,4 +1,4 @@
-#include "kernels/cuda/cufft_plan.h"
+#include "kernels/cuda/fft/cufft_plan.h"
 
 #include <cufft.h>
 #include <dlfcn.h>
@@ -117,7 +117,7 @@ CufftPlan::~CufftPlan() {
   if (gpu_.Use().ok()) Cufft().destroy(handle_);
 }
 
-absl::Status CufftPlan::Enqueue(const void* source, void* target, const Workplace& place) {
+absl::Status CufftPlan::Enqueue(const void* source, void* target, const StreamAndWorkArea& place) {
   DeviceBytes larger_area;
   if (work_bytes_ > place.work_area_bytes) {
     ABSL_ASSIGN_OR_RETURN(larger_area, gpu_.Allocate(work_bytes_, place.stream));

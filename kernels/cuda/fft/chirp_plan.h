@@ -1,5 +1,5 @@
-#ifndef SPECTRAD_KERNELS_CUDA_CHIRP_PLAN_H_
-#define SPECTRAD_KERNELS_CUDA_CHIRP_PLAN_H_
+#ifndef SPECTRAD_KERNELS_CUDA_FFT_CHIRP_PLAN_H_
+#define SPECTRAD_KERNELS_CUDA_FFT_CHIRP_PLAN_H_
 
 #include <cstdint>
 #include <memory>
@@ -7,7 +7,7 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "kernels/cuda/complex_plan.h"
+#include "kernels/cuda/fft/complex_plan.h"
 #include "kernels/threads/mutex.h"
 #include "kernels/threads/worker_pool.h"
 
@@ -38,4 +38,4 @@ class ChirpPlanner {
 
 }  // namespace spectrad::cuda
 
-#endif  // SPECTRAD_KERNELS_CUDA_CHIRP_PLAN_H_
+#endif  // SPECTRAD_KERNELS_CUDA_FFT_CHIRP_PLAN_H_

@@ -1,4 +1,4 @@
-#include "kernels/cuda/checked_plan.h"
+#include "kernels/cuda/fft/checked_plan.h"
 
 #include <algorithm>
 #include <bit>
@@ -46,7 +46,7 @@ absl::StatusOr<std::shared_ptr<CheckedPlan>> CheckedPlan::Create(Gpu& gpu, Worke
 }
 
 absl::Status CheckedPlan::Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
-                                  const Workplace& place) {
+                                  const StreamAndWorkArea& place) {
   int size = std::bit_width<std::uint64_t>(count - 1);
   const int wanted = size;
   for (std::int64_t done = 0; done < count; done += std::int64_t{1} << size) {
@@ -99,7 +99,7 @@ absl::StatusOr<bool> CheckedPlan::AgreesWithOne(CufftPlan& plan, std::int64_t co
   std::vector<std::byte> alone(probe_bytes);
 
   ABSL_ASSIGN_OR_RETURN(const Stream stream, gpu_.NewStream());
-  const Workplace place = {stream.get()};
+  const StreamAndWorkArea place = {stream.get()};
   ABSL_ASSIGN_OR_RETURN(const DeviceBytes source, gpu_.Allocate(count * row, place.stream));
   ABSL_ASSIGN_OR_RETURN(const DeviceBytes target, gpu_.Allocate(count * row, place.stream));
   const auto copy = [&](void* to, const void* from) {

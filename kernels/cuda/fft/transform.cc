@@ -1,14 +1,14 @@
-#include "kernels/cuda/transform.h"
+#include "kernels/cuda/fft/transform.h"
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "kernels/cuda/block_transform.h"
-#include "kernels/cuda/chirp_plan.h"
+#include "kernels/cuda/fft/block_transform.h"
+#include "kernels/cuda/fft/chirp_plan.h"
+#include "kernels/cuda/fft/real_kernels.h"
 #include "kernels/cuda/normalize.h"
-#include "kernels/cuda/real_kernels.h"
 #include "kernels/cuda/sweep.h"
 #include "kernels/tensor/shape.h"
 
@@ -61,7 +61,7 @@ struct TileScratch {
 
 // `spectrum` and `signal` are scratch; only an odd length needs the second.
 absl::Status EnqueueTile(const RealPass& tile, ComplexPlan& plan, std::byte* spectrum,
-                         std::byte* signal, const Workplace& place) {
+                         std::byte* signal, const StreamAndWorkArea& place) {
   const auto* source = static_cast<const std::byte*>(tile.source);
   auto* target = static_cast<std::byte*>(tile.target);
   const auto pass = [&](cudaError_t (*enqueue)(const RealPass&), const void* from, void* to) {
@@ -87,7 +87,7 @@ absl::Status EnqueueTile(const RealPass& tile, ComplexPlan& plan, std::byte* spe
 
 // The same, on a normalized copy of the source. That takes the scale too, which saves a pass.
 absl::Status EnqueueNormalizedTile(const RealPass& tile, ComplexPlan& plan, std::byte* scratch,
-                                   const TileScratch& at, const Workplace& place) {
+                                   const TileScratch& at, const StreamAndWorkArea& place) {
   const std::int64_t real_bytes = tile.key.complex_bytes() / 2;
   FactoredRuns runs = {tile.key.real_dtype(), tile.count, tile.key.input_bytes() / real_bytes,
                        scratch + at.normalized, scratch + at.factors};
@@ -127,7 +127,7 @@ std::int64_t TransformScratchBytes(const Transform& transform, std::int64_t coun
 
 absl::Status EnqueueTransforms(const Transform& transform, Plan& plan, std::int64_t count,
                                const std::byte* source, std::byte* target, std::byte* scratch,
-                               const Workplace& place) {
+                               const StreamAndWorkArea& place) {
   const PlanKey& key = transform.plan;
   if (RunsInBlock(key)) {
     return Check(

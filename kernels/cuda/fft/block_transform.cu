@@ -5,13 +5,13 @@
 // repeats the work of a butterfly, but one loop serves every radix, and no element's sum depends on
 // what else is in the block or the launch.
 
-#include "kernels/cuda/block_transform.h"
+#include "kernels/cuda/fft/block_transform.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 
-#include "kernels/cuda/real_passes.cuh"
+#include "kernels/cuda/fft/real_passes.cuh"
 #include "kernels/formulas/exponents.h"
 #include "kernels/tensor/sizes.h"
 

@@ -2,7 +2,7 @@
 // convolution's inverse transform is a forward one between two conjugations. There are no tables:
 // they would have to be allocated for each length.
 
-#include "kernels/cuda/chirp_kernels.h"
+#include "kernels/cuda/fft/chirp_kernels.h"
 
 #include "kernels/cuda/complex.cuh"
 #include "kernels/cuda/launch.cuh"

@@ -1,5 +1,5 @@
-#ifndef SPECTRAD_KERNELS_CUDA_CUFFT_PLAN_H_
-#define SPECTRAD_KERNELS_CUDA_CUFFT_PLAN_H_
+#ifndef SPECTRAD_KERNELS_CUDA_FFT_CUFFT_PLAN_H_
+#define SPECTRAD_KERNELS_CUDA_FFT_CUFFT_PLAN_H_
 
 #include <cstdint>
 #include <memory>
@@ -24,7 +24,7 @@ class CufftPlan {
                                                            std::int64_t batch);
   ~CufftPlan();
 
-  absl::Status Enqueue(const void* source, void* target, const Workplace& place);
+  absl::Status Enqueue(const void* source, void* target, const StreamAndWorkArea& place);
 
  private:
   CufftPlan(Gpu& gpu, const PlanKey& key, int handle) : gpu_(gpu), key_(key), handle_(handle) {}
@@ -38,4 +38,4 @@ class CufftPlan {
 
 }  // namespace spectrad::cuda
 
-#endif  // SPECTRAD_KERNELS_CUDA_CUFFT_PLAN_H_
+#endif  // SPECTRAD_KERNELS_CUDA_FFT_CUFFT_PLAN_H_

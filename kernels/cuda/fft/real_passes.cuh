@@ -4,8 +4,8 @@
 // every axis, so one batched complex transform covers up to three axes. Twiddle factors are
 // computed, not looked up: memory is the limit here.
 
-#ifndef SPECTRAD_KERNELS_CUDA_REAL_PASSES_CUH_
-#define SPECTRAD_KERNELS_CUDA_REAL_PASSES_CUH_
+#ifndef SPECTRAD_KERNELS_CUDA_FFT_REAL_PASSES_CUH_
+#define SPECTRAD_KERNELS_CUDA_FFT_REAL_PASSES_CUH_
 
 #include <cstdint>
 
@@ -126,4 +126,4 @@ struct Scale : Lines<Real> {
 
 }  // namespace spectrad::cuda
 
-#endif  // SPECTRAD_KERNELS_CUDA_REAL_PASSES_CUH_
+#endif  // SPECTRAD_KERNELS_CUDA_FFT_REAL_PASSES_CUH_
