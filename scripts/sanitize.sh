@@ -49,7 +49,7 @@ test_sanitized() {
 fuzz() {
   local target=${1:-} seconds=${2:-600}
   [[ -n $target && -d $root/tests/fuzz/inputs/$target ]] ||
-    die "the fuzzer is '$target', but must be request, npy, sigmf, text or wav"
+    die "the fuzzer is '$target', but must be request, socket, npy, sigmf, text or wav"
   build_sanitized fuzzer "fuzz_$target"
   local found=$build_dir/$target
   mkdir -p "$found/corpus"

@@ -145,6 +145,13 @@ Flags ParseFlags(int argc, char** argv) {
   app.add_option("--listen", flags.listen, "HOST:PORT, where port 0 picks a free one, or unix:PATH")
       ->check(CheckListenAddress)
       ->capture_default_str();
+  app.add_option("--local_socket", flags.local_socket,
+                 "auto lets clients on this host move to shared memory, and off does not; a PATH "
+                 "also offers it there, for the address local:PATH")
+      ->check([](const std::string& path) {
+        return std::string(Port::PathOf("unix:" + path).status().message());
+      })
+      ->capture_default_str();
   app.add_option("--device", flags.device, "auto, cpu, cuda, or GPUs by number, as in cuda:0,1")
       ->check([](const std::string& device) {
         return std::string(NamedGpus(device).status().message());
@@ -186,6 +193,12 @@ Flags ParseFlags(int argc, char** argv) {
   app.footer(
       "Each flag can also be set in the environment: --listen as SPECTRAD_LISTEN, and so on.");
   Parse(app, {argv + 1, argv + argc});
+  if (flags.local_socket != "auto" && flags.local_socket != "off" && !flags.tls.client_ca.empty() &&
+      flags.token_file.empty()) {
+    Log("--local_socket=PATH would let callers in without the certificate that --tls_client_ca "
+        "asks for: add --token_file, or leave it at auto");
+    std::exit(2);
+  }
   limits.devices = std::max<int>(1, NamedGpus(flags.device)->size());
   if (max_message->empty()) {
     limits.max_message_bytes = std::min(limits.max_message_bytes, limits.memory_budget_bytes / 4);

@@ -11,6 +11,7 @@ namespace spectrad {
 
 struct Flags {
   std::string listen = "127.0.0.1:50051";
+  std::string local_socket = "auto";
   std::string device = "auto";
   std::string metrics_listen;
   Limits limits;

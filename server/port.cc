@@ -1,5 +1,6 @@
 #include "server/port.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -10,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <cstddef>
+#include <filesystem>
 #include <memory>
 #include <system_error>
 
@@ -124,7 +126,67 @@ absl::StatusOr<Port> OpenUnixSocket(const std::string& address) {
   return port;
 }
 
+absl::StatusOr<Port> OpenAbstractSocket(const std::string& address) {
+  ABSL_ASSIGN_OR_RETURN(const std::string text, Port::PathOf(address));
+  sockaddr_un name = {.sun_family = AF_UNIX, .sun_path = {}};
+  const socklen_t size =
+      offsetof(sockaddr_un, sun_path) + 1 + text.copy(name.sun_path + 1, text.size());
+  Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&name), size) != 0 ||
+      listen(listener.get(), /*backlog=*/1 << 16) != 0) {
+    return absl::UnavailableError(std::generic_category().message(errno));
+  }
+  Port port = {address, 0, {}};
+  port.sockets.push_back({std::move(listener), ""});
+  return port;
+}
+
+// Whether an interface has the address, which is in digits and without brackets.
+bool IsOwnAddress(const std::string& digits) {
+  in6_addr ignored = {};
+  if (inet_pton(AF_INET, digits.c_str(), &ignored) != 1 &&
+      inet_pton(AF_INET6, digits.c_str(), &ignored) != 1) {
+    return false;
+  }
+  const absl::StatusOr<AddressList> list = LookUp(digits, 0);
+  if (!list.ok()) return false;
+  const Descriptor probe(socket((*list)->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return bind(probe.get(), (*list)->ai_addr, (*list)->ai_addrlen) == 0;
+}
+
+std::string AbsoluteUnixAddress(std::string_view address) {
+  std::error_code ignored;
+  const std::string path = Port::PathOf(address).value_or("");
+  return "unix:" + std::filesystem::absolute(path, ignored).lexically_normal().string();
+}
+
 }  // namespace
+
+std::vector<std::string> Port::Addresses() const {
+  if (address.starts_with("unix:")) return {AbsoluteUnixAddress(address)};
+  std::vector<std::string> addresses;
+  addresses.reserve(sockets.size());
+  for (const Socket& socket : sockets) addresses.push_back(absl::StrCat(socket.host, ":", number));
+  return addresses;
+}
+
+bool Port::Reaches(std::string_view dialled, const std::vector<std::string>& addresses) {
+  const auto has = [&](const auto&... address) {
+    return std::ranges::count(addresses, absl::StrCat(address...)) > 0;
+  };
+  if (dialled.starts_with("unix:")) return has(AbsoluteUnixAddress(dialled));
+  const std::size_t colon = dialled.rfind(':');
+  if (colon == std::string_view::npos) return false;
+  const std::string_view host = dialled.substr(0, colon);
+  const std::string_view port = dialled.substr(colon);
+  if (absl::EqualsIgnoreCase(host, "localhost")) {
+    return has("127.0.0.1", port) || has("[::1]", port) || has("0.0.0.0", port) ||
+           has("[::]", port);
+  }
+  const bool ipv6 = host.starts_with('[') && host.ends_with(']');
+  return has(dialled) || ((has("[::]", port) || (!ipv6 && has("0.0.0.0", port))) &&
+                          IsOwnAddress(std::string(ipv6 ? host.substr(1, host.size() - 2) : host)));
+}
 
 absl::StatusOr<std::string> Port::PathOf(std::string_view address) {
   address.remove_prefix(address.find(':') + 1);
@@ -139,6 +201,7 @@ absl::StatusOr<std::string> Port::PathOf(std::string_view address) {
 
 absl::StatusOr<Port> Port::Open(const std::string& address) {
   if (address.starts_with("unix:")) return OpenUnixSocket(address);
+  if (address.starts_with("unix-abstract:")) return OpenAbstractSocket(address);
   constexpr int kAttempts = 10;
   const std::size_t colon = address.rfind(':');
   int number = 0;

@@ -35,6 +35,7 @@ class Descriptor {
 //   [::]        every address of both kinds; as 0.0.0.0 on a machine without IPv6
 //   localhost   127.0.0.1 and [::1], which gRPC's clients try whatever /etc/hosts says
 //   unix:PATH   a Unix socket that the server's user and group may use
+//   unix-abstract:NAME   one that any process in the network namespace may use
 //
 // gRPC's own listener opens IPv6 for 0.0.0.0, and is content with any one address of a name, so
 // that another program may get the clients that choose a different one.
@@ -53,6 +54,12 @@ struct Port {
 
   // The PATH of unix:PATH or unix:///PATH, or why a socket cannot have it.
   static absl::StatusOr<std::string> PathOf(std::string_view address);
+
+  // What it listens on: HOST:PORT in digits for each socket, or unix:PATH with an absolute path.
+  std::vector<std::string> Addresses() const;
+  // Whether a client on this machine that dials `dialled` comes straight to one of such
+  // `addresses`. It looks up no name, so only "localhost" and digits can.
+  static bool Reaches(std::string_view dialled, const std::vector<std::string>& addresses);
 
   // HOST:PORT, with the host as it was given and the port that was bound.
   std::string address;

@@ -4,8 +4,10 @@
 
 namespace spectrad {
 
-std::vector<Metrics::Reading> Readings(const Server& server, Admission& admission,
-                                       Batcher& batcher) {
+std::vector<Metrics::Reading> Readings(const Core& core, const Server& server,
+                                       const LocalServer& local) {
+  Admission& admission = core.admission;
+  Batcher& batcher = core.batcher;
   const PlanCache::Counts plans = batcher.devices().plan_counts();
   const Ledger& ledger = admission.ledger();
   const ConnectionLimit::Counts connections = server.connection_counts();
@@ -27,10 +29,13 @@ std::vector<Metrics::Reading> Readings(const Server& server, Admission& admissio
               connections.bytes),
       reading("spectrad_connections_closed_total", "Idle connections closed for room.",
               connections.closed),
+      reading("spectrad_local_connections", "Sessions on the local socket.", local.connections()),
+      reading("spectrad_shared_bytes", "Buffers shared with local clients.", local.shared_bytes()),
+      reading("spectrad_kept_bytes", "What kept tensors hold of the budget.", core.kept.bytes()),
       reading("spectrad_streams", "Open ComputeStream and reflection calls.", server.streams()),
       reading("spectrad_memory_budget_bytes", "The value of --memory_budget_bytes.",
               admission.limits().memory_budget_bytes),
-      reading("spectrad_memory_used_bytes", "What calls, connections and cached plans hold.",
+      reading("spectrad_memory_used_bytes", "What calls, connections, buffers and caches hold.",
               used_bytes),
       reading("process_resident_memory_bytes", "Resident memory of the process.", ResidentBytes()),
   };

@@ -19,6 +19,7 @@
 #include "server/grpc/burst.h"
 #include "server/grpc/server.h"
 #include "server/heap.h"
+#include "server/local/local_server.h"
 #include "server/log.h"
 #include "server/machine.h"
 #include "server/metrics/exporter.h"
@@ -80,15 +81,20 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
       **std::ranges::min_element(open.backends, {}, memory), flags.limits, tokens.get());
   Metrics metrics;
   const bool exported = !flags.metrics_listen.empty();
+  Core core{*admission, batcher, exported ? &metrics : nullptr};
   const int descriptors = RaiseDescriptorLimit() - kOtherDescriptors;
+  const int spare = std::max(0, descriptors - ConnectionLimit::kFewestDescriptors);
+  const int local_descriptors = flags.local_socket == "off" ? 0 : spare / 4;
+  // Whoever finds the port open also finds the local socket.
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<LocalServer> local,
+                        LocalServer::Start({flags.local_socket, local_descriptors}, core));
   ABSL_ASSIGN_OR_RETURN(
       const std::unique_ptr<Server> server,
-      Server::Start({flags.listen, descriptors, flags.tls, exported ? &metrics : nullptr},
-                    admission, batcher));
+      Server::Start({flags.listen, descriptors - local_descriptors, flags.tls}, admission, core));
   std::unique_ptr<Exporter> exporter;
   if (exported) {
     ABSL_ASSIGN_OR_RETURN(exporter, Exporter::Start(flags.metrics_listen, metrics, [&] {
-                            return Readings(*server, *admission, batcher);
+                            return Readings(core, *server, *local);
                           }));
   }
   WarnIfExposed(flags);
@@ -109,6 +115,7 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
       if (stop.Wait(std::min<Clock::duration>(milliseconds(250), end - now))) return;
       KeepHeapNearBudget(ResidentBytes() - idle_bytes, flags.limits.memory_budget_bytes);
       server->Sweep();
+      local->Sweep();
       std::vector<absl::Status> reloads = server->ReloadTls();
       if (tokens != nullptr) reloads.push_back(tokens->Reload());
       for (const absl::Status& reloaded : reloads) {
@@ -121,7 +128,7 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
     server->FailHealth();
     serve_until(Clock::now() + flags.drain_delay);
   }
-  Stop(*server, flags.drain_timeout, stop, lost);
+  Stop(*server, *local, flags.drain_timeout, stop, lost);
   return lost;
 }
 

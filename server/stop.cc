@@ -23,15 +23,16 @@ void ExitAfter(milliseconds time, const StopSignals& stop, int code) {
 
 }  // namespace
 
-void Stop(Server& server, milliseconds drain_timeout, const StopSignals& stop,
+void Stop(Server& server, LocalServer& local, milliseconds drain_timeout, const StopSignals& stop,
           const std::atomic<bool>& lost) {
   server.Drain();
   const Clock::time_point end = Clock::now() + drain_timeout;
-  while (server.HasOpenCalls() && Clock::now() < end && !stop.Wait(milliseconds(10))) {
+  const auto has_open_calls = [&] { return server.HasOpenCalls() || local.HasOpenCalls(); };
+  while (has_open_calls() && Clock::now() < end && !stop.Wait(milliseconds(10))) {
     server.Sweep();
   }
   milliseconds linger(500);
-  if (server.HasOpenCalls()) {
+  if (has_open_calls()) {
     Log("cancelling the calls that are still open");
   } else {
     // A call ends once the kernel has its response, which is lost if the socket closes too soon.
@@ -40,6 +41,7 @@ void Stop(Server& server, milliseconds drain_timeout, const StopSignals& stop,
                         milliseconds(5000));
   }
   ExitAfter(linger + milliseconds(1500), stop, lost);
+  local.Close();
   server.Close(linger);
 }
 

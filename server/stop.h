@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "server/grpc/server.h"
+#include "server/local/local_server.h"
 
 namespace spectrad {
 
@@ -29,10 +30,10 @@ class StopSignals {
   sigset_t signals_ = {};
 };
 
-// Lets accepted work finish, and closes the server. A second signal ends the wait. If closing takes
-// too long, the process exits, with 1 if its device is `lost`.
-void Stop(Server& server, std::chrono::milliseconds drain_timeout, const StopSignals& stop,
-          const std::atomic<bool>& lost);
+// Lets accepted work finish, and closes both servers. A second signal ends the wait. If closing
+// takes too long, the process exits, with 1 if its device is `lost`.
+void Stop(Server& server, LocalServer& local, std::chrono::milliseconds drain_timeout,
+          const StopSignals& stop, const std::atomic<bool>& lost);
 
 }  // namespace spectrad
 

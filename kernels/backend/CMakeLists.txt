@@ -1,3 +1,3 @@
 spectrad_library(spectrad_backend
-  SOURCES plan_cache.cc result_pool.cc
+  SOURCES kept_operands.cc plan_cache.cc result_pool.cc
   DEPS spectrad_graph spectrad_threads absl::btree absl::status_macros absl::statusor)

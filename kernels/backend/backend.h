@@ -35,14 +35,17 @@ class Plan {
 // For each primitive of a program, its plan or null.
 using Plans = std::vector<std::shared_ptr<Plan>>;
 
-// The kinds of memory that an input or an output can lie in. A GPU reaches pinned memory and that
-// of any GPU directly, but must pass pageable memory through its own pinned staging.
+// The kinds of memory that an input or an output can lie in. A GPU reaches pinned memory directly,
+// but must pass pageable memory through its own pinned staging. kDevice is memory from
+// Backend::Keep(), which nobody changes, so that kernels can read it where it lies.
 enum class Location { kPageable, kPinned, kDevice };
 
 struct Place {
   Location location = Location::kPageable;
   // May be empty if the memory is pageable.
   absl::Span<std::byte> bytes = {};
+  // How many times in a row an input has these bytes, as an operand that is broadcast does.
+  std::int64_t repeats = 1;
 };
 
 struct ResultMemory {
@@ -156,6 +159,15 @@ class Backend {
   virtual void ReserveResults(std::int64_t /*bytes*/) {}
   // The memory that lanes write to fastest. Its `bytes` are null if there is none at all.
   virtual ResultMemory AllocateResult(std::int64_t bytes) { return {ResultFromHeap(bytes)}; }
+
+  // Pins whole pages of host memory for all devices, until the result is destroyed. Null if that
+  // fails, or would gain nothing.
+  virtual std::shared_ptr<void> Pin(absl::Span<std::byte> /*pages*/) { return nullptr; }
+  // The bytes of `host`, which must not change, in the device's own memory. Null without room.
+  virtual std::shared_ptr<std::byte> Keep(const std::shared_ptr<std::byte>& host,
+                                          std::int64_t /*bytes*/) {
+    return host;
+  }
 };
 
 }  // namespace spectrad

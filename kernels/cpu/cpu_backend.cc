@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "kernels/backend/kept_operands.h"
 #include "kernels/cpu/aligned_bytes.h"
 #include "kernels/cpu/fft/fft.h"
 #include "kernels/cpu/fft/fftw_handle.h"
@@ -134,7 +135,12 @@ class CpuLane final : public Lane {
 
   absl::Status Run(const Program& program, const Plans& plans, Batch& batch) override {
     Workers workers(pool_, &batch);
-    if (PlaceBuffers(program, batch.rows(), workers)) RunPlaced(program, plans, batch, workers);
+    const std::optional<ProgramWithKeptOperands> kept = UseKeptOperands(program, batch);
+    const Program& running = kept ? kept->program : program;
+    if (PlaceBuffers(running, batch.rows(), workers)) {
+      if (kept) kept->PointAtKept(absl::MakeSpan(buffers_));
+      RunPlaced(running, plans, batch, workers);
+    }
     // There can be any number of lanes whose rows take turns, so those keep nothing.
     if (capacity_ > kKeptBytes || program.cost > kTurnCost) {
       memory_.reset();

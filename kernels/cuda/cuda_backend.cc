@@ -104,6 +104,13 @@ class GpuBackend final : public CudaBackend {
     return {ResultFromHeap(bytes)};
   }
 
+  std::shared_ptr<void> Pin(absl::Span<std::byte> pages) override { return gpu_->Pin(pages); }
+
+  std::shared_ptr<std::byte> Keep(const std::shared_ptr<std::byte>& host,
+                                  std::int64_t bytes) override {
+    return gpu_->CopyOf({host.get(), static_cast<std::size_t>(bytes)}).value_or(nullptr);
+  }
+
  private:
   const std::unique_ptr<Gpu> gpu_;
   const Device device_;

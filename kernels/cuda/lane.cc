@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "kernels/backend/kept_operands.h"
 #include "kernels/cuda/enqueue.h"
 #include "kernels/cuda/fft/block_transform.h"
 #include "kernels/cuda/fft/complex_plan.h"
@@ -17,6 +18,10 @@ namespace {
 
 // An input crosses PCIe in chunks, each while the next is copied into the staging.
 constexpr std::int64_t kChunkBytes = std::int64_t{2} << 20;
+// Fewer bytes are quicker through the staging than in a trip of their own across PCIe.
+constexpr std::int64_t kDirectBytes = std::int64_t{64} << 10;
+// A lane checks whether to stop after this many bytes of direct copies: some milliseconds.
+constexpr std::int64_t kUnwatchedBytes = std::int64_t{256} << 20;
 
 // Null unless that is all of the program.
 const Transform* OnlyTransformOf(const Program& program) {
@@ -35,6 +40,12 @@ bool RunsInStaging(const Program& program, std::int64_t rows) {
          RunsInBlock(transform->plan);
 }
 
+// Whether the GPU can fetch a good part of the batch's input by itself.
+bool LiesWithinReach(const Program& program, Batch& batch) {
+  return !program.inputs.empty() && program.inputs[0].bytes * batch.rows() >= kDirectBytes &&
+         batch.InputPlace(0, 0).bytes.size() >= kDirectBytes;
+}
+
 class CudaLane final : public Lane {
  public:
   CudaLane(Gpu& gpu, Workspaces& workspaces) : gpu_(gpu), workspaces_(workspaces) {}
@@ -47,8 +58,11 @@ class CudaLane final : public Lane {
     ABSL_RETURN_IF_ERROR(gpu_.Use());
     space_ = workspaces_.Take();
     absl::Status status;
-    for (const Work& work : works) {
-      status = RunsInStaging(work.program, work.batch.rows()) ? Stage(work) : RunOnDevice(work);
+    for (const auto& [given, plans, batch] : works) {
+      kept_ = UseKeptOperands(given, batch);
+      const Work work = {kept_ ? kept_->program : given, plans, batch};
+      const bool staged = RunsInStaging(given, batch.rows()) && !LiesWithinReach(given, batch);
+      status = staged ? Stage(work) : RunOnDevice(work);
       if (!status.ok()) break;
     }
     if (status.ok()) status = FinishStaged();
@@ -83,6 +97,7 @@ class CudaLane final : public Lane {
     }
     Memory memory = PlaceMemory(program, rows, space_->block.get());
     PlacePortsInStaging(program, rows, memory);
+    if (kept_) kept_->PointAtKept(absl::MakeSpan(memory.buffers));
     for (int i = 0; i < program.inputs.size(); ++i) {
       batch.ReadPastCache(i, 0, BytesOf(program.inputs[i], memory, rows));
     }
@@ -129,8 +144,9 @@ class CudaLane final : public Lane {
         bytes > kDeviceBytes || program.cost > kMaxBatchCost) {
       ABSL_ASSIGN_OR_RETURN(own_block_, gpu_.Allocate(bytes, stream()));
     }
-    const Memory memory =
+    Memory memory =
         PlaceMemory(program, batch.rows(), (own_block_ ? own_block_ : space_->block).get());
+    if (kept_) kept_->PointAtKept(absl::MakeSpan(memory.buffers));
     ABSL_RETURN_IF_ERROR(CopyIn(program, memory, batch));
     ABSL_RETURN_IF_ERROR(EnqueueAll(work, memory));
     return CopyOut(program, memory, batch);
@@ -184,7 +200,7 @@ class CudaLane final : public Lane {
       const std::int64_t bytes = program.inputs[i].bytes * batch.rows();
       ABSL_ASSIGN_OR_RETURN(
           std::int64_t offset,
-          CopyDirectly(/*inward=*/true, BytesOf(program.inputs[i], memory, batch.rows()),
+          CopyDirectly(/*inward=*/true, BytesOf(program.inputs[i], memory, batch.rows()), batch,
                        [&](std::int64_t at) { return batch.InputPlace(i, at); }));
       for (; offset < bytes; offset += kChunkBytes) {
         const std::int64_t size = std::min(kChunkBytes, bytes - offset);
@@ -211,7 +227,7 @@ class CudaLane final : public Lane {
       const std::byte* output = memory.buffers[program.outputs[i].buffer];
       ABSL_ASSIGN_OR_RETURN(
           std::int64_t offset,
-          CopyDirectly(/*inward=*/false, BytesOf(program.outputs[i], memory, batch.rows()),
+          CopyDirectly(/*inward=*/false, BytesOf(program.outputs[i], memory, batch.rows()), batch,
                        [&](std::int64_t at) { return batch.OutputPlace(i, at); }));
       while (offset < bytes) {
         if (staged_bytes_ == kStagingBytes) {
@@ -235,20 +251,33 @@ class CudaLane final : public Lane {
   }
 
   // Copies the first bytes of an input or an output without the staging, for as long as they lie
-  // where the GPU can reach them. Returns how many. `place_at(offset)` asks the batch where that
-  // is.
-  absl::StatusOr<std::int64_t> CopyDirectly(bool inward, absl::Span<std::byte> buffer,
+  // in large parts that the GPU can reach. Returns how many. `place_at(offset)` asks the batch.
+  absl::StatusOr<std::int64_t> CopyDirectly(bool inward, absl::Span<std::byte> buffer, Batch& batch,
                                             const auto& place_at) {
+    const auto copy = [&](std::byte* to, const std::byte* from, std::int64_t bytes) {
+      return Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()),
+                   inward ? "copying in" : "copying out");
+    };
     std::int64_t offset = 0;
-    while (offset < buffer.size()) {
+    for (std::int64_t waited = 0, small_parts = 0; offset < buffer.size();) {
+      if (offset - waited >= kUnwatchedBytes) {
+        ABSL_RETURN_IF_ERROR(Wait());
+        if (batch.Abandoned()) return absl::CancelledError("the request was abandoned");
+        waited = offset;
+      }
       const Place place = place_at(offset);
-      if (place.location == Location::kPageable) break;
+      const std::int64_t size = place.bytes.size();
+      const std::int64_t all = size * place.repeats;
+      // The first and the last part of a large tensor may be small.
+      if (place.location == Location::kPageable || (all < kDirectBytes && ++small_parts > 2)) break;
       std::byte* const ours = buffer.data() + offset;
       std::byte* const theirs = place.bytes.data();
-      ABSL_RETURN_IF_ERROR(Check(cudaMemcpyAsync(inward ? ours : theirs, inward ? theirs : ours,
-                                                 place.bytes.size(), cudaMemcpyDefault, stream()),
-                                 inward ? "copying in" : "copying out"));
-      offset += place.bytes.size();
+      ABSL_RETURN_IF_ERROR(inward ? copy(ours, theirs, size) : copy(theirs, ours, size));
+      // Repeats are made on the device, by doubling what is there.
+      for (std::int64_t done = size; done < all; done *= 2) {
+        ABSL_RETURN_IF_ERROR(copy(ours + done, ours, std::min(done, all - done)));
+      }
+      offset += all;
     }
     return offset;
   }
@@ -278,6 +307,8 @@ class CudaLane final : public Lane {
   // Both only during a run.
   std::unique_ptr<Workspace> space_;
   DeviceBytes own_block_;
+  // Of the batch that is being started.
+  std::optional<ProgramWithKeptOperands> kept_;
   // What is in the staging until the next wait, and what has yet to be launched on it.
   std::int64_t staged_bytes_ = 0;
   std::vector<StagedOutput> staged_outputs_;

@@ -30,6 +30,7 @@ absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(int number) {
   ABSL_RETURN_IF_ERROR(gpu->Use());
   ABSL_RETURN_IF_ERROR(
       Check(cudaGetDeviceProperties(&gpu->properties_, number), "opening the GPU"));
+  ABSL_ASSIGN_OR_RETURN(gpu->copies_, gpu->NewStream());
   int has_pools = 0;
   ABSL_RETURN_IF_ERROR(
       Check(cudaDeviceGetAttribute(&has_pools, cudaDevAttrMemoryPoolsSupported, number),
@@ -83,6 +84,30 @@ absl::StatusOr<DeviceBytes> Gpu::Allocate(std::int64_t bytes, cudaStream_t strea
                                  : cudaMalloc(&memory, bytes),
                              "allocating device memory"));
   return DeviceBytes(static_cast<std::byte*>(memory), {stream, pool_ != nullptr});
+}
+
+std::shared_ptr<void> Gpu::Pin(absl::Span<std::byte> pages) const {
+  if (!Use().ok() ||
+      !Check(cudaHostRegister(pages.data(), pages.size(), cudaHostRegisterPortable), "pinning")
+           .ok()) {
+    return nullptr;
+  }
+  return {pages.data(), [this](void* start) {
+            if (Use().ok()) Check(cudaHostUnregister(start), "unpinning").IgnoreError();
+          }};
+}
+
+absl::StatusOr<std::shared_ptr<std::byte>> Gpu::CopyOf(absl::Span<const std::byte> host) {
+  ABSL_RETURN_IF_ERROR(Use());
+  ABSL_ASSIGN_OR_RETURN(DeviceBytes copy, Allocate(host.size(), copies_.get()));
+  ABSL_RETURN_IF_ERROR(Check(
+      cudaMemcpyAsync(copy.get(), host.data(), host.size(), cudaMemcpyHostToDevice, copies_.get()),
+      "keeping a tensor"));
+  ABSL_RETURN_IF_ERROR(Check(cudaStreamSynchronize(copies_.get()), "keeping a tensor"));
+  const auto free = [this, in_stream = copy.get_deleter()](std::byte* bytes) {
+    if (Use().ok()) in_stream(bytes);
+  };
+  return std::shared_ptr<std::byte>(copy.release(), free);
 }
 
 bool Gpu::HasFreeMemory(std::int64_t bytes) const {

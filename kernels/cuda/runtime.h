@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "kernels/backend/result_pool.h"
 
 namespace spectrad::cuda {
@@ -61,6 +62,11 @@ class Gpu {
   // Aligned to 256 bytes.
   absl::StatusOr<DeviceBytes> Allocate(std::int64_t bytes, cudaStream_t stream);
 
+  // As Backend::Pin().
+  std::shared_ptr<void> Pin(absl::Span<std::byte> pages) const;
+  // A copy in device memory, for any stream to read. Free it only when none does.
+  absl::StatusOr<std::shared_ptr<std::byte>> CopyOf(absl::Span<const std::byte> host);
+
   // Whether that much more memory is there.
   bool HasFreeMemory(std::int64_t bytes) const;
 
@@ -79,6 +85,8 @@ class Gpu {
   const int number_;
   cudaDeviceProp properties_ = {};
   std::unique_ptr<CUmemPoolHandle_st, Release> pool_;
+  // For CopyOf().
+  Stream copies_;
   std::shared_ptr<ResultPool> results_;
   Counters counters_;
 };

@@ -80,6 +80,15 @@ void Batcher::RunHere(std::vector<Job> jobs) {
   --threads_in_run_here_;
 }
 
+void Batcher::RunAlone(Job job) {
+  ++threads_in_run_here_;
+  auto queued = std::make_unique<Scheduler::QueuedJob>(std::move(job), Clock::now());
+  mutex_.lock();
+  Add(std::move(queued));
+  Serve(limits_.max_batch_cost);
+  --threads_in_run_here_;
+}
+
 void Batcher::Warm(std::vector<PlanKey> keys) {
   planners_.Post([this, keys = std::move(keys)] {
     for (const PlanKey& key : keys) {

@@ -50,6 +50,9 @@ class Batcher {
   // Queues the jobs together. Then runs brief batches on this thread for some hundred microseconds
   // at most, and answers their jobs, which may be other threads' too. The drivers get what is left.
   void RunHere(std::vector<Job> jobs) ABSL_LOCKS_EXCLUDED(mutex_);
+  // For a thread that has nothing else to do for about a millisecond: as RunHere(), but with any
+  // batch that is not full.
+  void RunAlone(Job job) ABSL_LOCKS_EXCLUDED(mutex_);
   // Whether a job is small enough to gain from RunHere().
   bool IsBrief(const Job& job) const {
     return MultiplySizes(job.program->cost, job.rows) <= limits_.brief_cost;

@@ -46,7 +46,7 @@ void DeviceSet::Run(Lane& lane, absl::Span<Scheduler::Dispatch> dispatches, Work
     batches.reserve(some.size());
     for (const Scheduler::Dispatch& dispatch : some) {
       works.push_back({*dispatch.queue->program, dispatch.queue->devices[device].plans,
-                       batches.emplace_back(copy_pool, dispatch, await_turn)});
+                       batches.emplace_back(backend(device), copy_pool, dispatch, await_turn)});
     }
     absl::Status status = lane.RunTogether(works);
     // The job that was running keeps the device's own error, which says more.

@@ -35,8 +35,9 @@ class Source {
   virtual void ReadPastCache(std::int64_t offset, absl::Span<std::byte> to) const {
     Read(offset, to);
   }
-  // Where all the bytes lie. Unless that is pageable memory, a lane may fetch them by itself.
-  virtual Place place() const { return {}; }
+  // Where the bytes from `offset` on lie, as far as they stay together. Unless that is pageable
+  // memory, a lane of `device` may fetch them by itself.
+  virtual Place PlaceFor(Backend& /*device*/, std::int64_t /*offset*/) const { return {}; }
 };
 
 // The place of all rows of an output. Many threads may write separate parts, in whole elements.
@@ -44,8 +45,9 @@ class Sink {
  public:
   virtual ~Sink() = default;
   virtual void Write(std::int64_t offset, absl::Span<const std::byte> from) = 0;
-  // Where all the bytes go. Unless that is pageable memory, a lane may put them there by itself.
-  virtual Place place() const { return {}; }
+  // Where the bytes from `offset` on go, as far as they stay together. Unless that is pageable
+  // memory, a lane may put them there by itself.
+  virtual Place PlaceAt(std::int64_t /*offset*/) const { return {}; }
 };
 
 // Who waits for a job, and for how long.
@@ -55,6 +57,15 @@ struct Caller {
   Clock::time_point deadline = Clock::time_point::max();
   // Optional; must outlive the job.
   const std::atomic<bool>* cancelled = nullptr;
+
+  // OK unless the caller has cancelled, or the deadline has passed.
+  absl::Status CheckWaiting(Clock::time_point now) const {
+    if (cancelled != nullptr && cancelled->load()) {
+      return absl::CancelledError("the caller cancelled the request");
+    }
+    if (now < deadline) return absl::OkStatus();
+    return absl::DeadlineExceededError("the deadline passed before the request was done");
+  }
 };
 
 struct Outcome {

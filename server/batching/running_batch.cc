@@ -55,29 +55,44 @@ void RunningBatch::Write(int output, std::int64_t offset, absl::Span<const std::
        [&](const Job& job, std::int64_t at, auto part) { job.outputs[output]->Write(at, part); });
 }
 
-Place RunningBatch::PartOf(Place whole, const Scheduler::Piece& piece, std::int64_t row_bytes,
-                           std::int64_t offset) {
-  if (whole.location == Location::kPageable) return {};
-  return {whole.location, whole.bytes.subspan(piece.job_row * row_bytes, piece.rows * row_bytes)
-                              .subspan(offset - piece.batch_row * row_bytes)};
+Place RunningBatch::PlaceOf(std::int64_t row_bytes, std::int64_t offset,
+                            const auto& place_in) const {
+  const Scheduler::Piece& piece = *PieceOf(offset / row_bytes);
+  const std::int64_t within = offset - piece.batch_row * row_bytes;
+  const std::int64_t rest = piece.rows * row_bytes - within;
+  Place place = place_in(piece.queued->job, piece.job_row * row_bytes + within);
+  if (place.location == Location::kPageable) return {};
+  place.bytes = place.bytes.subspan(0, rest);
+  place.repeats = std::min<std::int64_t>(place.repeats, rest / place.bytes.size());
+  return place;
 }
 
 Place RunningBatch::InputPlace(int input, std::int64_t offset) {
   const std::int64_t row_bytes = program_.inputs[input].bytes;
-  const Scheduler::Piece& piece = *PieceOf(offset / row_bytes);
-  return PartOf(piece.queued->job.inputs[input]->place(), piece, row_bytes, offset);
+  const auto place_in = [&](const Job& job, std::int64_t at) {
+    return job.inputs[input]->PlaceFor(device_, at);
+  };
+  Place place = PlaceOf(row_bytes, offset, place_in);
+  // Requests that have the same kept operand continue its repeats.
+  while (place.location == Location::kDevice) {
+    const std::int64_t end = offset + place.bytes.size() * place.repeats;
+    if (end == rows() * row_bytes) break;
+    const Place next = PlaceOf(row_bytes, end, place_in);
+    if (next.bytes.data() != place.bytes.data() || next.bytes.size() != place.bytes.size()) break;
+    place.repeats += next.repeats;
+  }
+  return place;
 }
 
 Place RunningBatch::OutputPlace(int output, std::int64_t offset) {
-  const std::int64_t row_bytes = program_.outputs[output].bytes;
-  const Scheduler::Piece& piece = *PieceOf(offset / row_bytes);
-  return PartOf(piece.queued->job.outputs[output]->place(), piece, row_bytes, offset);
+  return PlaceOf(program_.outputs[output].bytes, offset,
+                 [&](const Job& job, std::int64_t at) { return job.outputs[output]->PlaceAt(at); });
 }
 
 bool RunningBatch::Abandoned() {
   const Clock::time_point now = Clock::now();
   return std::ranges::none_of(dispatch_.pieces, [&](const Scheduler::Piece& piece) {
-    return piece.queued->CheckWanted(now).ok();
+    return piece.queued->job.caller.CheckWaiting(now).ok();
   });
 }
 

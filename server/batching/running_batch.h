@@ -17,8 +17,10 @@ class RunningBatch final : public Batch {
  public:
   using AwaitTurnOf = absl::FunctionRef<void(const Scheduler::Dispatch&)>;
 
-  RunningBatch(WorkerPool* copy_pool, const Scheduler::Dispatch& dispatch, AwaitTurnOf await_turn)
-      : copy_pool_(copy_pool),
+  RunningBatch(Backend& device, WorkerPool* copy_pool, const Scheduler::Dispatch& dispatch,
+               AwaitTurnOf await_turn)
+      : device_(device),
+        copy_pool_(copy_pool),
         dispatch_(dispatch),
         program_(*dispatch.queue->program),
         await_turn_(await_turn),
@@ -36,13 +38,14 @@ class RunningBatch final : public Batch {
 
  private:
   const Scheduler::Piece* PieceOf(std::int64_t row) const;
-  // The part of a job's `whole` input or output from the batch's `offset` to the end of the piece.
-  static Place PartOf(Place whole, const Scheduler::Piece& piece, std::int64_t row_bytes,
-                      std::int64_t offset);
+  // Where the bytes from the batch's `offset` to the end of their piece start to lie.
+  // `place_in(job, offset in the job)` asks the job.
+  Place PlaceOf(std::int64_t row_bytes, std::int64_t offset, const auto& place_in) const;
   // Calls `copy(job, offset in the job, bytes)` for each job's part of `bytes`.
   template <typename Byte, typename Copier>
   void Copy(std::int64_t row_bytes, std::int64_t offset, absl::Span<Byte> bytes, Copier copy);
 
+  Backend& device_;
   WorkerPool* const copy_pool_;
   const Scheduler::Dispatch& dispatch_;
   const Program& program_;

@@ -28,16 +28,6 @@ std::int64_t RowsPerBatch(const Program& program, const Backend::BatchLimits& li
                   limits.max_batch_cost / std::max<std::int64_t>(1, program.cost));
 }
 
-absl::Status Scheduler::QueuedJob::CheckWanted(Clock::time_point now) const {
-  if (job.caller.cancelled != nullptr && job.caller.cancelled->load()) {
-    return absl::CancelledError("the caller cancelled the request");
-  }
-  if (now >= job.caller.deadline) {
-    return absl::DeadlineExceededError("the deadline passed before the request was done");
-  }
-  return absl::OkStatus();
-}
-
 Scheduler::Queue* Scheduler::Add(std::unique_ptr<QueuedJob> queued) {
   const std::int64_t rows = RowsPerBatch(*queued->job.program, limits_);
   const Key key = {queued->job.program.get(), rows > 0 && queued->job.rows > rows};
@@ -72,7 +62,7 @@ int Scheduler::StartPlanning(Queue& queue) {
 bool Scheduler::StillWanted(Queue& queue, Clock::time_point now) {
   while (!queue.waiting.empty()) {
     QueuedJob* queued = queue.waiting.begin()->second;
-    queued->outcome.status = queued->CheckWanted(now);
+    queued->outcome.status = queued->job.caller.CheckWaiting(now);
     if (queued->outcome.status.ok()) return true;
     Advance(queue, PopFirst(queue));
   }
@@ -147,7 +137,7 @@ void Scheduler::Finish(const Dispatch& dispatch, Clock::time_point now) {
     --queued->pieces_running;
     outcome.computed = now - queued->submitted - outcome.queued;
     if (!piece.status.ok()) {
-      outcome.status.Update(queued->CheckWanted(now));
+      outcome.status.Update(queued->job.caller.CheckWaiting(now));
       outcome.status.Update(piece.status);
     }
     if (!queued->waiting) Advance(queue, queued);
@@ -261,7 +251,7 @@ Scheduler::Dispatch Scheduler::Take(Queue& queue, Clock::time_point now) {
   dispatch.pieces.reserve(std::min<std::int64_t>(queue.waiting.size(), queue.max_rows));
   while (!queue.waiting.empty() && dispatch.rows < queue.max_rows) {
     QueuedJob* queued = PopFirst(queue);
-    queued->outcome.status.Update(queued->CheckWanted(now));
+    queued->outcome.status.Update(queued->job.caller.CheckWaiting(now));
     queued->outcome.status.Update(CheckTimeLeft(*queued, queue, now));
     if (queued->outcome.status.ok()) {
       if (queued->rows_taken == 0) queued->outcome.queued = now - queued->submitted;

@@ -49,9 +49,6 @@ class Scheduler {
     std::int64_t rows_taken = 0;
     int pieces_running = 0;
     bool waiting = false;
-
-    // OK unless the caller has cancelled, or the deadline has passed.
-    absl::Status CheckWanted(Clock::time_point now) const;
   };
 
   struct Piece {

@@ -2,6 +2,10 @@
 
 #include <string_view>
 
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
 namespace spectrad {
 namespace {
 
@@ -26,6 +30,19 @@ absl::Status Refuse(absl::Status status, v1::Refusal::Reason reason, std::int64_
   refusal.set_reason(reason);
   refusal.set_size(size);
   refusal.set_limit(limit);
+  status.SetPayload(kRefusalUrl, refusal.SerializeAsCord());
+  return status;
+}
+
+absl::Status NotKept(absl::Span<const std::string> digests) {
+  v1::Refusal refusal;
+  refusal.set_reason(v1::Refusal::REASON_NOT_KEPT);
+  refusal.mutable_missing_digests()->Assign(digests.begin(), digests.end());
+  const std::string listed = absl::StrJoin(digests, ", ", [](std::string* out, const auto& digest) {
+    *out += absl::BytesToHexString(digest);
+  });
+  absl::Status status = absl::NotFoundError(
+      absl::StrCat("the server keeps no tensor with the digest ", listed, "; send its data too"));
   status.SetPayload(kRefusalUrl, refusal.SerializeAsCord());
   return status;
 }

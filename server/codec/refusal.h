@@ -10,6 +10,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/types/span.h"
 #include "spectrad/v1/spectral.pb.h"
 
 namespace spectrad {
@@ -17,6 +18,9 @@ namespace spectrad {
 // Returns `status` with the reason attached.
 absl::Status Refuse(absl::Status status, v1::Refusal::Reason reason, std::int64_t size = 0,
                     std::int64_t limit = 0);
+
+// NOT_FOUND, for a request that names tensors which the server does not keep.
+absl::Status NotKept(absl::Span<const std::string> digests);
 
 // Serialize an error: as a StatusDetails, and as a ComputeStreamResponse.
 std::string EncodeStatusDetails(const absl::Status& status);

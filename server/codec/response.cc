@@ -50,7 +50,7 @@ std::string HeaderOf(const Result& result, Response::Form form) {
   tensor.mutable_shape()->Add(result.type.shape.begin(), result.type.shape.end());
   tensor.set_column_major(form.column_major);
   std::string content = tensor.SerializeAsString();
-  const std::int64_t payload = PayloadBytes(result.type, form.as_values);
+  const std::int64_t payload = form.BytesOf(result.type);
   if (payload > 0) {
     content +=
         FieldStart(form.as_values ? v1::Tensor::kValuesFieldNumber : v1::Tensor::kDataFieldNumber,
@@ -63,8 +63,7 @@ std::string HeaderOf(const Result& result, Response::Form form) {
 
 std::int64_t Response::TensorBytes(absl::Span<const Result> results, Form form) {
   std::int64_t bytes = 0;
-  for (const Result& result : results)
-    bytes = AddSizes(bytes, PayloadBytes(result.type, form.as_values));
+  for (const Result& result : results) bytes = AddSizes(bytes, form.BytesOf(result.type));
   return bytes;
 }
 
@@ -76,7 +75,7 @@ Response::Layout Response::LayOut(Method method, absl::Span<const Result> result
   // A branch's field starts with its output, and spans the results up to the next.
   std::int64_t spanned = 0;
   for (int i = results.size() - 1; i >= 0; --i) {
-    spanned += headers[i].size() + PayloadBytes(results[i].type, form.as_values);
+    spanned += headers[i].size() + form.BytesOf(results[i].type);
     if (results[i].branch && results[i].role == Result::Role::kOutput) {
       headers[i].insert(
           0, FieldStart(v1::ComputeResponse::kBranchesFieldNumber, "", std::exchange(spanned, 0)));
@@ -86,8 +85,8 @@ Response::Layout Response::LayOut(Method method, absl::Span<const Result> result
 
   Layout layout = {{}, method, form.as_values, bytes};
   for (int i = 0; i < results.size(); ++i) {
-    layout.parts.push_back({std::move(headers[i]), results[i].type.dtype,
-                            PayloadBytes(results[i].type, form.as_values)});
+    layout.parts.push_back(
+        {std::move(headers[i]), results[i].type.dtype, form.BytesOf(results[i].type)});
   }
   return layout;
 }

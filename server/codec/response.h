@@ -14,6 +14,7 @@
 #include "kernels/steps/compile.h"
 #include "server/batching/job.h"
 #include "server/codec/request.h"
+#include "server/codec/values.h"
 
 namespace spectrad {
 
@@ -35,6 +36,12 @@ class Response {
   struct Form {
     bool as_values = false;
     bool column_major = false;
+    // False if the results go to shared memory, and the message has only their types.
+    bool has_payloads = true;
+
+    std::int64_t BytesOf(const TensorType& type) const {
+      return has_payloads ? PayloadBytes(type, as_values) : 0;
+    }
   };
 
   static Form FormFor(const DecodedRequest& request) {
@@ -77,7 +84,9 @@ class Response {
     Gap(Place place, Dtype dtype, bool as_values)
         : place_(place), dtype_(dtype), as_values_(as_values) {}
     void Write(std::int64_t offset, absl::Span<const std::byte> from) override;
-    Place place() const override { return as_values_ ? Place{} : place_; }
+    Place PlaceAt(std::int64_t offset) const override {
+      return as_values_ ? Place{} : Place{place_.location, place_.bytes.subspan(offset)};
+    }
 
    private:
     Place place_;

@@ -74,6 +74,28 @@ absl::StatusOr<Shape> DecodeShape(std::string_view field, const v1::Tensor& tens
                   needed == kTooLarge ? "a number that overflows 64 bits" : absl::StrCat(needed));
 }
 
+// For a tensor that has either.
+absl::Status CheckPlaceAndDigest(std::string_view field, const v1::Tensor& tensor, bool has_data,
+                                 bool has_values) {
+  constexpr int kDigestBytes = 32;
+  const auto invalid = [&](const auto&... fault) {
+    return absl::InvalidArgumentError(absl::StrCat(field, fault...));
+  };
+  const std::string_view what = tensor.has_place() ? "a place" : "a digest";
+  if (const int size = tensor.digest().size(); size != 0 && size != kDigestBytes) {
+    return invalid(".digest has ", size, " bytes, but a SHA-256 has ", kDigestBytes);
+  }
+  if (has_values) return invalid(" has values, but ", what, " stands for data");
+  if (has_data && tensor.has_place()) return invalid(" has both data and a place");
+  if (tensor.dtype() == v1::DTYPE_UNSPECIFIED) {
+    return invalid(".dtype is unspecified, but ", what, " needs a dtype");
+  }
+  if (!has_data && tensor.shape().empty()) {
+    return invalid(".shape is missing, but ", what, " without data needs a shape");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<DecodedTensor> DecodeTensor(std::string_view field, v1::Tensor& tensor,
@@ -91,7 +113,12 @@ absl::StatusOr<DecodedTensor> DecodeTensor(std::string_view field, v1::Tensor& t
         absl::StrCat(field, ".dtype is unspecified, but data needs a dtype"));
   }
   const Dtype dtype = untyped ? Dtype::kFloat64 : static_cast<Dtype>(tensor.dtype());
-  DecodedTensor decoded = {&tensor, untyped || !values.empty()};
+  DecodedTensor decoded = {&tensor, std::string(field), untyped || !values.empty()};
+  if (tensor.has_place() || !tensor.digest().empty()) {
+    ABSL_RETURN_IF_ERROR(CheckPlaceAndDigest(field, tensor, data.bytes > 0, !values.empty()));
+    decoded.in_message = data.bytes > 0;
+    needs_payload &= decoded.in_message;
+  }
 
   Amount amount = {"data", "bytes", data.bytes, BytesOf(dtype)};
   if (decoded.as_values) {

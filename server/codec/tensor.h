@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -37,8 +38,12 @@ class InPlaceSource final : public Source {
 
 struct DecodedTensor {
   const v1::Tensor* message = nullptr;
+  // As in "steps[0].multiply.tensor".
+  std::string field;
   // Whether it came as `values`.
   bool as_values = false;
+  // False if it has a `place`, or a `digest` alone. Then its `source` must not be read.
+  bool in_message = true;
   // Reads from the message, which must outlive it.
   std::unique_ptr<Source> source = nullptr;
 };

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <random>
 #include <string>
 #include <string_view>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "proto/frames.h"
 #include "server/batching/scheduler.h"
 #include "server/codec/refusal.h"
 
@@ -20,6 +22,10 @@ namespace {
 constexpr std::int64_t kStreamBytes = std::int64_t{24} << 10;
 // How long a large request may wait for its memory.
 constexpr std::chrono::seconds kLongestWait{2};
+
+// Enough for a client to keep several pieces of a large call under way.
+constexpr std::int64_t kModestBufferBytes = std::int64_t{64} << 20;
+constexpr std::string_view kSharedLimitName = "the share of --memory_budget_bytes for buffers";
 
 constexpr auto kMessageLimit = v1::Refusal::REASON_MESSAGE_LIMIT;
 constexpr auto kMemoryLimit = v1::Refusal::REASON_MEMORY_LIMIT;
@@ -54,14 +60,24 @@ absl::StatusOr<Admission::AdmittedCall> Admission::AdmitCall(Session& session, C
                                                              std::string_view authorization,
                                                              absl::FunctionRef<bool()> find_room) {
   constexpr std::string_view kScheme = "Bearer ";
+  Identity identity;
+  if (absl::StartsWithIgnoreCase(authorization, kScheme)) {
+    identity.token = DigestOfToken(authorization.substr(kScheme.size()));
+  }
+  return AdmitCall(session, kind, identity, find_room);
+}
+
+absl::StatusOr<Admission::AdmittedCall> Admission::AdmitCall(Session& session, CallKind kind,
+                                                             const Identity& identity,
+                                                             absl::FunctionRef<bool()> find_room) {
   AdmittedCall call;
   if (kind.open_to_all) return call;
   if (tokens_ != nullptr) {
-    if (!absl::StartsWithIgnoreCase(authorization, kScheme)) {
+    if (!identity.token) {
       return absl::UnauthenticatedError(
           "this server needs a token: send the metadata 'authorization: Bearer TOKEN'");
     }
-    call.token = Tokens::DigestOf(authorization.substr(kScheme.size()));
+    call.token = identity.token;
     ABSL_RETURN_IF_ERROR(CheckToken(call));
   }
   session.authenticated.store(true, std::memory_order_relaxed);
@@ -76,6 +92,18 @@ absl::StatusOr<Admission::AdmittedCall> Admission::AdmitCall(Session& session, C
   return call;
 }
 
+std::optional<Tokens::Digest> Admission::DigestOfToken(std::string_view token) const {
+  if (tokens_ == nullptr || token.empty()) return std::nullopt;
+  return Tokens::DigestOf(token);
+}
+
+int Admission::RetryPauseMillis(const absl::Status& status) const {
+  if (!absl::IsUnavailable(status) || draining_) return 0;
+  // It is random, so that callers who were refused together do not come back together.
+  thread_local std::minstd_rand random(std::random_device{}());
+  return std::uniform_int_distribution(50, 250)(random);
+}
+
 absl::Status Admission::CheckToken(const AdmittedCall& call) const {
   if (!call.token || tokens_->Allow(*call.token)) return absl::OkStatus();
   return absl::UnauthenticatedError("the token is not one of this server's");
@@ -87,6 +115,18 @@ Ledger::Reservation Admission::ReserveFlowControl(Session& session) {
                                  ledger_.budget() / 2);
 }
 
+absl::StatusOr<Ledger::Reservation> Admission::ReserveBuffer(Session& session, std::int64_t bytes) {
+  ABSL_RETURN_IF_ERROR(Check(kMemoryLimit, "the bytes of the buffer", bytes, kSharedLimitName,
+                             limits_.shared_bytes()));
+  // Large holders stop earlier, so that every session can get enough to send its calls in pieces.
+  const std::int64_t budget = ledger_.budget();
+  const bool modest = session.buffers.held + bytes <= std::min(kModestBufferBytes, budget / 32);
+  Ledger::Reservation reserved = ledger_.ReserveOverhead(
+      session.buffers, bytes, modest ? most_with_buffers() : budget / 16 * 9);
+  if (reserved == nullptr) return ServerIsFull("it has no room for the buffer");
+  return reserved;
+}
+
 absl::Status Admission::CheckCost(const Compiled& compiled) const {
   return Check(v1::Refusal::REASON_COST_LIMIT, "the request's cost",
                MultiplySizes(compiled.program.cost, compiled.rows), "--max_request_cost",
@@ -94,24 +134,30 @@ absl::Status Admission::CheckCost(const Compiled& compiled) const {
 }
 
 absl::StatusOr<Admission::MemoryNeed> Admission::CheckLimits(const Compiled& compiled,
-                                                             std::int64_t request_bytes,
-                                                             std::int64_t response_bytes) const {
+                                                             const Sizes& sizes) const {
   const Program& program = compiled.program;
-  ABSL_RETURN_IF_ERROR(Check(kMessageLimit, "the bytes of the request's tensors", request_bytes,
-                             "--max_message_bytes", limits_.max_message_bytes));
-  ABSL_RETURN_IF_ERROR(Check(kMessageLimit, "the bytes of the response's tensors", response_bytes,
-                             "--max_message_bytes", limits_.max_message_bytes));
+  const std::string_view limit_name =
+      sizes.local ? "the local socket's limit outside shared buffers" : "--max_message_bytes";
+  const std::int64_t limit = sizes.local ? frames::kMaxTensorBytes : limits_.max_message_bytes;
+  ABSL_RETURN_IF_ERROR(
+      Check(kMessageLimit, "the bytes of the request's tensors", sizes.request, limit_name, limit));
+  ABSL_RETURN_IF_ERROR(Check(kMessageLimit, "the bytes of the response's tensors", sizes.response,
+                             limit_name, limit));
   ABSL_RETURN_IF_ERROR(CheckCost(compiled));
+  ABSL_RETURN_IF_ERROR(Check(kMemoryLimit, "the bytes of the tensors in shared memory",
+                             sizes.shared, kSharedLimitName, limits_.shared_bytes()));
 
   // Batches run in memory that the lanes keep. A row above their caps needs its own.
   const Backend::BatchLimits batches = backend_.batch_limits();
-  MemoryNeed need = {request_bytes + response_bytes + kRequestBytes, 0,
+  MemoryNeed need = {sizes.request + sizes.response + sizes.copied + kRequestBytes, 0,
                      std::max(1, batches.lanes - 1)};
   if (RowsPerBatch(program, batches) == 0) {
     need.row_bytes = AddSizes(backend_.WorkingBytes(program, 1), PlanBytes(backend_, program));
     need.lanes = std::min<std::int64_t>(compiled.rows, batches.long_lanes);
   }
-  const std::int64_t budget = ledger_.budget();
+  // The buffers that hold its tensors, and its connection, are not for it to reserve.
+  const std::int64_t budget =
+      ledger_.budget() - (sizes.local ? sizes.shared + ledger_.budget() / 16 : 0);
   const std::int64_t device_share = batches.long_row_bytes;
   const bool on_host = device_share == kTooLarge;
   ABSL_RETURN_IF_ERROR(Check(kMemoryLimit, "the bytes of memory for the request",
@@ -127,11 +173,12 @@ absl::StatusOr<Admission::MemoryNeed> Admission::CheckLimits(const Compiled& com
   ABSL_RETURN_IF_ERROR(Check(kMemoryLimit, "the bytes of memory for one row", need.row_bytes,
                              "the server's share of the device's memory", device_share));
   const double fraction = static_cast<double>(need.row_bytes) / device_share;
-  need.row_bytes = std::min<double>(std::ceil(fraction * budget), budget - need.message_bytes);
+  need.row_bytes =
+      std::min<double>(std::ceil(fraction * ledger_.budget()), budget - need.message_bytes);
   return need;
 }
 
-Admission::Grant Admission::Reserve(Session& session, const MemoryNeed& need) {
+Admission::Allowance Admission::Reserve(Session& session, const MemoryNeed& need) {
   int lanes = need.lanes;
   if (need.row_bytes > 0) {
     // Long rows run side by side only in memory that is plainly spare.
@@ -143,11 +190,10 @@ Admission::Grant Admission::Reserve(Session& session, const MemoryNeed& need) {
 }
 
 bool Admission::StartWaiting(Session& session, const MemoryNeed& need) {
-  return ledger_.StartWaiting(session.requests,
-                              need.message_bytes + need.plan_bytes + need.row_bytes);
+  return ledger_.StartWaiting(session.requests, need.least());
 }
 
-Admission::Grant Admission::AwaitRoom(const MemoryNeed& need, Clock::time_point deadline) {
+Admission::Allowance Admission::AwaitRoom(const MemoryNeed& need, Clock::time_point deadline) {
   return {ledger_.AwaitRoom(std::min(deadline, Clock::now() + kLongestWait)),
           need.row_bytes > 0 ? 1 : need.lanes};
 }

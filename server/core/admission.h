@@ -51,6 +51,19 @@ class Admission {
     Ledger::Reservation stream;
   };
 
+  // The bytes of a request's tensors, by where they lie.
+  struct Sizes {
+    // In the two messages.
+    std::int64_t request = 0;
+    std::int64_t response = 0;
+    // In shared buffers, which have been reserved already.
+    std::int64_t shared = 0;
+    // Those that come with a digest, and so are copied.
+    std::int64_t copied = 0;
+    // Whether the messages cross the local socket, which has its own limit on them.
+    bool local = false;
+  };
+
   // The memory that a request must reserve. It depends on the request's header alone.
   struct MemoryNeed {
     std::int64_t message_bytes = 0;
@@ -60,10 +73,12 @@ class Admission {
     int lanes = 1;
     // For plans that the job may keep alive after the cache has dropped them; a row has its own.
     std::int64_t plan_bytes = 0;
+
+    std::int64_t least() const { return message_bytes + plan_bytes + row_bytes; }
   };
 
   // The memory that a request was given, or null, and on how many lanes that lets it run.
-  struct Grant {
+  struct Allowance {
     Ledger::Reservation memory;
     int lanes = 1;
   };
@@ -77,11 +92,21 @@ class Admission {
   absl::StatusOr<AdmittedCall> AdmitCall(Session& session, CallKind kind,
                                          std::string_view authorization,
                                          absl::FunctionRef<bool()> find_room);
+  // The same for a caller whose token has been taken from its `authorization` before.
+  absl::StatusOr<AdmittedCall> AdmitCall(Session& session, CallKind kind, const Identity& identity,
+                                         absl::FunctionRef<bool()> find_room);
+  // What stands for a caller's token in its Identity. Nothing if it is empty, or none is needed.
+  std::optional<Tokens::Digest> DigestOfToken(std::string_view token) const;
   // A stream asks again for each message, since its token may have been revoked.
   absl::Status CheckToken(const AdmittedCall& call) const;
   // Reserves Limits::flow_control_bytes() for a stream that stops reading. Null if there is no
   // room.
   Ledger::Reservation ReserveFlowControl(Session& session);
+
+  // Reserves a buffer to share with the session's client.
+  absl::StatusOr<Ledger::Reservation> ReserveBuffer(Session& session, std::int64_t bytes);
+  // The overhead that buffers and kept tensors may grow to. The rest is left to connections.
+  std::int64_t most_with_buffers() const { return ledger_.budget() / 16 * 11; }
 
   // The bytes of messages that are not yet whole, or not yet admitted. Whoever holds such bytes
   // adds them here. While there are too many, the transport must drop some uploads.
@@ -94,17 +119,18 @@ class Admission {
   // drop the uploads of such a session above this size.
   static constexpr std::int64_t kUnauthenticatedBytes = std::int64_t{256} << 10;
 
-  // Returns RESOURCE_EXHAUSTED if even an idle server must refuse the request. The sizes are those
-  // of the tensors in the two messages.
-  absl::StatusOr<MemoryNeed> CheckLimits(const Compiled& compiled, std::int64_t request_bytes,
-                                         std::int64_t response_bytes) const;
+  // Returns RESOURCE_EXHAUSTED if even an idle server must refuse the request.
+  absl::StatusOr<MemoryNeed> CheckLimits(const Compiled& compiled, const Sizes& sizes) const;
   // The one check of CheckLimits() that cutting a request does not get around.
   absl::Status CheckCost(const Compiled& compiled) const;
 
-  Grant Reserve(Session& session, const MemoryNeed& need);
+  Allowance Reserve(Session& session, const MemoryNeed& need);
   // As in Ledger. A request that had to wait runs its long rows on one lane.
   bool StartWaiting(Session& session, const MemoryNeed& need);
-  Grant AwaitRoom(const MemoryNeed& need, Clock::time_point deadline);
+  Allowance AwaitRoom(const MemoryNeed& need, Clock::time_point deadline);
+
+  // How long a caller that got `status` should wait before it tries again; 0 for no advice.
+  int RetryPauseMillis(const absl::Status& status) const;
 
   // From now on, new calls are refused.
   void Drain() { draining_ = true; }

@@ -16,12 +16,17 @@ struct Part {
 };
 using Parts = absl::flat_hash_map<ShapedMessage, Part>;
 
-// Whether an idle server would take the request.
-absl::Status CheckFits(const DecodedRequest& request, const Admission& admission) {
+// Whether an idle server would take the request, with all its payloads.
+absl::Status CheckFits(const DecodedRequest& request, const Admission& admission, bool local) {
   ABSL_ASSIGN_OR_RETURN(const Compiled compiled, Compile(request.header));
-  const std::int64_t response_bytes =
-      Response::TensorBytes(compiled.results, Response::FormFor(request));
-  return admission.CheckLimits(compiled, request.TensorBytes(), response_bytes).status();
+  Admission::Sizes sizes = {request.TensorBytes(),
+                            Response::TensorBytes(compiled.results, Response::FormFor(request))};
+  if (local) sizes = {.shared = AddSizes(sizes.request, sizes.response), .local = true};
+  for (const DecodedTensor& tensor : request.tensors) {
+    if (tensor.message->digest().empty()) continue;
+    sizes.copied = AddSizes(sizes.copied, TypeOf(*tensor.message).bytes());
+  }
+  return admission.CheckLimits(compiled, sizes).status();
 }
 
 // Changes the request's shapes, as a client does to make a piece.
@@ -35,14 +40,14 @@ void SetRows(const RowAxis& axis, std::int64_t rows, const Parts& parts) {
 
 // For a request that does not fit whole. Bisects by compiling pieces, so the answer is exactly what
 // Compute will accept.
-std::int64_t RowsThatFit(const RowAxis& axis, const DecodedRequest& request, const Parts& parts,
-                         const Admission& admission) {
+std::int64_t RowsThatFit(const RowAxis& axis, const Parts& parts,
+                         absl::FunctionRef<absl::Status()> check_fits) {
   std::int64_t fit = 0;
   std::int64_t too_many = axis.length;
   // One row goes first: if even that is too large, the search ends at once.
   for (std::int64_t rows = 1; too_many - fit > 1; rows = fit + (too_many - fit) / 2) {
     SetRows(axis, rows, parts);
-    (CheckFits(request, admission).ok() ? fit : too_many) = rows;
+    (check_fits().ok() ? fit : too_many) = rows;
   }
   SetRows(axis, axis.length, parts);
   return fit;
@@ -63,11 +68,12 @@ void AddResults(const Compiled& compiled, bool column_major, v1::ExplainResponse
 
 }  // namespace
 
-absl::StatusOr<std::string> Explain(const Core& core, const MessageBytes& message) {
+absl::StatusOr<std::string> Explain(const Core& core, const MessageBytes& message, bool local) {
   ABSL_ASSIGN_OR_RETURN(const Scanned scanned, ScanRequest(Method::kExplain, message));
   ABSL_ASSIGN_OR_RETURN(DecodedRequest request, DecodeRequest(Method::kExplain, scanned, message));
   ABSL_ASSIGN_OR_RETURN(const Compiled compiled, Compile(request.header));
-  absl::Status fits = CheckFits(request, core.admission);
+  const auto check_fits = [&] { return CheckFits(request, core.admission, local); };
+  absl::Status fits = check_fits();
   if (!fits.ok() && compiled.row_axes.empty()) return fits;
   ABSL_RETURN_IF_ERROR(core.admission.CheckCost(compiled));
 
@@ -79,8 +85,7 @@ absl::StatusOr<std::string> Explain(const Core& core, const MessageBytes& messag
   for (const RowAxis& axis : compiled.row_axes) {
     v1::ExplainResponse::RowAxis& told = *response.add_row_axes();
     told.set_length(axis.length);
-    told.set_rows_that_fit(fits.ok() ? axis.length
-                                     : RowsThatFit(axis, request, parts, core.admission));
+    told.set_rows_that_fit(fits.ok() ? axis.length : RowsThatFit(axis, parts, check_fits));
     for (const RowAxis::ShapeEntry& place : axis.places) {
       v1::ExplainResponse::RowAxis::Place& told_place = *told.add_places();
       told_place.set_path(parts.at(place.message).path);
@@ -95,11 +100,12 @@ absl::StatusOr<std::string> Explain(const Core& core, const MessageBytes& messag
   return response.SerializeAsString();
 }
 
-absl::StatusOr<std::string> Describe(const Core& core, const MessageBytes& message) {
+absl::StatusOr<std::string> Describe(const Core& core, const MessageBytes& message, bool local) {
   ABSL_RETURN_IF_ERROR(Scan(message, *v1::DescribeRequest::descriptor()).status());
   v1::DescribeResponse description;
   description.set_version(SPECTRAD_VERSION);
   description.set_max_message_bytes(core.admission.limits().max_message_bytes);
+  description.set_shared_memory(local);
   const DeviceSet& devices = core.batcher.devices();
   for (int i = 0; i < devices.count(); ++i) {
     const Backend::Device& own = devices.backend(i).device();

@@ -34,6 +34,11 @@ std::int64_t Ledger::MaxConnectionBytes() {
                                   budget_ / 2);
 }
 
+bool Ledger::FitsBesideOverhead(std::int64_t bytes) {
+  const Lock lock(mutex_);
+  return bytes <= budget_ - overhead_bytes_;
+}
+
 bool Ledger::StartWaiting(Account& account, std::int64_t bytes) {
   const Lock lock(mutex_);
   const bool large = requests_ > 0 && bytes > (reserved_ - overhead_bytes_) / requests_ * 2;

@@ -19,8 +19,9 @@ namespace spectrad {
 // each, and there is always room for a newcomer. A request that is much larger than the others
 // might never find room, so one such request at a time may wait while memory is set aside for it.
 //
-// The memory of connections and open streams is *overhead*. It may never be given back, so no
-// request waits for it, and it always leaves a quarter of the budget to requests.
+// The memory of connections, open streams, shared buffers and kept tensors is *overhead*. It may
+// never be given back, so no request waits for it, and it always leaves a quarter of the budget to
+// requests.
 class Ledger {
  public:
   // What one caller holds. It must outlive its reservations.
@@ -58,6 +59,8 @@ class Ledger {
   void SetConnectionBytes(std::int64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
   std::int64_t MaxConnectionBytes() ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // Whether a request of this size would fit once all other requests had ended.
+  bool FitsBesideOverhead(std::int64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
   bool HasHadItsShare(const Account& account) const { return account.held > available(); }
   std::int64_t budget() const { return budget_; }
   std::int64_t available() const { return budget_ - reserved_; }

@@ -33,6 +33,9 @@ struct Limits {
   std::int64_t flow_control_bytes() const {
     return std::clamp<std::int64_t>(memory_budget_bytes / 512, 64 << 10, 8 << 20);
   }
+  // The buffers of all local sessions come out of `admitted_bytes()`, and so do the kept tensors.
+  std::int64_t shared_bytes() const { return admitted_bytes() / 2; }
+  std::int64_t kept_bytes() const { return admitted_bytes() / 8; }
   // What a GPU keeps pinned for the responses of admitted requests.
   std::int64_t pinned_bytes() const {
     return std::min(memory_budget_bytes / 16, std::int64_t{512} << 20);

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "server/codec/request.h"
@@ -12,8 +14,26 @@
 
 namespace spectrad {
 
+// How a request comes, and where its results go.
+enum class Delivery { kGrpc, kLocal, kLocalToBuffers };
+
 // All that follows from a request's header: everything but the elements of its tensors.
 struct PreparedRequest {
+  // A tensor that has a `place`, a `digest` or both.
+  struct Reference {
+    int tensor;
+    std::string field;
+    std::int64_t bytes;
+    std::optional<int> place;
+    std::string digest;
+    // False if the digest stands for it.
+    bool has_payload;
+  };
+
+  Delivery delivery = Delivery::kGrpc;
+  std::vector<Reference> references;
+  // The size of the payloads that come with a digest.
+  std::int64_t hashed_bytes = 0;
   // Its pointers into the header are no longer valid.
   Compiled compiled;
   // For each of `compiled.feeds`, the number of its tensor; -1 for a scalar.
@@ -31,7 +51,8 @@ class RequestCache {
   explicit RequestCache(const Admission& admission) : admission_(admission) {}
 
   // Adds to `sources` one for each tensor. They read from the message, which must outlive them.
-  absl::StatusOr<std::shared_ptr<const PreparedRequest>> Prepare(Method method,
+  // That of a Reference is good only if its payload is in the message.
+  absl::StatusOr<std::shared_ptr<const PreparedRequest>> Prepare(Method method, Delivery delivery,
                                                                  const MessageBytes& message,
                                                                  Sources& sources);
 
@@ -48,7 +69,8 @@ class RequestCache {
     std::array<std::shared_ptr<const Entry>, 2> entries ABSL_GUARDED_BY(mutex);
   };
 
-  static std::shared_ptr<const Entry> Find(Bucket& bucket, Method method, const Scanned& scanned);
+  static std::shared_ptr<const Entry> Find(Bucket& bucket, Method method, Delivery delivery,
+                                           const Scanned& scanned);
 
   const Admission& admission_;
   std::array<Bucket, 512> buckets_;

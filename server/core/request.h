@@ -13,12 +13,15 @@
 #define SPECTRAD_SERVER_CORE_REQUEST_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "server/batching/batcher.h"
+#include "server/core/grants.h"
+#include "server/core/kept_tensors.h"
 #include "server/core/prepared_request.h"
 #include "server/metrics/metrics.h"
 
@@ -26,13 +29,39 @@ namespace spectrad {
 
 // What all requests share. It must outlive them.
 struct Core {
+  // Whether health says SERVING.
+  bool serving() const { return healthy && !admission.draining(); }
+
   Admission& admission;
   Batcher& batcher;
   // Null if nobody asks for them.
   Metrics* metrics = nullptr;
   RequestCache cache{admission};
+  KeptTensors kept{admission, batcher.devices().backend(0).device()};
+  Grants grants = {};
+  // Cleared to fail health while calls are still served.
+  std::atomic<bool> healthy = true;
+  // The threads that copy and hash large tensors that are to be kept.
+  WorkerPool hashers{2};
   // The thread on which a large request waits for its memory.
   WorkerPool memory_waiter{1};
+};
+
+// Memory outside a request's messages that holds one of its tensors.
+class Region : public Source, public Sink {
+ public:
+  virtual std::int64_t size() const = 0;
+};
+
+// What a request has besides its message.
+struct Attachments {
+  // Called only if the request has digests.
+  std::function<Identity()> identify = [] { return Identity(); };
+  // Whether it came through the local socket. Only then may it have regions, which must outlive
+  // it: those that its tensors' `place` counts, and either none or one for each result.
+  bool local = false;
+  absl::InlinedVector<Region*, 2> inputs = {};
+  absl::InlinedVector<Region*, 2> outputs = {};
 };
 
 // Holds its share of the memory budget until it is destroyed, so keep it until the response has
@@ -43,7 +72,7 @@ class Request {
 
   // Decodes and compiles the message. The session takes the place of `caller.id`.
   Request(Core& core, Session& session, Method method, MessageBytes message, Caller caller,
-          Done done);
+          Done done, Attachments attachments = {});
   ~Request() { CountAsArriving(0); }
 
   // Reserves the request's memory. False if that is not free now: the caller may try again later,
@@ -51,7 +80,7 @@ class Request {
   bool TryReserve();
 
   // Call it once. Returns the job to give to the batcher, or nothing if the request has been
-  // answered already, or waits for memory and will then submit its job by itself.
+  // answered already, or will submit its job by itself after waiting for memory or a digest.
   //
   // From here on `done` is called exactly once, on any thread, and may destroy the request.
   std::optional<Job> Start();
@@ -60,6 +89,15 @@ class Request {
   std::int64_t bytes() const { return prepared_.ok() ? (*prepared_)->need.message_bytes : 0; }
 
  private:
+  using Reference = PreparedRequest::Reference;
+
+  // Finds the tensors that are not in the message, and checks the regions' sizes.
+  absl::Status ResolveReferences();
+  absl::Status CheckOutputRegions() const;
+  // Goes on once the memory has been reserved or refused. Returns as Start() does.
+  std::optional<Job> Continue();
+  // Checks the digests that came with payloads, and has those tensors kept.
+  absl::Status KeepPayloads();
   // Allocates the response, and connects the program's inputs and outputs. Answers the request
   // instead if it has been refused, or has nothing to compute.
   std::optional<Job> MakeJob();
@@ -71,11 +109,16 @@ class Request {
   Session& session_;
   const Caller caller_;
   Done done_;
-  Admission::Grant grant_;
+  Admission::Allowance allowance_;
   std::int64_t arriving_bytes_ = 0;
   MessageBytes message_;
+  const Attachments attachments_;
+  Identity identity_;
   RequestCache::Sources sources_;
-  const absl::StatusOr<std::shared_ptr<const PreparedRequest>> prepared_;
+  absl::InlinedVector<std::shared_ptr<const KeptTensor>, 1> kept_;
+  // Where each tensor is read from: one of the sources, regions or kept tensors.
+  absl::InlinedVector<const Source*, 2> tensors_;
+  absl::StatusOr<std::shared_ptr<const PreparedRequest>> prepared_;
   Response response_;
 };
 

@@ -21,12 +21,7 @@ class BroadcastSource final : public Source {
 
   void Read(std::int64_t offset, absl::Span<std::byte> to) const override {
     while (!to.empty()) {
-      std::int64_t rest = offset / row_bytes_;
-      std::int64_t row = 0;
-      for (const Feed::Axis& axis : std::views::reverse(axes_)) {
-        row += rest % axis.length * axis.stride;
-        rest /= axis.length;
-      }
+      const std::int64_t row = TensorRow(offset / row_bytes_);
       const std::int64_t within = offset % row_bytes_;
       const std::int64_t size = std::min<std::int64_t>(to.size(), row_bytes_ - within);
       tensor_.Read(row * row_bytes_ + within, to.first(size));
@@ -35,7 +30,34 @@ class BroadcastSource final : public Source {
     }
   }
 
+  Place PlaceFor(Backend& device, std::int64_t offset) const override {
+    const std::int64_t row = offset / row_bytes_;
+    const std::int64_t within = offset % row_bytes_;
+    Place place = tensor_.PlaceFor(device, TensorRow(row) * row_bytes_ + within);
+    // Along the fastest axis, the tensor's rows either follow one another, or one is repeated.
+    const Feed::Axis& fastest = axes_.back();
+    const std::int64_t together = fastest.stride == 1 ? fastest.length - row % fastest.length : 1;
+    place.bytes = place.bytes.subspan(0, together * row_bytes_ - within);
+    if (within > 0 || place.bytes.size() != row_bytes_) return place;
+    std::int64_t period = 1;
+    for (auto axis = axes_.rbegin(); axis != axes_.rend() && axis->stride == 0; ++axis) {
+      period *= axis->length;
+    }
+    place.repeats = period - row % period;
+    return place;
+  }
+
  private:
+  // The tensor's row for one of the request's.
+  std::int64_t TensorRow(std::int64_t request_row) const {
+    std::int64_t row = 0;
+    for (const Feed::Axis& axis : std::views::reverse(axes_)) {
+      row += request_row % axis.length * axis.stride;
+      request_row /= axis.length;
+    }
+    return row;
+  }
+
   const Source& tensor_;
   const absl::Span<const Feed::Axis> axes_;
   const std::int64_t row_bytes_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -26,12 +25,6 @@ grpc::Status ToGrpc(const absl::Status& status) {
   if (status.ok()) return grpc::Status::OK;
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message()),
           EncodeStatusDetails(status)};
-}
-
-// It is random, so that callers who were refused together do not come back together.
-std::string PushbackMillis() {
-  thread_local std::minstd_rand random(std::random_device{}());
-  return absl::StrCat(std::uniform_int_distribution(50, 250)(random));
 }
 
 }  // namespace
@@ -155,8 +148,8 @@ void Call::Written() {
 }
 
 void Call::End(const absl::Status& status) {
-  if (absl::IsUnavailable(status) && !core().admission.draining()) {
-    context_.AddTrailingMetadata("grpc-retry-pushback-ms", PushbackMillis());
+  if (const int pause = core().admission.RetryPauseMillis(status); pause > 0) {
+    context_.AddTrailingMetadata("grpc-retry-pushback-ms", absl::StrCat(pause));
   }
   // Even a status can be stuck behind a socket that nobody reads.
   if (admitted_) handle_->sending = Clock::now();
@@ -183,6 +176,21 @@ Caller Call::caller() const {
                       std::chrono::nanoseconds(deadline.tv_nsec);
   }
   return caller;
+}
+
+std::string Call::certificate() const {
+  const std::shared_ptr<const grpc::AuthContext> auth = context_.auth_context();
+  if (auth == nullptr) return "";
+  const std::vector<grpc::string_ref> pems = auth->FindPropertyValues("x509_pem_cert");
+  return pems.empty() ? "" : std::string(pems[0].data(), pems[0].size());
+}
+
+Identity Call::identity() const {
+  Identity identity = {.token = admission_.token};
+  if (const std::string pem = certificate(); !pem.empty()) {
+    identity.certificate = Tokens::DigestOf(pem);
+  }
+  return identity;
 }
 
 void UnaryCall::OnReadDone(bool ok) {

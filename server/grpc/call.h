@@ -4,7 +4,9 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "grpcpp/generic/callback_generic_service.h"
@@ -17,7 +19,8 @@ namespace spectrad {
 struct SharedCallState {
   Core& core;
   Connections& connections;
-  std::atomic<bool> healthy = true;
+  // As Port::Addresses().
+  std::vector<std::string> addresses = {};
   std::atomic<int> open_calls = 0;
   std::atomic<int> open_streams = 0;
 };
@@ -88,6 +91,12 @@ class Call : public grpc::ServerGenericBidiReactor, public OpenCall {
   Connection& connection() const { return *connection_; }
   bool IsCancelled() const { return context_.IsCancelled(); }
   Caller caller() const;
+  // The client's, in PEM; empty unless the server asks for one.
+  std::string certificate() const;
+  Identity identity() const;
+  Attachments attachments() const {
+    return {.identify = [this] { return identity(); }};
+  }
 
  private:
   void Open(const std::shared_ptr<Call>& self);

@@ -77,11 +77,13 @@ class ComputeStream final : public Call {
   struct Slot {
     Slot(ComputeStream& stream, MessageBytes message)
         : message_bytes(message.size()),
-          request(stream.core(), stream.connection().session(), Method::kComputeStream,
-                  std::move(message), stream.caller(),
-                  [&stream, this](absl::StatusOr<ResponseBytes> answer) {
-                    stream.OnAnswer(*this, ToSlice(std::move(answer)));
-                  }) {}
+          request(
+              stream.core(), stream.connection().session(), Method::kComputeStream,
+              std::move(message), stream.caller(),
+              [&stream, this](absl::StatusOr<ResponseBytes> answer) {
+                stream.OnAnswer(*this, ToSlice(std::move(answer)));
+              },
+              stream.attachments()) {}
 
     const std::int64_t message_bytes;
     Request request;

@@ -22,7 +22,7 @@ namespace spectrad {
 struct Server::Parts {
   // Shared with the event engine, which lets go of sockets in its own time.
   std::shared_ptr<Connections> connections;
-  Core core;
+  Core& core;
   SharedCallState calls = {core, *connections};
   Credentials credentials = {};
   std::unique_ptr<grpc::CallbackGenericService> service = nullptr;
@@ -32,7 +32,7 @@ struct Server::Parts {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
                                                       const std::shared_ptr<Admission>& admission,
-                                                      Batcher& batcher) {
+                                                      Core& core) {
   if (options.descriptors < ConnectionLimit::kFewestDescriptors) {
     return absl::UnavailableError(
         absl::StrCat("the hard limit on open files (ulimit -Hn) is too low: raise it by at least ",
@@ -42,7 +42,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
   const auto connections = std::make_shared<Connections>(
       admission, ConnectionLimit::Options{options.descriptors, /*tls=*/!options.tls.cert.empty()});
   std::unique_ptr<Server> server(new Server);
-  server->parts_.reset(new Parts{connections, {*admission, batcher, options.metrics}});
+  server->parts_.reset(new Parts{connections, core});
   Parts& parts = *server->parts_;
   parts.service = NewService(parts.calls);
 
@@ -53,12 +53,14 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Options& options,
   // Only a backstop, should a client find a way around our own count: it ends calls at random.
   builder.SetResourceQuota(grpc::ResourceQuota().Resize(
       std::min(limits.memory_budget_bytes, kTooLarge / 4) * 2 + (std::int64_t{256} << 20)));
-  ABSL_ASSIGN_OR_RETURN(parts.credentials, CredentialsFor(options.tls));
+  ABSL_ASSIGN_OR_RETURN(parts.credentials,
+                        CredentialsFor(options.tls, [&core] { core.grants.ClientCaChanged(); }));
   absl::StatusOr<Port> port = Port::Open(options.listen);
   if (!port.ok()) {
     return absl::UnavailableError(
         absl::StrCat("cannot listen on ", options.listen, ": ", port.status().message()));
   }
+  parts.calls.addresses = port->Addresses();
   std::unique_ptr<Acceptor::Receiver> receiver =
       builder.experimental().AddExternalConnectionAcceptor(
           grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
@@ -92,7 +94,7 @@ void Server::Sweep() { parts_->connections->Sweep(Clock::now()); }
 std::vector<absl::Status> Server::ReloadTls() { return parts_->credentials.reload(); }
 
 void Server::FailHealth() {
-  parts_->calls.healthy = false;
+  parts_->core.healthy = false;
   parts_->connections->TellCalls(&OpenCall::FailHealth);
 }
 

@@ -7,10 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/batching/batcher.h"
-#include "server/core/admission.h"
+#include "server/core/request.h"
 #include "server/grpc/connection_limit.h"
-#include "server/metrics/metrics.h"
 #include "server/security/tls.h"
 
 namespace spectrad {
@@ -27,13 +25,12 @@ class Server {
     // How many file descriptors its connections may have.
     int descriptors = 0;
     TlsFiles tls = {};
-    // Optional; must outlive the server.
-    Metrics* metrics = nullptr;
   };
 
+  // `core` must outlive the server. `admission` is the core's.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Options& options,
                                                        const std::shared_ptr<Admission>& admission,
-                                                       Batcher& batcher);
+                                                       Core& core);
 
   // Closes with no time to spare, unless it is closed.
   ~Server();

@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "server/core/explain.h"
+#include "server/port.h"
+#include "server/security/tls.h"
 
 namespace spectrad {
 namespace {
@@ -20,7 +22,8 @@ class ComputeCall final : public UnaryCall {
   void OnRequest(MessageBytes message) override {
     Request& request = request_.emplace(
         core(), connection().session(), method_, std::move(message), caller(),
-        [this](absl::StatusOr<ResponseBytes> response) { Answer(ToSlice(std::move(response))); });
+        [this](absl::StatusOr<ResponseBytes> response) { Answer(ToSlice(std::move(response))); },
+        attachments());
     StartInBurst(request, core().batcher);
   }
 
@@ -36,9 +39,27 @@ class QuestionCall final : public UnaryCall {
 
  private:
   void OnRequest(MessageBytes message) override {
-    const absl::StatusOr<std::string> answer = kAnswer(core(), message);
+    const absl::StatusOr<std::string> answer = kAnswer(core(), message, /*local=*/false);
     if (!answer.ok()) return Answer(answer.status());
     Answer(grpc::Slice(*answer));
+  }
+};
+
+// Gives a caller whom gRPC has admitted the secrets that open the local socket.
+class ShareMemoryCall final : public UnaryCall {
+ public:
+  using UnaryCall::UnaryCall;
+
+ private:
+  void OnRequest(MessageBytes message) override {
+    v1::ShareMemoryRequest request;
+    if (absl::Status status = ParseSmall(message, request); !status.ok()) return Answer(status);
+    v1::ShareMemoryResponse response;
+    if (Port::Reaches(request.address(), shared().addresses)) {
+      response =
+          core().grants.Add({identity(), ExpiryOf(certificate()), connection().session().opened});
+    }
+    Answer(grpc::Slice(response.SerializeAsString()));
   }
 };
 
@@ -69,6 +90,8 @@ constexpr auto kRoutes = std::to_array<Route>({
      Label::kExplain},
     {"/spectrad.v1.SpectralService/Describe", Call::Begin<QuestionCall<Describe>>, kQuestion,
      Label::kDescribe},
+    {"/spectrad.v1.SpectralService/ShareMemory", Call::Begin<ShareMemoryCall>, kQuestion,
+     Label::kShareMemory},
     {"/grpc.health.v1.Health/Check", BeginHealthCheck, kOpenToAll, Label::kHealth},
     {"/grpc.health.v1.Health/Watch", BeginHealthWatch, kOpenToAll, Label::kHealth},
     {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", BeginReflection, kStream,

@@ -14,8 +14,9 @@ using prometheus::ClientMetric;
 using prometheus::MetricFamily;
 using prometheus::MetricType;
 
-constexpr std::array<const char*, 8> kMethodNames = {
-    "Fft", "TopK", "Compute", "ComputeStream", "Explain", "Describe", "Health", "Reflection"};
+constexpr std::array<const char*, 9> kMethodNames = {"Fft",           "TopK",    "Compute",
+                                                     "ComputeStream", "Explain", "Describe",
+                                                     "ShareMemory",   "Health",  "Reflection"};
 
 void AddSample(MetricFamily& family, double value, std::vector<ClientMetric::Label> labels = {}) {
   ClientMetric& metric = family.metric.emplace_back();

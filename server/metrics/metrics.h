@@ -27,6 +27,7 @@ class Metrics {
     kComputeStream,
     kExplain,
     kDescribe,
+    kShareMemory,
     kHealth,
     kReflection
   };
@@ -68,7 +69,7 @@ class Metrics {
     Counter sent_bytes = 0;
   };
 
-  std::array<OfMethod, 8> methods_;
+  std::array<OfMethod, 9> methods_;
   Histogram queue_micros_;
   Histogram compute_micros_;
   Histogram batch_requests_;

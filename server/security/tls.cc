@@ -47,6 +47,12 @@ std::vector<Owned<X509>> CertificatesIn(const std::string& text) {
   return certificates;
 }
 
+absl::Time TimeOf(const ASN1_TIME* time) {
+  std::tm parts = {};
+  if (ASN1_TIME_to_tm(time, &parts) != 1) return absl::InfinitePast();
+  return absl::FromTM(parts, absl::UTCTimeZone());
+}
+
 // Compares certificates with the time at which it was made.
 class DateCheck {
  public:
@@ -63,12 +69,6 @@ class DateCheck {
   absl::Time holds_until() const { return holds_until_; }
 
  private:
-  static absl::Time TimeOf(const ASN1_TIME* time) {
-    std::tm parts = {};
-    if (ASN1_TIME_to_tm(time, &parts) != 1) return absl::InfinitePast();
-    return absl::FromTM(parts, absl::UTCTimeZone());
-  }
-
   static std::string Format(absl::Time time) {
     return absl::FormatTime("%Y-%m-%d %H:%M:%S UTC", time, absl::UTCTimeZone());
   }
@@ -171,7 +171,15 @@ class WatchedPems {
 
 }  // namespace
 
-absl::StatusOr<Credentials> CredentialsFor(const TlsFiles& files) {
+std::chrono::system_clock::time_point ExpiryOf(const std::string& pem) {
+  const std::vector<Owned<X509>> chain = CertificatesIn(pem);
+  ERR_clear_error();
+  return absl::ToChronoTime(chain.empty() ? absl::InfiniteFuture()
+                                          : TimeOf(X509_get0_notAfter(chain[0].get())));
+}
+
+absl::StatusOr<Credentials> CredentialsFor(const TlsFiles& files,
+                                           const std::function<void()>& on_client_ca) {
   namespace tls = grpc::experimental;
   using Files = std::vector<WatchedPems::File>;
   if (files.cert.empty()) {
@@ -187,7 +195,9 @@ absl::StatusOr<Credentials> CredentialsFor(const TlsFiles& files) {
   if (!files.client_ca.empty()) {
     watched.emplace_back(Files{{"--tls_client_ca", files.client_ca}},
                          [=](const std::vector<std::string>& pems, DateCheck& dates) {
-                           return UseClientCa(files, pems[0], dates, *provider);
+                           absl::Status used = UseClientCa(files, pems[0], dates, *provider);
+                           on_client_ca();
+                           return used;
                          });
   }
   for (WatchedPems& pems : watched) ABSL_RETURN_IF_ERROR(pems.Load());

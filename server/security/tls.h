@@ -1,6 +1,7 @@
 #ifndef SPECTRAD_SERVER_SECURITY_TLS_H_
 #define SPECTRAD_SERVER_SECURITY_TLS_H_
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
@@ -31,8 +32,13 @@ struct Credentials {
   std::function<std::vector<absl::Status>()> reload;
 };
 
-// Fails, and names the flag, if a file is missing, unfit or out of date.
-absl::StatusOr<Credentials> CredentialsFor(const TlsFiles& files);
+// Fails, and names the flag, if a file is missing, unfit or out of date. `on_client_ca` is called
+// each time that the client CA has been read anew.
+absl::StatusOr<Credentials> CredentialsFor(const TlsFiles& files,
+                                           const std::function<void()>& on_client_ca);
+
+// When the first certificate in `pem` expires; max() if there is none.
+std::chrono::system_clock::time_point ExpiryOf(const std::string& pem);
 
 }  // namespace spectrad
 

@@ -11,6 +11,10 @@ spectrad_executable(spectrad_batcher_load
   SOURCES batching/main.cc
   DEPS absl::flags absl::flags_parse absl::str_format spectrad_serve)
 
+if(SPECTRAD_CUDA)
+  spectrad_executable(bench_bare_socket SOURCES bare_socket.cc DEPS absl::check spectrad_cuda)
+endif()
+
 add_library(spectrad_resident MODULE)
 spectrad_set_up_target(spectrad_resident
   SOURCES on_device/resident_program.cc $<$<BOOL:${SPECTRAD_CUDA}>:on_device/read_once.cu>

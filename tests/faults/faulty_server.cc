@@ -100,6 +100,11 @@ class FaultyBackend final : public Backend {
   }
 
   void ReserveResults(std::int64_t bytes) override { real_->ReserveResults(bytes); }
+  std::shared_ptr<void> Pin(absl::Span<std::byte> pages) override { return real_->Pin(pages); }
+  std::shared_ptr<std::byte> Keep(const std::shared_ptr<std::byte>& host,
+                                  std::int64_t bytes) override {
+    return real_->Keep(host, bytes);
+  }
 
   ResultMemory AllocateResult(std::int64_t bytes) override {
     if (IsCursed(bytes) || IsDue(results_)) return {};

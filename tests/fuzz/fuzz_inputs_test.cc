@@ -25,6 +25,7 @@ void RunInputs(const char* folder, absl::Status (*target)(std::string_view)) {
 }
 
 TEST(KeptInputs, OfRequestsEndAsTheirNamesSay) { RunInputs("request", FuzzRequest); }
+TEST(KeptInputs, OfTheLocalSocketEndAsTheirNamesSay) { RunInputs("socket", FuzzSocket); }
 TEST(KeptInputs, OfNpyFilesEndAsTheirNamesSay) { RunInputs("npy", FuzzNpy); }
 TEST(KeptInputs, OfSigmfFilesEndAsTheirNamesSay) { RunInputs("sigmf", FuzzSigmf); }
 TEST(KeptInputs, OfTextFilesEndAsTheirNamesSay) { RunInputs("text", FuzzText); }

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "kernels/cpu/cpu_backend.h"
 #include "server/core/explain.h"
 #include "server/core/request.h"
+#include "tests/fuzz/small_server.h"
 #include "tests/fuzz/targets.h"
 #include "tests/server/message_bytes.h"
 
@@ -107,20 +107,6 @@ void Mutate(Message& message, std::minstd_rand& random) {
   }
 }
 
-// With limits that keep each input quick.
-struct SmallServer {
-  std::unique_ptr<Backend> backend = NewCpuBackend(2);
-  std::unique_ptr<Batcher> batcher = Batcher::Create({backend.get()}, {}).value();
-  Admission admission{*backend, {1 << 20, 64 << 20, 5'000'000}};
-  Session session;
-  Core core{admission, *batcher};
-};
-
-SmallServer& TheServer() {
-  static SmallServer& server = *new SmallServer;
-  return server;
-}
-
 // The response, less its Execution.
 absl::StatusOr<std::string> Serve(Method method, const std::string& message, int slice_bytes) {
   SmallServer& server = TheServer();
@@ -159,14 +145,15 @@ absl::Status FuzzRequest(std::string_view input) {
   if (Serve(method, message, slice_bytes) != first) std::abort();
   // Explain reads a stream's request too, and must accept whatever Compute does.
   if (method == Method::kComputeStream) {
-    const absl::StatusOr<std::string> explained = Explain(TheServer().core, Sliced(message));
+    const absl::StatusOr<std::string> explained =
+        Explain(TheServer().core, Sliced(message), /*local=*/false);
     v1::ExplainResponse explanation;
     const bool fits =
         explained.ok() && explanation.ParseFromString(*explained) && explanation.fits();
     if (first.ok() && !fits) std::abort();
   }
   if (!first.ok() && !absl::IsInvalidArgument(first.status()) &&
-      !absl::IsResourceExhausted(first.status())) {
+      !absl::IsResourceExhausted(first.status()) && !absl::IsNotFound(first.status())) {
     std::abort();
   }
   return first.status();

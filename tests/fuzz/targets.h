@@ -18,6 +18,10 @@ absl::Status FuzzRequest(std::string_view input);
 // Changes one field of such an input's message, which random bytes seldom manage.
 std::string MutateRequest(std::string_view input, std::uint32_t seed);
 
+// What a client sends on the local socket after its hello. Returns the first error among the
+// answers.
+absl::Status FuzzSocket(std::string_view input);
+
 absl::Status FuzzNpy(std::string_view input);
 // An archive, or else metadata, a zero byte and samples.
 absl::Status FuzzSigmf(std::string_view input);

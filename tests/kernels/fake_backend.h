@@ -11,7 +11,7 @@
 namespace spectrad {
 
 // A back end that does what a test tells it to. A plan takes a byte a point.
-class FakeBackend final : public Backend {
+class FakeBackend : public Backend {
  public:
   Device fake_device = {"fake", "fake", std::int64_t{1} << 40};
   BatchLimits limits = {2, 1, 1 << 20, 1 << 30, 1 << 30};

@@ -8,6 +8,7 @@ spectrad_test(core_test
 spectrad_test(grpc_test
   SOURCES grpc/call_test.cc grpc/connection_test.cc
   DEPS spectrad_grpc spectrad_grpc_proto)
+spectrad_test(local_test SOURCES local/local_session_test.cc DEPS spectrad_local)
 spectrad_test(flag_text_test SOURCES flag_text_test.cc DEPS spectrad_flag_text)
 spectrad_test(machine_test SOURCES machine_test.cc DEPS spectrad_machine)
 spectrad_test(standby_test SOURCES grpc/standby_test.cc DEPS spectrad_standby)

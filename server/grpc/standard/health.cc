@@ -17,8 +17,7 @@ absl::StatusOr<Health::ServingStatus> HealthOf(const MessageBytes& message,
   if (!request.service().empty() && request.service() != "spectrad.v1.SpectralService") {
     return Health::SERVICE_UNKNOWN;
   }
-  const bool serving = shared.healthy && !shared.core.admission.draining();
-  return serving ? Health::SERVING : Health::NOT_SERVING;
+  return shared.core.serving() ? Health::SERVING : Health::NOT_SERVING;
 }
 
 grpc::Slice Encode(Health::ServingStatus status) {

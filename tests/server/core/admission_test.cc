@@ -35,18 +35,18 @@ class AdmissionTest : public testing::Test {
   }
 
   std::string Refusal(const Compiled& work, std::int64_t in, std::int64_t out) {
-    const absl::Status status = admission_.CheckLimits(work, in, out).status();
+    const absl::Status status = admission_.CheckLimits(work, {in, out}).status();
     EXPECT_EQ(status.code(), absl::StatusCode::kResourceExhausted);
     return std::string(status.message());
   }
 
   int LanesFor(const Compiled& work) {
-    return admission_.Reserve(session_, admission_.CheckLimits(work, 0, 0).value()).lanes;
+    return admission_.Reserve(session_, admission_.CheckLimits(work, {0, 0}).value()).lanes;
   }
 
   std::int64_t BytesFor(const Compiled& work) {
-    const Admission::Grant grant =
-        admission_.Reserve(session_, admission_.CheckLimits(work, 0, 0).value());
+    const Admission::Allowance grant =
+        admission_.Reserve(session_, admission_.CheckLimits(work, {0, 0}).value());
     EXPECT_NE(grant.memory, nullptr);
     return session_.requests.held;
   }
@@ -67,7 +67,7 @@ TEST_F(AdmissionTest, RefusalsNameTheirFlag) {
 TEST_F(AdmissionTest, EveryDistinctPlanOfARequestCounts) {
   Compiled work = Work(1, 2 * kMiB, 1);
   work.program.primitives.assign(4, Transform{.plan = {.lengths = {1, 1, 20 * kMiB}}});
-  EXPECT_TRUE(admission_.CheckLimits(work, 1, 1).ok());
+  EXPECT_TRUE(admission_.CheckLimits(work, {1, 1}).ok());
   work.program.primitives.emplace_back(Transform{.plan = {.lengths = {1, 1, 21 * kMiB}}});
   EXPECT_THAT(Refusal(work, 1, 1), HasSubstr("--memory_budget_bytes"));
 }
@@ -94,7 +94,7 @@ TEST_F(AdmissionTest, LongRowsStayWithinTheDevicesShare) {
 
 TEST_F(AdmissionTest, ARowInADevicesMemoryMayBeLargerThanTheBudget) {
   backend_.limits.long_row_bytes = 1000 * kMiB;
-  const Admission::MemoryNeed need = admission_.CheckLimits(Work(1, 100 * kMiB, 1), 0, 0).value();
+  const Admission::MemoryNeed need = admission_.CheckLimits(Work(1, 100 * kMiB, 1), {0, 0}).value();
   EXPECT_NEAR(need.row_bytes, admission_.ledger().budget() / 10.0, 1);
 }
 

@@ -73,7 +73,7 @@ class CoreTest : public testing::Test {
   absl::StatusOr<v1::ExplainResponse> Explained(const std::string& request) {
     const auto question = FromText<v1::ExplainRequest>(absl::StrCat("request {", request, "}"));
     ABSL_ASSIGN_OR_RETURN(const std::string bytes,
-                          Explain(*core_, Sliced(question.SerializeAsString())));
+                          Explain(*core_, Sliced(question.SerializeAsString()), /*local=*/false));
     v1::ExplainResponse response;
     EXPECT_TRUE(response.ParseFromString(bytes));
     return response;

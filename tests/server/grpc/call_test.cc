@@ -59,7 +59,8 @@ class CallTest : public testing::Test {
       return CopyInputToOutput(program, batch);
     };
     batcher_ = Batcher::Create({&backend_}, {.around_answers = Burst::Run}).value();
-    server_ = Server::Start({address_, /*descriptors=*/100}, admission_, *batcher_).value();
+    core_.reset(new Core{*admission_, *batcher_});
+    server_ = Server::Start({address_, /*descriptors=*/100}, admission_, *core_).value();
     stub_ = Connect();
   }
 
@@ -91,6 +92,7 @@ class CallTest : public testing::Test {
   const std::shared_ptr<Admission> admission_ =
       std::make_shared<Admission>(backend_, Limits{1 << 20, 256 << 20});
   std::unique_ptr<Batcher> batcher_;
+  std::unique_ptr<Core> core_;
   std::unique_ptr<Server> server_;
   std::unique_ptr<Stub> stub_;
   v1::ComputeResponse response_;

@@ -1,0 +1,62 @@
+#include "kernels/backend/kept_operands.h"
+
+#include <utility>
+
+namespace spectrad {
+namespace {
+
+// Makes a primitive read all its rows from the start of buffer `to` in place of buffer `from`, if
+// it has a stride between rows. One that has none is left as it is.
+struct Redirect {
+  int from;
+  int to;
+
+  void Change(int& buffer, std::int64_t& row_stride) const {
+    if (buffer != from) return;
+    buffer = to;
+    row_stride = 0;
+  }
+
+  void operator()(Gather& gather) const { Change(gather.source, gather.source_elements); }
+  void operator()(Combine& combine) const {
+    Change(combine.first.buffer, combine.first.elements);
+    Change(combine.second.buffer, combine.second.elements);
+  }
+  void operator()(Convolve& convolve) const { (*this)(convolve.pairs); }
+  void operator()(auto& /*other*/) const {}
+};
+
+// Redirects the readers of the value that `from` holds at first. False if one cannot follow.
+bool RedirectInput(Program& program, int from, int to) {
+  const auto is_from = [from](const int* buffer) { return *buffer == from; };
+  for (Primitive& primitive : program.primitives) {
+    std::visit(Redirect{from, to}, primitive);
+    if (std::ranges::any_of(ReadsOf(primitive), is_from)) return false;
+    if (std::ranges::any_of(WritesOf(primitive), is_from)) return true;
+  }
+  return std::ranges::count(program.outputs, from, &Program::Port::buffer) == 0;
+}
+
+}  // namespace
+
+std::optional<ProgramWithKeptOperands> UseKeptOperands(const Program& program, Batch& batch) {
+  std::optional<ProgramWithKeptOperands> result;
+  for (int i = 0; i < program.inputs.size(); ++i) {
+    if (program.inputs[i].bytes == 0) continue;
+    const Place place = batch.InputPlace(i, 0);
+    if (place.location != Location::kDevice || place.bytes.size() != program.inputs[i].bytes ||
+        place.repeats != batch.rows()) {
+      continue;
+    }
+    ProgramWithKeptOperands next = result ? *result : ProgramWithKeptOperands{program};
+    Program& changed = next.program;
+    if (!RedirectInput(changed, changed.inputs[i].buffer, changed.buffer_bytes.size())) continue;
+    changed.inputs[i].bytes = 0;
+    changed.buffer_bytes.push_back(0);
+    next.kept.push_back(place.bytes.data());
+    result = std::move(next);
+  }
+  return result;
+}
+
+}  // namespace spectrad

@@ -1,0 +1,131 @@
+#include "server/local/link.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <chrono>
+#include <utility>
+
+namespace spectrad {
+namespace {
+
+// How long a client may leave an answer unread. It is the same as over gRPC.
+constexpr std::chrono::seconds kLongestUnread{20};
+const std::chrono::microseconds kSpin{getenv("X_SPIN") ? atoi(getenv("X_SPIN")) : 0};
+std::atomic<int> spinners = 0;
+
+}  // namespace
+
+bool Link::Await() {
+  Lock lock(mutex_);
+  if (!outbox_.Flush(socket_.get()) ||
+      (!outbox_.empty() && Clock::now() - outbox_.since() > kLongestUnread)) {
+    EndLocked();
+  }
+  const bool idle = CountCalls() == 0;
+  if (idle && state_ != State::kOpen) return false;
+  const bool reading = MayRead();
+  if (reading && reader_.HasFrame()) return true;
+  awaits_answer_ = !reading;
+  const bool writing = !outbox_.empty();
+  const auto events = static_cast<std::int16_t>((reading ? POLLIN : 0) | (writing ? POLLOUT : 0));
+  std::array<pollfd, 2> watched = {pollfd{state_ == State::kEnded ? -1 : socket_.get(), events, 0},
+                                   pollfd{bell_.get(), POLLIN, 0}};
+  lock.Release();
+
+  // With no call open, only the client can have news, and one system call waits for it and reads.
+  if (idle) {
+    if (kSpin.count() > 0) {
+      if (spinners++ == 0) {
+        for (const auto end = Clock::now() + kSpin; !reader_.HasFrame() && Clock::now() < end;) {
+          if (!reader_.Receive(socket_.get(), /*wait=*/false)) break;
+        }
+      }
+      --spinners;
+      if (reader_.HasFrame()) return true;
+    }
+    if (!reader_.Receive(socket_.get(), /*wait=*/true)) End();
+    return true;
+  }
+  poll(watched.data(), watched.size(), /*timeout=*/writing ? 1000 : -1);
+  if (eventfd_t rings = 0; watched[1].revents != 0) eventfd_read(bell_.get(), &rings);
+  const int news = watched[0].revents;
+  if ((news & (POLLHUP | POLLERR)) != 0 ||
+      ((news & POLLIN) != 0 && !reader_.Receive(socket_.get(), /*wait=*/false))) {
+    End();
+  }
+  return true;
+}
+
+std::optional<Frame> Link::Next() {
+  if (!reader_.HasFrame()) return std::nullopt;
+  if (const Lock lock(mutex_); !MayRead()) return std::nullopt;
+  return reader_.Take();
+}
+
+LocalCall* Link::Open(std::uint64_t number) {
+  auto call = std::make_shared<LocalCall>();
+  call->number = number;
+  const Lock lock(mutex_);
+  return state_ != State::kEnded && calls_.emplace(number, call).second ? call.get() : nullptr;
+}
+
+void Link::Cancel(std::uint64_t number) {
+  const Lock lock(mutex_);
+  if (const auto found = calls_.find(number); found != calls_.end())
+    found->second->cancelled = true;
+}
+
+void Link::Send(LocalCall* call, Answer answer) {
+  // All of this is under the lock, since the link may be destroyed as soon as it has no calls.
+  const Lock lock(mutex_);
+  if (call != nullptr) {
+    call->regions.clear();
+    answer.owner = std::move(calls_.extract(call->number).mapped());
+  }
+  last_answer_ = Clock::now();
+  const bool was_writing = !outbox_.empty();
+  outbox_.Add(std::move(answer));
+  if (state_ == State::kEnded || (!was_writing && !outbox_.Flush(socket_.get()))) EndLocked();
+  if (awaits_answer_ || (!was_writing && !outbox_.empty())) Ring();
+}
+
+void Link::Finish() {
+  const Lock lock(mutex_);
+  if (state_ == State::kOpen) state_ = State::kFinishing;
+}
+
+void Link::End() {
+  const Lock lock(mutex_);
+  // An idle session's thread waits in recv(), which does not hear the bell.
+  if (CountCalls() == 0) shutdown(socket_.get(), SHUT_RD);
+  EndLocked();
+}
+
+void Link::EndLocked() {
+  outbox_.Clear();
+  if (std::exchange(state_, State::kEnded) == State::kEnded) return;
+  for (const auto& [number, call] : calls_) call->cancelled = true;
+  Ring();
+}
+
+int Link::calls() {
+  const Lock lock(mutex_);
+  return CountCalls();
+}
+
+bool Link::HasUnsentDescriptor() {
+  const Lock lock(mutex_);
+  return outbox_.HasDescriptor();
+}
+
+Clock::time_point Link::idle_since() {
+  const Lock lock(mutex_);
+  return CountCalls() == 0 && state_ == State::kOpen ? last_answer_ : Clock::time_point::max();
+}
+
+void Link::Ring() const { eventfd_write(bell_.get(), 1); }
+
+}  // namespace spectrad
