@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import hashlib
 
 import grpc
 import numpy as np
@@ -9,6 +10,7 @@ from spectrad.v1 import spectral_pb2 as pb
 from spectrad.v1 import spectral_pb2_grpc
 
 from support import tensors
+from support.reference import assert_same_bits
 from support.server_process import PATIENCE_SECONDS
 from support.steps import fft
 
@@ -56,6 +58,37 @@ class Result:
                 value = [cls.of(request, branch) for branch in value]
             fields[field.name] = value
         return cls(**fields)
+
+
+def tensors_in(message):
+    """Every Tensor within a message, in the order of the fields."""
+    if isinstance(message, pb.Tensor):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from tensors_in(part)
+
+
+def assert_same_results(actual, expected, case=""):
+    """Two Results have the same tensors, bit for bit."""
+    for name in "output", "indices", "positions":
+        ours, theirs = getattr(actual, name), getattr(expected, name)
+        assert (ours is None) == (theirs is None), case
+        if ours is not None:
+            assert_same_bits(ours, theirs, case)
+    for ours, theirs in zip(actual.branches, expected.branches, strict=True):
+        assert_same_results(ours, theirs, case)
+
+
+def kept(array, payload=True, **layout):
+    """A Tensor with its digest, and with or without its data."""
+    tensor = tensors.encode(array, **layout)
+    tensor.digest = hashlib.sha256(tensor.data).digest()
+    if not payload:
+        tensor.ClearField("data")
+    return tensor
 
 
 class Service:

@@ -1,0 +1,1 @@
+"""The local socket and its shared buffers."""
