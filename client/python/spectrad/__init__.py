@@ -11,6 +11,7 @@ from spectrad._arrays import iq
 from spectrad._clients import AsyncClient, Client
 from spectrad._connection import Tls
 from spectrad._errors import Error
+from spectrad._kept import Kept
 from spectrad._results import Description, Execution, Result
 from spectrad._scipy_backend import scipy_backend
 from spectrad._steps import Steps
@@ -21,6 +22,7 @@ __all__ = [
     "Description",
     "Error",
     "Execution",
+    "Kept",
     "Result",
     "Steps",
     "Tls",

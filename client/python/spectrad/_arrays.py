@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Array: TypeAlias = NDArray[Any]
+from spectrad import _kept
+from spectrad._memory import Array as Array
 
 
 def _pair_of(part: np.dtype[Any] | str) -> np.dtype[Any]:
@@ -78,15 +79,15 @@ def is_long_double(x: Array) -> bool:
 def for_steps(source: ArrayLike) -> Array:
     """The same values in a type that the wire carries, in either byte order."""
     x = np.asarray(source)
-    if x.dtype.newbyteorder("<") in WIRE_NAMES:
+    if x.dtype in WIRE_NAMES or x.dtype.newbyteorder("<") in WIRE_NAMES:
         return x
     kind = x.dtype.str[1:]
     if kind in _WIDER:
-        return x.astype(_WIDER[kind])
+        return _kept.converted(x, _WIDER[kind])
     if kind == "u8":
         if x.size and int(x.max()) >= 2**63:
             raise ValueError("uint64 values from 2**63 up cannot be sent: convert them to float64")
-        return x.astype(np.int64)
+        return _kept.converted(x, np.int64)
     if is_long_double(x):
         raise TypeError(f"the server has no {x.dtype}: convert the array to double precision")
     raise TypeError(f"expected an array of numbers, not of {x.dtype}")
@@ -98,5 +99,5 @@ def for_transforms(source: ArrayLike) -> Array:
     if x.dtype.kind in "fcV" or is_double(x):
         return for_steps(x)
     if x.dtype.kind in "biu" and x.dtype.itemsize < 4:
-        return x.astype(np.int32)
-    return x.astype(np.float64)
+        return _kept.converted(x, np.int32)
+    return _kept.converted(x, np.float64)

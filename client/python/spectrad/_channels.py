@@ -172,6 +172,7 @@ class Channels:
             "Compute": channel.unary_unary(f"{_SERVICE}/Compute"),
             "Explain": channel.unary_unary(f"{_SERVICE}/Explain"),
             "Describe": channel.unary_unary(f"{_SERVICE}/Describe"),
+            "ShareMemory": channel.unary_unary(f"{_SERVICE}/ShareMemory"),
             "ComputeStream": channel.stream_stream(f"{_SERVICE}/ComputeStream"),
         }
         self._open.append(_Channel(channel, methods, checks_health))

@@ -2,33 +2,45 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Generator, Iterable
 from typing import Any, Self, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from spectrad import _help, _procedures
+from spectrad import _help, _procedures, _transforms
 from spectrad._arrays import Array
+from spectrad._errors import Error, UnavailableError
+from spectrad._kept import Kept
 from spectrad._operations import Operations
 from spectrad._procedures import Procedure
 from spectrad._results import Description, Result
 from spectrad._steps import Steps
+from spectrad._transforms import Transform
 
 
 class Client(
     Operations[
-        Array, tuple[Array, Array], tuple[Array, Array, Array], Result, list[Result], Description
+        Array,
+        tuple[Array, Array],
+        tuple[Array, Array, Array],
+        Result,
+        list[Result],
+        Description,
+        Kept,
     ]
 ):
     """A connection to a spectrad server. Threads may share it.
 
-    Arrays may have any layout and byte order, and are never changed. One that exceeds the server's
-    limit goes in pieces, cut along an axis that the operation leaves alone. A call that fails
-    raises spectrad.Error.
+    Arrays may have any layout and byte order, and are never changed. A large one goes in pieces,
+    cut along an axis that the operation leaves alone. On the server's host they travel through
+    shared memory, and elsewhere over gRPC. A call that fails raises spectrad.Error.
 
     A pickle holds the options, with the token and the contents of the TLS files, and gives a client
-    with a connection of its own. In a process that was forked while its parent had a connection,
-    every call raises RuntimeError.
+    with a connection of its own. A forked process can go on using it through shared memory. Without
+    that, its calls raise RuntimeError if the parent had a connection.
     """
 
     @overload
@@ -59,7 +71,7 @@ class Client(
 
     def close(self) -> None:
         """Ends the connection, and any calls on it."""
-        self._connection.close()
+        self._transports.close()
 
     def __enter__(self) -> Self:
         return self
@@ -74,7 +86,35 @@ class Client(
         return other
 
     def _run(self, make_procedure: Callable[..., Procedure[Any]], *arguments: Any) -> Any:
-        return _procedures.run(make_procedure(self._new_call(), *arguments), self._connection)
+        return _procedures.run(make_procedure(self._new_call(), *arguments))
+
+    def _run_transform(
+        self,
+        check: Callable[..., Transform],
+        kind: str,
+        x: ArrayLike,
+        options: tuple[Any, ...],
+        out: Array | None,
+    ) -> Array:
+        """A transform that has been through shared memory before skips all that it can."""
+        local = self._transports.local
+        deadline = math.inf if self._timeout is None else time.monotonic() + self._timeout
+        failure = None
+        if local and type(x) is np.ndarray:
+            signature = _transforms.known_signature(check, kind, x, options)
+            try:
+                if (result := local.repeat(signature, x, out, deadline)) is not None:
+                    return result
+            except Error as error:
+                if error.is_stale:
+                    pass
+                elif isinstance(error, UnavailableError):
+                    failure = error.with_traceback(None)
+                else:
+                    raise
+        call = self._new_call()
+        call.deadline, call.earlier_failure = deadline, failure
+        return _procedures.run(_transforms.compute(call, check, kind, x, options, out))
 
 
 class AsyncClient(
@@ -85,6 +125,7 @@ class AsyncClient(
         Coroutine[Any, Any, Result],
         Coroutine[Any, Any, list[Result]],
         Coroutine[Any, Any, Description],
+        Coroutine[Any, Any, Kept],
     ]
 ):
     """As Client, for asyncio: await each call. Cancelling its task cancels it on the server.
@@ -124,7 +165,7 @@ class AsyncClient(
 
     async def close(self) -> None:
         """Ends the connection, and any calls on it."""
-        self._connection.close()
+        self._transports.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -133,6 +174,4 @@ class AsyncClient(
         await self.close()
 
     async def _run(self, make_procedure: Callable[..., Procedure[Any]], *arguments: Any) -> Any:
-        return await _procedures.run_async(
-            make_procedure(self._new_call(), *arguments), self._connection
-        )
+        return await _procedures.run_async(make_procedure(self._new_call(), *arguments))

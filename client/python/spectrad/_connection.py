@@ -1,4 +1,4 @@
-"""Moves raw bytes to the servers at an address, and turns gRPC's failures into Errors."""
+"""The address, the credentials and the gRPC channels of a client, and its words for failures."""
 
 from __future__ import annotations
 
@@ -13,6 +13,9 @@ from typing import Any
 from spectrad import _address, _wire
 from spectrad._channels import Channels, Credentials
 from spectrad._errors import CutOffError, Error, UnavailableError, error_for
+
+# The most that one large call uses at once.
+CONNECTIONS = 8
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,18 +78,31 @@ class Connection:
                 f"the token would travel to {address} unencrypted: give tls=spectrad.Tls(...), or "
                 "insecure_token=True if you trust the network"
             )
+        if tls is not None and parsed.local_path:
+            raise ValueError(f"{address} is a local socket, which has no TLS: leave out tls")
         self.address = address
+        self.parsed = parsed
+        self.token = None if token is None else token.strip()
+        self.credentials = None if tls is None else _credentials(tls)
         # For the service's own calls. Health checks go without it.
-        self.metadata = () if token is None else (("authorization", f"Bearer {token.strip()}"),)
-        self._uses_tls = tls is not None
-        self._channels = Channels(parsed, None if tls is None else _credentials(tls))
+        self.metadata = () if token is None else (("authorization", f"Bearer {self.token}"),)
+        # One for each lane of a large call, and one more for the payloads of kept arrays.
+        self._channels = [Channels(parsed, self.credentials) for _ in range(CONNECTIONS + 1)]
 
-    def method(self, name: str) -> contextlib.AbstractContextManager[Any]:
+    @property
+    def closed(self) -> bool:
+        return self._channels[0].closed
+
+    def method(self, name: str, channel: int = 0) -> contextlib.AbstractContextManager[Any]:
         """gRPC's callable for an RPC. The call must end within the block."""
-        return self._channels.method(name)
+        return self._channels[channel].method(name)
 
     def close(self) -> None:
-        self._channels.close()
+        for channels in self._channels:
+            channels.close()
+
+    def was_closed(self) -> Error:
+        return error_for("CANCELLED", "the client was closed during the call")
 
     def timed_out(self) -> Error:
         return error_for("DEADLINE_EXCEEDED", f"no answer from {self.address} within the timeout")
@@ -96,25 +112,33 @@ class Connection:
         code, details = failure.code().name, failure.details() or ""
         if code == "DEADLINE_EXCEEDED":
             return self.timed_out()
-        if self._channels.closed:
-            return error_for("CANCELLED", "the client was closed during the call")
+        if self.closed:
+            return self.was_closed()
         if _was_cut_off(code, details):
             return CutOffError(f"the call to {self.address} was cut off ({code}: {details})")
         if code == "UNAVAILABLE" and re.search("backend unhealthy|health check call", details):
-            self._channels.ignore_health()
+            for channels in self._channels:
+                channels.ignore_health()
             return error_for(code, f"the server at {self.address} is not serving")
+        trailers = dict(failure.trailing_metadata() or ())
+        _, refusal = _wire.status_in(trailers.get("grpc-status-details-bin", b""))
+        error = self.refused(code, details, refusal)
+        pushback = trailers.get("grpc-retry-pushback-ms")
+        if isinstance(error, UnavailableError) and pushback is not None:
+            error.pushback = int(pushback) / 1000 if pushback.isdecimal() else math.inf
+        return error
+
+    def refused(self, code: str, details: str, refusal: tuple[Any, ...]) -> Error:
+        """The Error for a status, on either transport."""
+        if code == "DEADLINE_EXCEEDED":
+            return self.timed_out()
         if code == "UNAVAILABLE":
             details = self._why_unavailable(details)
         elif code == "UNIMPLEMENTED":
             details = f"the server at {self.address} is not spectrad ({details or code})"
         elif code == "UNAUTHENTICATED" and not self.metadata:
             details = f"the server at {self.address} needs a token: give the client token=..."
-        trailers = dict(failure.trailing_metadata() or ())
-        error = error_for(code, details, *_wire.refusal_in(trailers))
-        pushback = trailers.get("grpc-retry-pushback-ms")
-        if isinstance(error, UnavailableError) and pushback is not None:
-            error.pushback = int(pushback) / 1000 if pushback.isdecimal() else math.inf
-        return error
+        return error_for(code, details, *refusal)
 
     def _why_unavailable(self, details: str) -> str:
         # Only gRPC's words tell a failure to connect from a server that says it is full.
@@ -126,7 +150,7 @@ class Connection:
             "refused|unreachable|no route|no such file|timeout|timed out", details, re.IGNORECASE
         ):
             why = f"no spectrad server answers at {self.address}"
-        elif not self._uses_tls:
+        elif not self.credentials:
             why = f"{self.address} hung up: it needs TLS, or is not a spectrad server"
         else:
             why = (

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spectrad import _arrays, _options
+from spectrad import _arrays, _options, _outs
 from spectrad._arrays import Array
 from spectrad._options import Integers
 from spectrad._procedures import Procedure
@@ -12,7 +12,12 @@ from spectrad._steps import Mode, Steps, request_for
 
 
 def fftconvolve(
-    call: RetryingCall, in1: ArrayLike, in2: ArrayLike, mode: Mode, axes: Integers | None
+    call: RetryingCall,
+    in1: ArrayLike,
+    in2: ArrayLike,
+    mode: Mode,
+    axes: Integers | None,
+    out: Array | None,
 ) -> Procedure[Array]:
     a, b = np.asarray(in1), np.asarray(in2)
     mode = _options.unwrapped(mode)
@@ -20,7 +25,7 @@ def fftconvolve(
     if a.ndim != b.ndim:
         raise ValueError(f"in1 has {a.ndim} axes and in2 has {b.ndim}, but they must have as many")
     if a.size == 0 or b.size == 0:
-        return np.empty(0)
+        return (yield from _outs.deliver(np.empty(0), out))
     listed = _options.distinct_axes(range(a.ndim) if axes is None else axes, a.ndim)
     if a.ndim and not listed:
         raise ValueError("axes must name at least one axis")
@@ -33,17 +38,26 @@ def fftconvolve(
             b = b.take([(m - 1) // 2], axis)
     if not convolved:
         product: Array = _arrays.without_iq(a) * _arrays.without_iq(b)
-        return product
+        return (yield from _outs.deliver(product, out))
 
     a, b = _arrays.for_transforms(a), _arrays.for_transforms(b)
     if len(convolved) == 1:
         (axis,) = convolved
-        steps = Steps().convolve(np.moveaxis(b, axis, -1), mode=mode)
-        (result,) = yield from call.compute(request_for(np.moveaxis(a, axis, -1), steps))
-        return np.ascontiguousarray(np.moveaxis(result.output, -1, axis))
+        # Steps would copy the kernel.
+        kernel = {"tensor": np.moveaxis(b, axis, -1)}
+        step = {"convolve": {"kernel": kernel, "mode": _options.MODES[mode]}}
+        request = {"input": np.moveaxis(a, axis, -1), "steps": [step]}
+        if axis == a.ndim - 1:
+            (result,) = yield from call.compute(request, out)
+            return result.output
+        (result,) = yield from call.compute(request)
+        moved = np.moveaxis(result.output, -1, axis)
+        return (
+            np.ascontiguousarray(moved) if out is None else (yield from _outs.deliver(moved, out))
+        )
     (a, a_shift), (b, b_shift) = _in_range(a, convolved), _in_range(b, convolved)
     (result,) = yield from call.compute(request_for(a, _by_transforms(a, b, mode, convolved)))
-    return _shifted(result.output, a_shift + b_shift)
+    return (yield from _outs.deliver(_shifted(result.output, a_shift + b_shift), out))
 
 
 def _in_range(x: Array, axes: list[int]) -> tuple[Array, Array]:

@@ -1,86 +1,91 @@
-"""Copies large payloads on several cores.
+"""Copies large arrays on several cores, and without the GIL.
 
-gRPC takes and gives only `bytes`, so each payload is copied once, and those two copies are nearly
-all that the client adds to a large call. One core cannot use all of the memory's bandwidth.
+Two copies are nearly all that the client adds to a large call, and one core cannot use all of the
+memory's bandwidth.
 """
 
-import concurrent.futures
-import contextlib
 import ctypes
 import functools
 import itertools
-import os
-import threading
-from typing import Any
+import mmap
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
+from spectrad import _allocation, _threads
 from spectrad._arrays import Array
+from spectrad._memory import Memory
 
-# A smaller share is not worth waking a thread for.
-_SHARE_BYTES = 2 << 20
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_MOST_SHARES = min(_CORES, 8)
+MOST_THREADS = min(_threads.CORES, 8)
+# A smaller copy is not worth waking threads for.
+_SHARED_FROM_BYTES = 4 << 20
+_SHARE_BYTES = 1 << 20
+# b"".join holds the GIL, but is quicker for less than this.
+_JOINED_WITHOUT_GIL_BYTES = 512 << 10
+
+# A target, and a source of the same shape.
+Copy: TypeAlias = tuple[Array, Array]
 
 
-def join(pieces: list[Any]) -> bytes:
-    """As b"".join."""
-    if _shares(max(map(len, pieces), default=0)) < 2 or not hasattr(ctypes, "pythonapi"):
-        return b"".join(pieces)
+def copy(copies: Sequence[Copy], threads: int = MOST_THREADS) -> None:
+    for target, source in copies:
+        if target.dtype.names and target.dtype == source.dtype:
+            # NumPy would copy I/Q samples part by part.
+            target, source = (x.view(f"u{x.itemsize}") for x in (target, source))
+        count = _share_count(target.nbytes, threads)
+        if count == 1:
+            np.copyto(target, source)
+            continue
+        if target.flags.c_contiguous and source.flags.c_contiguous:
+            target, source = target.reshape(-1), source.reshape(-1)
+        long_enough = min(max(target.shape), 4 * count)
+        axis = next(i for i, length in enumerate(target.shape) if length >= long_enough)
+        target, source = target.swapaxes(0, axis), source.swapaxes(0, axis)
+        _threads.run_together(
+            [functools.partial(np.copyto, target[s], source[s]) for s in _shares(target, count)]
+        )
+
+
+def touch(block: Array) -> None:
+    """Writes a zero to each page of new memory."""
+    firsts = block[:: mmap.PAGESIZE]
+    shares = _shares(firsts, _share_count(len(block), MOST_THREADS))
+    _threads.run_together([functools.partial(np.copyto, firsts[s], 0) for s in shares])
+
+
+def join(parts: list[bytes | Array], threads: int = MOST_THREADS) -> bytes:
+    """As b"".join. An array stands for its elements, little-endian and in row-major order."""
+    sizes = [len(part) if isinstance(part, bytes) else part.nbytes for part in parts]
+    _allocation.expect_blocks_of(size := sum(sizes))
+    if size < _JOINED_WITHOUT_GIL_BYTES or not hasattr(ctypes, "pythonapi"):
+        return b"".join([part if isinstance(part, bytes) else _bytes_of(part) for part in parts])
     # Python's C API lets the maker of a bytes object fill it in, before anyone else sees it.
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)
-    allocate = prototype(("PyBytes_FromStringAndSize", ctypes.pythonapi))
-    joined: bytes = allocate(None, sum(map(len, pieces)))
-    rest = np.frombuffer(joined, np.uint8)
-    for piece in pieces:
-        _copy(np.frombuffer(piece, np.uint8), rest[: len(piece)])
-        rest = rest[len(piece) :]
+    joined: bytes = prototype(("PyBytes_FromStringAndSize", ctypes.pythonapi))(None, size)
+    block = np.asarray(_Filling(joined))
+    for part, start in zip(parts, itertools.accumulate(sizes, initial=0), strict=False):
+        source = np.frombuffer(part, np.uint8) if isinstance(part, bytes) else part
+        target: Array = np.ndarray(source.shape, source.dtype.newbyteorder("<"), block, start)
+        copy([(target, source)], threads)
     return joined
 
 
-def owned(view: Array) -> Array:
-    """An aligned copy of a C-contiguous array, in this machine's byte order."""
-    if _shares(view.nbytes) < 2 or not view.dtype.isnative:
-        return view.astype(view.dtype.newbyteorder("="))
-    result = np.empty(view.shape, view.dtype.newbyteorder("="))
-    _copy(view.reshape(-1).view(np.uint8), result.reshape(-1).view(np.uint8))
-    return result
+class _Filling(Memory):
+    """The contents of a new bytes object, for writing."""
+
+    def __init__(self, contents: bytes) -> None:
+        super().__init__(np.frombuffer(contents, np.uint8).ctypes.data, len(contents))
+        self._contents = contents
 
 
-def _shares(size: int) -> int:
-    return max(min(size // _SHARE_BYTES, _MOST_SHARES), 1)
+def _bytes_of(x: Array) -> memoryview:
+    return np.ascontiguousarray(x, x.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data
 
 
-def _copy(source: Array, target: Array) -> None:
-    """Between contiguous arrays of equally many bytes. Never waits for a thread to start."""
-    count = _shares(len(source))
-    bounds = itertools.pairwise(len(source) * i // count for i in range(count + 1))
-    shares = [_Share(source[start:end], target[start:end]) for start, end in bounds]
-    # There are no threads to be had once the interpreter begins to exit.
-    with contextlib.suppress(RuntimeError):
-        for share in shares[:-1]:
-            _threads(os.getpid()).submit(share.finish)
-    for share in reversed(shares):
-        share.finish()
+def _share_count(size: int, threads: int) -> int:
+    return 1 if size < _SHARED_FROM_BYTES else max(min(size // _SHARE_BYTES, threads), 1)
 
 
-class _Share:
-    """Part of a copy, made by the thread that comes first. It keeps the memory alive until then."""
-
-    def __init__(self, source: Array, target: Array) -> None:
-        self._lock = threading.Lock()
-        self._arrays: tuple[Array, Array] | None = source, target
-
-    def finish(self) -> None:
-        with self._lock:
-            if self._arrays:
-                source, target = self._arrays
-                # Releases the GIL, and unlike NumPy writes to a view of `bytes`.
-                ctypes.memmove(target.ctypes.data, source.ctypes.data, len(target))
-                self._arrays = None
-
-
-@functools.cache
-def _threads(pid: int) -> concurrent.futures.ThreadPoolExecutor:
-    """A pool for each process, since a fork inherits no threads."""
-    return concurrent.futures.ThreadPoolExecutor(_MOST_SHARES - 1, "spectrad copier")
+def _shares(x: Array, count: int) -> list[slice]:
+    return [slice(len(x) * i // count, len(x) * (i + 1) // count) for i in range(count)]

@@ -16,6 +16,10 @@ class Error(Exception):
     reason: str | None = None
     size: int = 0
     limit: int = 0
+    # Whether it came from a session that had already ended, so that a new one may do better.
+    is_stale = False
+    # For NOT_KEPT, the digests that the server lacks.
+    missing_digests: tuple[bytes, ...] = ()
 
 
 class InvalidArgumentError(Error, ValueError):
@@ -53,8 +57,26 @@ _TYPES: dict[str, type[Error]] = {
 
 
 def error_for(
-    code: str, message: str, reason: str | None = None, size: int = 0, limit: int = 0
+    code: str,
+    message: str,
+    reason: str | None = None,
+    size: int = 0,
+    limit: int = 0,
+    missing_digests: tuple[bytes, ...] = (),
 ) -> Error:
     error = _TYPES.get(code, Error)(message)
     error.code, error.reason, error.size, error.limit = code, reason, size, limit
+    error.missing_digests = missing_digests
     return error
+
+
+def is_too_large(error: Error) -> bool:
+    """Whether smaller pieces might fit."""
+    # gRPC refuses a message far over the server's limit by itself, and gives no reason.
+    reasons = (None, "MESSAGE_LIMIT", "MEMORY_LIMIT")
+    return isinstance(error, ResourceExhaustedError) and error.reason in reasons
+
+
+def is_shortage(error: Error) -> bool:
+    """Whether a buffer was refused for want of room, now or for good."""
+    return is_too_large(error) or error.reason == "SERVER_BUSY"

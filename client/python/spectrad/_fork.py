@@ -14,6 +14,7 @@ import ctypes
 import os
 import time
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 
 import grpc  # type: ignore[import-untyped]
@@ -32,17 +33,29 @@ _running_at_fork = False
 _inherited = False
 
 
+class ForkError(RuntimeError):
+    """A call needs something that stayed in the parent process."""
+
+
 def grpc_is_inherited() -> bool:
     """Whether this process, or an ancestor, was forked while gRPC ran."""
     return _inherited
 
 
+def in_child(reset: Callable[[], None]) -> Callable[[], None]:
+    """Has each forked child call `reset`, in the order of these calls."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=reset)
+    return reset
+
+
 def check_grpc_works() -> None:
     if _inherited:
-        raise RuntimeError(
+        raise ForkError(
             "this process was forked while its parent was using gRPC, which does not survive a "
-            "fork: start processes with multiprocessing's 'spawn' or 'forkserver' method, or fork "
-            "before any client's first call or after all are closed"
+            "fork, and the call cannot use shared memory: start processes with multiprocessing's "
+            "'spawn' or 'forkserver' method, or fork before any client's first call or after all "
+            "are closed"
         )
 
 

@@ -25,6 +25,8 @@ _TRANSFORM = {
     "overwrite_x": "Has no effect.",
     "workers": "Has no effect.",
     "plan": "Must be None.",
+    "out": "An array of the result's shape and type, which is filled and returned. One from "
+    "`empty` spares a copy.",
 }
 ONE_AXIS = _TRANSFORM | {
     "n": "The transform's length, to which the input is cropped or padded with zeros. None: the "

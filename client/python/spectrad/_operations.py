@@ -5,20 +5,26 @@ from __future__ import annotations
 import abc
 import copy
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, cast, overload
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from spectrad import _convolution, _help, _selection, _spectra, _transforms
+from spectrad import _arrays, _convolution, _help, _options, _selection, _spectra, _transforms
+from spectrad._arrays import Array
 from spectrad._connection import Connection, Tls
+from spectrad._kept import Kept
 from spectrad._options import Integers, Number
-from spectrad._procedures import Procedure
+from spectrad._procedures import Procedure, Work
 from spectrad._results import Result
-from spectrad._retrying_call import KnownLimits, RetryingCall
+from spectrad._retrying_call import RetryingCall
 from spectrad._spectra import DetrendFunction
 from spectrad._steps import Detrend, Mode, Norm, Scaling, Steps, checked_branches, request_for
 from spectrad._streams import Stream
+from spectrad._transforms import Transform
+from spectrad._transports import Transports
 from spectrad._windows import Window
 
 # What a client returns for each kind of result: the thing itself, or a coroutine that gives it.
@@ -28,6 +34,7 @@ ThreeArrays = TypeVar("ThreeArrays")
 OneResult = TypeVar("OneResult")
 Results = TypeVar("Results")
 Described = TypeVar("Described")
+OneKept = TypeVar("OneKept")
 
 _Client = TypeVar("_Client")
 _Returned = TypeVar("_Returned")
@@ -51,7 +58,9 @@ def _transform(
     return _help.arguments(_help.ONE_AXIS if name == kind else _help.SEVERAL_AXES)(method)
 
 
-class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, Results, Described]):
+class Operations(
+    abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, Results, Described, OneKept]
+):
     def __init__(
         self,
         address: str = "127.0.0.1:50051",
@@ -61,12 +70,13 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         tls: Tls | None = None,
         token: str | None = None,
         insecure_token: bool = False,
+        shared_memory: bool = True,
     ) -> None:
         """Makes a client, which connects at its first call.
 
         Args:
-            address: HOST:PORT, dns://NAME_SERVER:PORT/HOST:PORT or unix:PATH. If HOST is a name
-                with several addresses, calls take turns among the healthy servers there.
+            address: HOST:PORT, dns://NAME_SERVER:PORT/HOST:PORT, unix:PATH or local:PATH. If HOST
+                is a name with several addresses, calls take turns among the healthy servers there.
             timeout: The most seconds for a call with all its retries and pieces, or for a
                 stream's next result. None: no limit.
             retry_for: For how many seconds a call tries again while the server is absent or full.
@@ -74,16 +84,18 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
             token: A bearer token. Without `tls`, it is refused unless the address is loopback or
                 a Unix socket.
             insecure_token: Whether to send the token unencrypted to any address.
+            shared_memory: Whether to leave gRPC for shared memory if the server is on this host.
         """
         if not retry_for >= 0:
             raise ValueError(f"retry_for is {retry_for}, but must not be negative")
         self._timeout = _checked_timeout(timeout)
         self._retry_for = retry_for
-        self._limits = KnownLimits()
-        self._connection = Connection(address, tls, token, insecure_token)
+        self._transports = Transports(
+            Connection(address, tls, token, insecure_token), shared_memory
+        )
 
     def __repr__(self) -> str:
-        return f"<spectrad.{type(self).__name__} for {self._connection.address}>"
+        return f"<spectrad.{type(self).__name__} for {self._transports.connection.address}>"
 
     def with_timeout(self, timeout: float | None) -> Self:
         """A client with another timeout on the same connection. Closing one closes both.
@@ -96,11 +108,31 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         return other
 
     def describe(self) -> Described:
-        """The server's version, devices and message limit."""
+        """The server's version, devices and message limit, and whether it shares memory."""
         return cast(Described, self._run(RetryingCall.describe))
 
+    def empty(self, shape: Integers, dtype: DTypeLike = np.float64) -> OneArray:
+        """As np.empty, but in memory that the server shares, so that calls need not copy it.
+
+        Making one is slow, so reuse it. It stays valid whatever becomes of the client or the
+        server. Where no memory can be shared, it is an ordinary array.
+
+        Args:
+            shape: Its lengths.
+            dtype: Its type, which must be one of numbers.
+        """
+        return cast(OneArray, self._run(_empty, shape, dtype))
+
+    def keep(self, array: ArrayLike) -> OneKept:
+        """A snapshot that stands for `array` in any call, and is sent only once to each server.
+
+        Args:
+            array: The input, operand or window that many calls will use.
+        """
+        return cast(OneKept, self._run(_keep, array))
+
     @overload
-    def compute(self, x: ArrayLike, steps: Steps) -> OneResult: ...
+    def compute(self, x: ArrayLike, steps: Steps, *, out: Array | None = None) -> OneResult: ...
 
     @overload
     def compute(
@@ -108,7 +140,12 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
     ) -> Results: ...
 
     def compute(
-        self, x: ArrayLike, steps: Steps | None = None, *, branches: Iterable[Steps] | None = None
+        self,
+        x: ArrayLike,
+        steps: Steps | None = None,
+        *,
+        branches: Iterable[Steps] | None = None,
+        out: Array | None = None,
     ) -> Any:
         """Runs `steps` on `x` on the server, and gives a Result.
 
@@ -117,8 +154,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
             steps: The chain to run.
             branches: Chains that each go on from the end of `steps`. With them, the answer is a
                 list with a Result for each.
+            out: An array of the shape and type of the Result's `output`, which it becomes. One from
+                `empty` spares a copy. It does not go with `branches`.
         """
-        return self._run(_compute, x, Steps() if steps is None else steps, branches)
+        return self._run(_compute, x, Steps() if steps is None else steps, branches, out)
 
     @_help.arguments(_help.TOPK)
     def topk(
@@ -170,7 +209,13 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         return cast(ThreeArrays, self._run(_spectra.spectrogram, x, *segments, axis, mode))
 
     def fftconvolve(
-        self, in1: ArrayLike, in2: ArrayLike, mode: Mode = "full", axes: Integers | None = None
+        self,
+        in1: ArrayLike,
+        in2: ArrayLike,
+        mode: Mode = "full",
+        axes: Integers | None = None,
+        *,
+        out: Array | None = None,
     ) -> OneArray:
         """The convolution of two arrays, as scipy.signal.fftconvolve.
 
@@ -180,8 +225,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
             mode: "full" keeps every output, "same" the middle in the shape of `in1`, and "valid"
                 those that need no padding.
             axes: The axes to convolve along. None: all. The others broadcast.
+            out: An array of the result's shape and type, which is filled and returned. One from
+                `empty` spares a copy.
         """
-        return cast(OneArray, self._run(_convolution.fftconvolve, in1, in2, mode, axes))
+        return cast(OneArray, self._run(_convolution.fftconvolve, in1, in2, mode, axes, out))
 
     def _one_axis(
         self,
@@ -194,11 +241,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         workers: int | None = None,
         *,
         plan: None = None,
+        out: Array | None = None,
     ) -> OneArray:
-        arguments = kind, x, n, axis, norm, workers, plan
-        return cast(
-            OneArray, self._run(_transforms.compute, _transforms.along_one_axis, *arguments)
-        )
+        options = n, axis, norm, workers, plan
+        return self._run_transform(_transforms.along_one_axis, kind, x, options, out)
 
     fft = _transform(_one_axis, "fft")
     ifft = _transform(_one_axis, "ifft")
@@ -218,9 +264,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         workers: int | None = None,
         *,
         plan: None = None,
+        out: Array | None = None,
     ) -> OneArray:
-        arguments = kind, x, s, axes, norm, workers, plan
-        return cast(OneArray, self._run(_transforms.compute, _transforms.along_axes, *arguments))
+        options = s, axes, norm, workers, plan
+        return self._run_transform(_transforms.along_axes, kind, x, options, out)
 
     fft2 = _transform(_two_axes, "fft2")
     ifft2 = _transform(_two_axes, "ifft2")
@@ -240,9 +287,10 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
         workers: int | None = None,
         *,
         plan: None = None,
+        out: Array | None = None,
     ) -> OneArray:
-        arguments = kind, x, s, axes, norm, workers, plan
-        return cast(OneArray, self._run(_transforms.compute, _transforms.along_axes, *arguments))
+        options = s, axes, norm, workers, plan
+        return self._run_transform(_transforms.along_axes, kind, x, options, out)
 
     fftn = _transform(_any_axes, "fftn")
     ifftn = _transform(_any_axes, "ifftn")
@@ -252,10 +300,20 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
     ihfftn = _transform(_any_axes, "ihfftn")
 
     def _new_call(self) -> RetryingCall:
-        return RetryingCall(self._limits, self._timeout, self._retry_for)
+        return RetryingCall(self._transports, self._timeout, self._retry_for)
 
     def _new_stream(self, steps: Steps | None, branches: Iterable[Steps] | None) -> Stream:
-        return Stream(self._connection, self._limits, self._new_call, steps, branches)
+        return Stream(self._transports, self._new_call, steps, branches)
+
+    def _run_transform(
+        self,
+        check: Callable[..., Transform],
+        kind: str,
+        x: ArrayLike,
+        options: tuple[Any, ...],
+        out: Array | None,
+    ) -> OneArray:
+        return cast(OneArray, self._run(_transforms.compute, check, kind, x, options, out))
 
     @abc.abstractmethod
     def _run(self, make_procedure: Callable[..., Procedure[Any]], *arguments: Any) -> Any:
@@ -263,10 +321,33 @@ class Operations(abc.ABC, Generic[OneArray, TwoArrays, ThreeArrays, OneResult, R
 
 
 def _compute(
-    call: RetryingCall, x: ArrayLike, steps: Steps, branches: Iterable[Steps] | None
+    call: RetryingCall,
+    x: ArrayLike,
+    steps: Steps,
+    branches: Iterable[Steps] | None,
+    out: Array | None,
 ) -> Procedure[Result | list[Result]]:
-    results = yield from call.compute(request_for(x, steps, checked_branches(branches)))
+    if branches is not None and out is not None:
+        raise ValueError("out takes one result, so it does not go with branches")
+    results = yield from call.compute(request_for(x, steps, checked_branches(branches)), out)
     return results[0] if branches is None else results
+
+
+def _empty(call: RetryingCall, shape: Integers, dtype: DTypeLike) -> Procedure[Array]:
+    lengths, element = _options.integers("shape", shape), np.dtype(dtype)
+    if min(lengths, default=0) < 0:
+        raise ValueError(f"shape is {lengths}, but no length may be negative")
+    _arrays.for_steps(np.empty(0, element))
+    size = math.prod(lengths) * element.itemsize
+    block = (yield from call.new_block(size)) if 0 < size < 2**63 else None
+    return np.ndarray(lengths, element, block)
+
+
+def _keep(call: RetryingCall, source: ArrayLike) -> Procedure[Kept]:
+    x = np.asarray(source)
+    _arrays.for_steps(np.empty(0, x.dtype))
+    kept: Kept = yield Work(lambda: Kept(x), x.nbytes)
+    return kept
 
 
 def _checked_timeout(timeout: float | None) -> float | None:

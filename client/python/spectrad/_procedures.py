@@ -1,98 +1,169 @@
 """Work that needs the server, written once for blocking and for asynchronous callers.
 
-A procedure is a generator. It yields an Rpc or a Pause, and is sent the response, or has the call's
-Error thrown into it. `run` and `run_async` carry it out.
+A procedure is a generator. It yields an Action wherever it would block, and is sent the action's
+result, or has its exception thrown into it. `run` and `run_async` carry it out.
 """
 
+import abc
 import asyncio
 import concurrent.futures
+import contextlib
 import dataclasses
+import functools
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-import grpc  # type: ignore[import-untyped]
-
-from spectrad import _fork
-from spectrad._connection import Connection
-from spectrad._errors import Error
+from spectrad import _threads
 
 T = TypeVar("T")
 
-
-@dataclasses.dataclass
-class Rpc:
-    method: str
-    request: bytes
-    timeout: float | None
+# An event loop can wait while fewer bytes than this are copied.
+_BRIEF_BYTES = 1 << 20
 
 
-@dataclasses.dataclass
-class Pause:
-    seconds: float
+class Action(abc.ABC):
+    @abc.abstractmethod
+    def run(self) -> Any: ...
+
+    @abc.abstractmethod
+    async def run_async(self) -> Any: ...
 
 
-Procedure: TypeAlias = Generator[Rpc | Pause, bytes, T]
+Procedure: TypeAlias = Generator[Action, Any, T]
 
 
-def _resume(procedure: Procedure[Any], outcome: Any) -> Rpc | Pause:
-    return procedure.throw(outcome) if isinstance(outcome, Error) else procedure.send(outcome)
-
-
-def run(procedure: Procedure[T], connection: Connection) -> T:
+def run(procedure: Procedure[T]) -> T:
+    resume: Callable[[Any], Action] = procedure.send
     outcome = None
     while True:
         try:
-            action = _resume(procedure, outcome)
+            action = resume(outcome)
         except StopIteration as end:
             result: T = end.value
             return result
-        if isinstance(action, Pause):
+        finally:
+            # An exception's traceback would hold this frame, and so the exception, in a cycle.
             outcome = None
-            time.sleep(action.seconds)
-        else:
-            outcome = _send(action, connection)
+        try:
+            resume, outcome = procedure.send, action.run()
+        except BaseException as error:
+            resume, outcome = procedure.throw, error
         # Free the request's bytes before the result is allocated.
         del action
 
 
-async def run_async(procedure: Procedure[T], connection: Connection) -> T:
+async def run_async(procedure: Procedure[T]) -> T:
+    resume: Callable[[Any], Action] = procedure.send
     outcome = None
     while True:
         try:
-            action = _resume(procedure, outcome)
+            action = resume(outcome)
         except StopIteration as end:
             result: T = end.value
             return result
-        if isinstance(action, Pause):
+        finally:
             outcome = None
-            await asyncio.sleep(action.seconds)
-        else:
-            outcome = await _send_async(action, connection)
+        try:
+            resume, outcome = procedure.send, await action.run_async()
+        except BaseException as error:
+            resume, outcome = procedure.throw, error
         del action
 
 
-def _send(rpc: Rpc, connection: Connection) -> Any:
-    try:
-        with connection.method(rpc.method) as method:
-            return method(rpc.request, rpc.timeout, connection.metadata)
-    except grpc.RpcError as failure:
-        return connection.error_from(failure)
+def seconds_until(deadline: float) -> float | None:
+    """A timeout for a deadline on time.monotonic's clock."""
+    left = max(deadline - time.monotonic(), 0)
+    # A timeout of centuries overflows in gRPC and in locks.
+    return left if left < 1e9 else None
 
 
-async def _send_async(rpc: Rpc, connection: Connection) -> Any:
-    # grpc.aio would tie the client to one event loop.
-    ended: concurrent.futures.Future[None] = concurrent.futures.Future()
-    ended.set_running_or_notify_cancel()
-    try:
-        with connection.method(rpc.method) as method:
-            future = method.future(rpc.request, rpc.timeout, connection.metadata)
-            future.add_done_callback(lambda _: ended.set_result(None))
-            try:
-                await asyncio.wrap_future(ended)
-            finally:
-                if not _fork.grpc_is_inherited():
-                    future.cancel()
+async def outlast_cancellation(future: asyncio.Future[Any]) -> None:
+    """Waits for the future even if the task is cancelled, and only then raises that."""
+    cancelled = None
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled
+
+
+@dataclasses.dataclass
+class Pause(Action):
+    seconds: float
+
+    def run(self) -> None:
+        time.sleep(self.seconds)
+
+    async def run_async(self) -> None:
+        await asyncio.sleep(self.seconds)
+
+
+@dataclasses.dataclass
+class Wait(Action):
+    """Gives whether the future was done by the deadline."""
+
+    future: concurrent.futures.Future[Any]
+    deadline: float
+
+    def run(self) -> bool:
+        with contextlib.suppress(TimeoutError):
+            self.future.exception(seconds_until(self.deadline))
+        return self.future.done()
+
+    async def run_async(self) -> bool:
+        if not self.future.done():
+            done, notify = thread_signal()
+            self.future.add_done_callback(notify)
+            await asyncio.wait([done], timeout=seconds_until(self.deadline))
+        return self.future.done()
+
+
+def thread_signal() -> tuple[asyncio.Future[None], Callable[..., None]]:
+    """A future of the running loop, and a function with which any thread can complete it."""
+    loop = asyncio.get_running_loop()
+    future = loop.create_future()
+
+    def notify(*_: object) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop is closed.
+            loop.call_soon_threadsafe(complete, future)
+
+    return future, notify
+
+
+def complete(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+@dataclasses.dataclass
+class Work(Action):
+    """Calls a function that goes through `size` bytes. Once begun, it is always waited for."""
+
+    function: Callable[[], Any]
+    size: int
+
+    def run(self) -> Any:
+        return self.function()
+
+    async def run_async(self) -> Any:
+        if self.size < _BRIEF_BYTES:
+            return self.function()
+        future = asyncio.get_running_loop().run_in_executor(None, self.function)
+        await outlast_cancellation(future)
         return future.result()
-    except grpc.RpcError as failure:
-        return connection.error_from(failure)
+
+
+@dataclasses.dataclass
+class Together(Action):
+    """Runs procedures side by side. It ends only when all have, and they must raise no Error."""
+
+    procedures: Sequence[Procedure[None]]
+
+    def run(self) -> None:
+        _threads.run_together([functools.partial(run, each) for each in self.procedures])
+
+    async def run_async(self) -> None:
+        await asyncio.gather(*map(run_async, self.procedures), return_exceptions=True)

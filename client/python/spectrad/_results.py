@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from spectrad._arrays import Array
 
@@ -50,9 +53,22 @@ class Description:
     Attributes:
         version: The server's version.
         devices: Such as "cpu" or "cuda:0".
-        max_message_bytes: The most bytes of arrays in one request or response.
+        max_message_bytes: The most bytes of arrays in one request or response over gRPC.
+        shared_memory: Whether the client reaches it through shared memory.
     """
 
     version: str
     devices: tuple[str, ...]
     max_message_bytes: int
+    shared_memory: bool = False
+
+
+class Layout(NamedTuple):
+    """One array of a call's results."""
+
+    branch: int
+    # Its attribute in a Result.
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    size: int

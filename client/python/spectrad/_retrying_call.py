@@ -1,156 +1,229 @@
-"""Gets one request computed: within a deadline, with retries, and in pieces if it must."""
+"""Gets one request computed: within a deadline, with retries, and in pieces where that helps."""
 
-import contextlib
+import collections
+import concurrent.futures
+import dataclasses
 import math
 import random
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
-from spectrad import _pieces, _wire
-from spectrad._errors import CutOffError, Error, ResourceExhaustedError, UnavailableError, error_for
-from spectrad._procedures import Pause, Procedure, Rpc
-from spectrad._results import Description, Result
+import numpy as np
+
+from spectrad import _outs, _threads
+from spectrad._arrays import Array
+from spectrad._errors import CutOffError, Error, UnavailableError, is_shortage, is_too_large
+from spectrad._jobs import Job, Outcome
+from spectrad._kept import Snapshot, snapshot_of
+from spectrad._local_calls import LocalCalls, NoRoomError
+from spectrad._local_socket import Exchange, Kind, Session
+from spectrad._pieces import Cut
+from spectrad._procedures import Pause, Procedure, Together, Wait
+from spectrad._results import Description, Execution, Result
+from spectrad._transports import Transports
 from spectrad._wire import Message
+
+T = TypeVar("T")
 
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 1.0
-_CACHED_EXPLANATIONS = 32
-# Explanations expire, so that a client follows a server that restarts with other limits.
-_EXPLANATION_SECONDS = 60.0
+# How long a request waits for another to bring the payload of a kept array.
+_UPLOAD_SECONDS = 10.0
 
 # The program's own random numbers must not depend on retries, nor the pauses on its seed.
 _jitter = random.SystemRandom()
 
 
-class KnownLimits:
-    """What a client has learnt of its server's limits. Thread-safe. A pickle starts afresh."""
-
-    def __init__(self) -> None:
-        # Until a server describes itself, the size above which asking costs less than trying.
-        self.message_bytes = 1 << 20
-        # The latest large requests: each one's size, ExplainRequest, expiry and ExplainResponse.
-        self._explained: tuple[tuple[int, bytes, float, Any], ...] = ()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return KnownLimits, ()
-
-    def explanation_of(self, request: Message, size: int) -> Any:
-        """Or None. The size rules out ordinary calls before anything is encoded."""
-        for known_size, key, expiry, explanation in self._explained:
-            if size == known_size and time.monotonic() < expiry and key == _wire.outline(request):
-                return explanation
-        return None
-
-    def remember(self, request: Message, size: int, explanation: Any) -> None:
-        entry = size, _wire.outline(request), time.monotonic() + _EXPLANATION_SECONDS, explanation
-        self._explained = (entry, *self._explained)[:_CACHED_EXPLANATIONS]
-
-
 class RetryingCall:
-    """One call by the user, whose deadline covers all the RPCs that it takes."""
+    """One call by the user, whose deadline covers all the requests that it takes.
 
-    def __init__(self, limits: KnownLimits, timeout: float | None, retry_for: float) -> None:
-        self._limits = limits
-        self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    Each attempt at each piece chooses its transport anew, so a call outlasts a change of server.
+    """
+
+    def __init__(self, transports: Transports, timeout: float | None, retry_for: float) -> None:
+        self._transports = transports
         self._retry_for = retry_for
-
-    def seconds_left(self) -> float | None:
-        left = max(self._deadline - time.monotonic(), 0)
-        # A timeout of centuries overflows in gRPC and in locks.
-        return left if left < 1e9 else None
+        self._exchanges: dict[Exchange, Session] = {}
+        # On time.monotonic's clock.
+        self.deadline = math.inf if timeout is None else time.monotonic() + timeout
+        # How the first attempt ended, if the caller has made that itself.
+        self.earlier_failure: UnavailableError | None = None
+        # What its requests count as on the local socket.
+        self.kind = Kind.COMPUTE
 
     def describe(self) -> Procedure[Description]:
-        return self._learn((yield from self._send("Describe", b"")))
+        grpc = self._transports.grpc
+        return self._retrying(lambda local: (local or grpc).describe(self.deadline))
 
-    def compute(
-        self, request: Message, failed: UnavailableError | None = None
-    ) -> Procedure[list[Result]]:
-        """A result for each branch, or else one. `failed` is how an earlier attempt ended."""
-        size = _pieces.bytes_of(request)
-        if failed:
-            with contextlib.suppress(ResourceExhaustedError):
-                yield from self._raise_hidden_refusal(failed, size)
-                yield self._pause_after(failed, _FIRST_PAUSE_SECONDS, time.monotonic())
-        if (explanation := self._limits.explanation_of(request, size)) is None:
+    def new_block(self, size: int) -> Procedure[Array | None]:
+        """Bytes of shared memory, or None if there are none to be had."""
+
+        def attempt(local: LocalCalls | None) -> Procedure[Array | None]:
             try:
-                return (yield from self._compute_whole(request, size))
-            except ResourceExhaustedError as refusal:
-                # gRPC refuses a message far over the server's limit by itself, and gives no reason.
-                if refusal.reason not in (None, "MESSAGE_LIMIT", "MEMORY_LIMIT"):
+                return (yield from local.new_block(size, self.deadline)) if local else None
+            except Error as error:
+                if not is_shortage(error):
                     raise
-                if (explanation := (yield from self._explain(request, size))) is None:
-                    raise
-        cut = _pieces.Cut(request, explanation)
-        for start in cut.starts:
-            # This cuts again a single row that is too large, or a piece from a stale explanation.
-            cut.join(start, (yield from self.compute(cut.piece(start))))
-        return cut.results()
-
-    def _compute_whole(self, request: Message, size: int) -> Procedure[list[Result]]:
-        # The server may have changed since it gave its limit, so ask again before relying on that.
-        if size > self._limits.message_bytes:
-            yield from self.describe()
-            self._check_size(size)
-        response = yield from self._send("Compute", _wire.encode("ComputeRequest", request), size)
-        return _wire.decode_results(response, request)
-
-    def _explain(self, request: Message, size: int) -> Procedure[Any]:
-        """None if the server is too old, or has higher limits than the one that refused."""
-        if size <= self._limits.message_bytes:
-            # Learn the limit, to spare later calls an upload that is refused.
-            yield from self.describe()
-        try:
-            response = yield from self._send("Explain", _wire.outline(request))
-        except Error as error:
-            if error.code == "UNIMPLEMENTED":
                 return None
-            raise error from None
-        explanation = _wire.parse("ExplainResponse", response)
-        if not explanation.row_axes:
-            return None
-        self._limits.remember(request, size, explanation)
-        return explanation
 
-    def _send(self, method: str, request: bytes, array_bytes: int = 0) -> Procedure[bytes]:
+        return self._retrying(attempt)
+
+    def compute(self, request: Message, out: Array | None = None) -> Procedure[list[Result]]:
+        """A result for each branch, or else one. `out` takes the first one's output."""
+        job = Job(request)
+        if out is not None:
+            _outs.check_writable(out)
+            # A retry must find the inputs as they were.
+            if not any([np.may_share_memory(out, x) for x in job.tensors]):
+                job.targets = [np.asarray(out)]
+        if failure := self.earlier_failure:
+            yield from self._recover_from(failure, job)
+        results = (yield from self._compute(job)).results()
+        if out is not None and results[0].output is not out:
+            if not job.targets:
+                yield from _outs.deliver(results[0].output, out)
+            results[0] = dataclasses.replace(results[0], output=out)
+        return results
+
+    def abandon(self) -> None:
+        """Ends the call soon. Any thread may call it."""
+        self.deadline = -math.inf
+        for exchange, session in self._exchanges.copy().items():
+            session.cancel(exchange)
+
+    def _compute(self, job: Job) -> Procedure[Outcome]:
+        # An extra lane does not retry, but leaves its piece to the others.
+        outcome = yield from self._retrying(lambda local: self._attempt(local, job), job.lane == 0)
+        return (yield from self._compute_pieces(outcome)) if isinstance(outcome, Cut) else outcome
+
+    def _compute_pieces(self, cut: Cut) -> Procedure[Outcome]:
+        starts = collections.deque(cut.starts)
+        executions: dict[int, Execution] = {}
+        failures: list[BaseException] = []
+
+        def lane(number: int) -> Procedure[None]:
+            while not failures:
+                try:
+                    start = starts.popleft()
+                except IndexError:
+                    return
+                try:
+                    # This cuts again a row that is too large, or a piece from a stale explanation.
+                    outcome = yield from self._compute(cut.piece(start, number))
+                    executions[start] = outcome.execution
+                except BaseException as error:
+                    if number > 0 and isinstance(error, UnavailableError):
+                        starts.append(start)
+                        self._transports.grpc.use_fewer_connections()
+                        return
+                    failures.append(error)
+                    if cut.lanes > 1:
+                        self.abandon()
+
+        if cut.lanes > 1:
+            yield Together([lane(number) for number in range(cut.lanes)])
+        yield from lane(0)
+        if failures:
+            del failures[1:]
+            raise failures.pop()
+        return cut.outcome([executions[start] for start in cut.starts])
+
+    def _attempt(self, local: LocalCalls | None, job: Job) -> Procedure[Outcome | Cut]:
+        """Sends kept arrays as digests, and then with the payloads that the server lacks."""
+        job.carried = frozenset()
+        uploads: list[concurrent.futures.Future[float]] = []
+        has_waited = False
+        try:
+            while True:
+                sent = time.monotonic()
+                try:
+                    return (yield from self._send(local, job))
+                except Error as error:
+                    missing = _snapshots_in(job, set(error.missing_digests) - job.carried)
+                    if not missing:
+                        raise
+                # Pieces and threads miss an array together, but only one needs to bring it.
+                if not has_waited and (yield from self._await_upload(missing, sent)):
+                    has_waited = True
+                    continue
+                job.carried |= {snapshot.digest for snapshot in missing}
+                uploads.append(_threads.new_future())
+                for snapshot in missing:
+                    snapshot.upload = uploads[-1]
+        finally:
+            for upload in uploads:
+                upload.set_result(time.monotonic())
+
+    def _await_upload(self, missing: list[Snapshot], since: float) -> Procedure[bool]:
+        """Gives whether another request has brought one of them since that time."""
+        for upload in [snapshot.upload for snapshot in missing if snapshot.upload]:
+            if not upload.done():
+                yield Wait(upload, min(self.deadline, time.monotonic() + _UPLOAD_SECONDS))
+            if upload.done() and upload.result() >= since:
+                return True
+        return False
+
+    def _send(self, local: LocalCalls | None, job: Job) -> Procedure[Outcome | Cut]:
+        grpc = self._transports.grpc
+        if local is None:
+            return (yield from grpc.compute(job, self.deadline))
+        try:
+            return (yield from local.compute(job, self.deadline, self.kind, self._exchanges))
+        except NoRoomError as error:
+            refusal = error.refusal
+        if self._transports.has_grpc:
+            try:
+                return (yield from grpc.compute(job, self.deadline))
+            except Error as error:
+                if not is_too_large(error):
+                    raise
+        raise refusal
+
+    def _retrying(
+        self, attempt: Callable[[LocalCalls | None], Procedure[T]], may_pause: bool = True
+    ) -> Procedure[T]:
         backoff = _FIRST_PAUSE_SECONDS
         first_failure = None
+        was_stale = False
         while True:
+            if self.deadline == -math.inf:
+                raise self._transports.connection.timed_out()
             try:
-                return (yield Rpc(method, request, self.seconds_left()))
-            except UnavailableError as error:
+                return (yield from attempt((yield from self._transports.find_local(self.deadline))))
+            except Error as error:
+                if error.is_stale and not was_stale:
+                    was_stale = True
+                    continue
+                if not isinstance(error, UnavailableError) or not may_pause:
+                    raise
                 # Its traceback would hold this frame, and so the request, in a cycle.
                 failed = error.with_traceback(None)
             first_failure = first_failure or time.monotonic()
-            if method != "Describe":
-                yield from self._raise_hidden_refusal(failed, array_bytes)
             yield self._pause_after(failed, backoff, first_failure)
             backoff = min(2 * backoff, _LONGEST_PAUSE_SECONDS)
 
-    def _raise_hidden_refusal(self, failed: UnavailableError, array_bytes: int) -> Procedure[None]:
-        """HAProxy 2.6 cuts a call off if the server refuses it in mid-upload, for token or size.
-
-        Describe finds such a refusal. It may reach another server, so each cut-off calls it again.
-        """
-        if not isinstance(failed, CutOffError):
-            return
-        with contextlib.suppress(UnavailableError):
-            self._learn((yield Rpc("Describe", b"", self.seconds_left())))
-            self._check_size(array_bytes)
-
-    def _check_size(self, size: int) -> None:
-        if size > (limit := self._limits.message_bytes):
-            why = f"the request has {size} bytes, but the server's --max_message_bytes is {limit}"
-            raise error_for("RESOURCE_EXHAUSTED", why, "MESSAGE_LIMIT", size, limit)
-
-    def _learn(self, response: bytes) -> Description:
-        described = _wire.parse("DescribeResponse", response)
-        self._limits.message_bytes = limit = described.max_message_bytes
-        devices = tuple(device.id for device in described.devices)
-        return Description(version=described.version, devices=devices, max_message_bytes=limit)
+    def _recover_from(self, failure: UnavailableError, job: Job) -> Procedure[None]:
+        """Pauses, unless the failure hides a refusal that pieces may get around."""
+        try:
+            if isinstance(failure, CutOffError) and self._transports.uses_grpc:
+                yield from self._transports.grpc.raise_hidden_refusal(job.size, self.deadline)
+        except Error as error:
+            if not is_too_large(error):
+                raise
+        else:
+            yield self._pause_after(failure, _FIRST_PAUSE_SECONDS, time.monotonic())
 
     def _pause_after(self, error: UnavailableError, backoff: float, first_failure: float) -> Pause:
         """Raises `error` if the next attempt would come too late."""
+        if error.reason != "SERVER_BUSY":
+            self._transports.server_may_have_changed()
         seconds = backoff * _jitter.uniform(0.8, 1.2) if error.pushback is None else error.pushback
-        if time.monotonic() + seconds >= min(first_failure + self._retry_for, self._deadline):
+        if time.monotonic() + seconds >= min(first_failure + self._retry_for, self.deadline):
             raise error.with_traceback(None)
         return Pause(seconds)
+
+
+def _snapshots_in(job: Job, digests: set[bytes]) -> list[Snapshot]:
+    snapshots = map(snapshot_of, job.tensors) if digests else ()
+    return [each for each in snapshots if each and each.digest in digests]

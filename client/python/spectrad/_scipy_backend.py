@@ -60,7 +60,7 @@ class _Backend:
 
     def _may_send(self, name: str, x: Any) -> bool:
         """A quick test, since programs make small transforms by the million."""
-        if name not in _SIGNATURES or _fork.grpc_is_inherited():
+        if name not in _SIGNATURES or not self._client._transports.may_work():
             return False
         if self._always:
             # Another library's array may be on a device, and its owner expects that kind back.
@@ -81,7 +81,10 @@ class _Backend:
             # SciPy can either do it, or has its own words for the mistake.
             return None
         if self._always:
-            return _send(self._client, transform)
+            try:
+                return _send(self._client, transform)
+            except _fork.ForkError:
+                return None
 
         threads = _transforms.worker_count(workers or self._scipy_fft.get_workers())
         scipy_seconds = _costs.seconds_with_scipy(transform, threads)
@@ -94,6 +97,8 @@ class _Backend:
         start = time.monotonic()
         try:
             result, saved = _send(client, transform), scipy_seconds
+        except _fork.ForkError:
+            return None
         except (Error, ValueError) as error:  # A closed client raises the latter.
             result, saved = None, 0
             if not self._has_warned:
@@ -137,7 +142,7 @@ def _checked(
 
 
 def _send(client: Client, transform: Transform) -> Array:
-    result: Array = client._run(_transforms.compute, lambda: transform)
+    result: Array = client._run(_transforms.carry_out, transform)
     return result
 
 

@@ -7,10 +7,9 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from spectrad import _arrays, _help, _options
+from spectrad import _arrays, _help, _kept, _options
 from spectrad._options import Integers, Number, choose, integers
 from spectrad._windows import Window
 from spectrad._wire import Message
@@ -303,14 +302,8 @@ class Steps:
         return self._then(peaks=_options.peaks(k, distance, height))
 
     def _transform(self, kind: str, n: Integers | None, axis: Integers, norm: Norm) -> Steps:
-        return self._then(
-            fft={
-                "kind": kind,
-                "axes": _some_axes(axis),
-                "lengths": () if n is None else integers("n", n),
-                "norm": choose("norm", norm, _options.NORMS),
-            }
-        )
+        lengths = () if n is None else integers("n", n)
+        return self._then(**transform_step(kind, lengths, _some_axes(axis), norm))
 
     def _then(self, **step: Message | str) -> Steps:
         longer = Steps()
@@ -347,9 +340,17 @@ def request_for(x: ArrayLike, steps: Steps, branches: Iterable[Steps] = ()) -> M
     }
 
 
+def transform_step(
+    kind: str, lengths: tuple[int, ...], axes: tuple[int, ...], norm: Norm
+) -> Message:
+    """`kind` is the proto's name."""
+    name = choose("norm", norm, _options.NORMS)
+    return {"fft": {"kind": kind, "axes": axes, "lengths": lengths, "norm": name}}
+
+
 def _operand(x: ArrayLike, steps: Steps | None) -> Message:
     return {
-        "tensor": np.array(_arrays.for_steps(x)),
+        "tensor": _kept.frozen(_arrays.for_steps(x)),
         "steps": [] if steps is None else messages_of(steps),
     }
 

@@ -1,8 +1,9 @@
-"""Many arrays over one ComputeStream call, with their results in order.
+"""Many arrays with the same steps, and their results in order.
 
 A feeder thread or task reads the source ahead of the results and sends its arrays, so a slow source
-holds back no result. If a request is too large, or the server is busy or gone, the request is made
-again as an ordinary call, which cuts and retries.
+holds back no result. Over gRPC they share one ComputeStream call. If a request is too large, or the
+server is busy or gone, it is made again as an ordinary call, which cuts and retries. Through shared
+memory each is an ordinary call from the start, and several run at once.
 """
 
 import asyncio
@@ -10,35 +11,36 @@ import collections
 import concurrent.futures
 import contextlib
 import dataclasses
+import math
+import os
 import queue
 import threading
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
 from typing import Any, TypeAlias
 
 import grpc  # type: ignore[import-untyped]
-import numpy as np
 from numpy.typing import ArrayLike
 
-from spectrad import _fork, _pieces, _procedures, _wire
+from spectrad import _fork, _kept, _procedures, _threads, _wire
 from spectrad._connection import Connection
 from spectrad._errors import Error, ResourceExhaustedError, UnavailableError, error_for
-from spectrad._procedures import Procedure
+from spectrad._jobs import Job
+from spectrad._local_socket import Kind
+from spectrad._procedures import Procedure, Wait, Work
 from spectrad._results import Result
-from spectrad._retrying_call import KnownLimits, RetryingCall
+from spectrad._retrying_call import RetryingCall
 from spectrad._steps import Steps, checked_branches, request_for
-from spectrad._wire import Message
+from spectrad._transports import Transports
 
 # How far the feeder may run ahead. A request takes a slot for each MiB, and at most half of them.
 _READ_AHEAD_SLOTS = 64
 
-# A response, or why the stream ended without it, or None for a request that was not sent.
-_Answer: TypeAlias = concurrent.futures.Future[bytes | Error | None]
+# How many of a stream's calls through shared memory run at once.
+_CALLS_AT_ONCE = 8
 
-
-def _new_answer() -> _Answer:
-    answer: _Answer = concurrent.futures.Future()
-    answer.set_running_or_notify_cancel()
-    return answer
+# Over gRPC: a response, or why the stream ended without it, or None for a request that was not
+# sent. Through shared memory: the results.
+_Answer: TypeAlias = concurrent.futures.Future[bytes | Error | list[Result] | None]
 
 
 class _StreamRpc:
@@ -88,7 +90,7 @@ class _StreamRpc:
 
 @dataclasses.dataclass
 class _Pending:
-    request: Message
+    job: Job
     answer: _Answer
     slots: int
 
@@ -102,31 +104,33 @@ class Stream:
 
     def __init__(
         self,
-        connection: Connection,
-        limits: KnownLimits,
+        transports: Transports,
         new_call: Callable[[], RetryingCall],
         steps: Steps | None,
         branches: Iterable[Steps] | None,
     ) -> None:
-        self._connection = connection
-        self._limits = limits
+        self._transports = transports
+        self._connection = transports.connection
         self._new_call = new_call
         self._steps = Steps() if steps is None else steps
         self._branches = checked_branches(branches)
-        # Guards the two below.
-        self._lock = threading.Lock()
+        self._workers = _threads.WorkQueue(_CALLS_AT_ONCE)
+        self._process = 0
+        # Guards the three below.
+        self._lock = threading.RLock()
         self._rpc: _StreamRpc | None = None
+        self._calls: set[RetryingCall] = set()
         self._closed = False
 
     def results(self, arrays: Iterable[ArrayLike]) -> Generator[Any, None, None]:
-        _fork.start_using(self)
+        self._process = os.getpid()
         in_flight: queue.SimpleQueue[_Pending | BaseException | None] = queue.SimpleQueue()
         read_ahead = threading.Semaphore(_READ_AHEAD_SLOTS)
 
         def feed() -> None:
             try:
                 for x in arrays:
-                    in_flight.put(pending := self._submit(x))
+                    in_flight.put(pending := _procedures.run(self._submit(x)))
                     for _ in range(pending.slots):
                         read_ahead.acquire()
                     if self._closed:
@@ -138,29 +142,24 @@ class Stream:
         threading.Thread(target=feed, name="spectrad feeder", daemon=True).start()
         try:
             while pending := _checked(in_flight.get()):
-                call = self._new_call()
-                try:
-                    pending.answer.result(call.seconds_left())
-                except TimeoutError:
-                    raise self._connection.timed_out() from None
-                results = _procedures.run(self._finish(pending, call), self._connection)
+                results = _procedures.run(self._finish(pending))
                 yield results if self._branches else results[0]
-                _fork.check_grpc_works()
+                self._check_process()
                 read_ahead.release(pending.slots)
         finally:
-            if not _fork.grpc_is_inherited():
+            if os.getpid() == self._process:
                 self._close()
                 read_ahead.release(_READ_AHEAD_SLOTS)
 
     async def results_async(
         self, arrays: Iterable[ArrayLike] | AsyncIterable[ArrayLike]
     ) -> AsyncGenerator[Any, None]:
-        _fork.start_using(self)
+        self._process = os.getpid()
         in_flight: asyncio.Queue[_Pending | BaseException | None] = asyncio.Queue()
         read_ahead = asyncio.Semaphore(_READ_AHEAD_SLOTS)
 
         async def submit(x: ArrayLike) -> None:
-            in_flight.put_nowait(pending := self._submit(x))
+            in_flight.put_nowait(pending := await _procedures.run_async(self._submit(x)))
             for _ in range(pending.slots):
                 await read_ahead.acquire()
 
@@ -179,64 +178,89 @@ class Stream:
         feeder = asyncio.create_task(feed())
         try:
             while pending := _checked(await in_flight.get()):
-                call = self._new_call()
-                if not pending.answer.done():
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(call.seconds_left()):
-                            await asyncio.wrap_future(pending.answer)
-                if not pending.answer.done():
-                    raise self._connection.timed_out()
-                results = await _procedures.run_async(self._finish(pending, call), self._connection)
+                results = await _procedures.run_async(self._finish(pending))
                 yield results if self._branches else results[0]
-                _fork.check_grpc_works()
+                self._check_process()
                 for _ in range(pending.slots):
                     read_ahead.release()
         finally:
-            if not _fork.grpc_is_inherited():
+            if os.getpid() == self._process:
                 self._close()
                 feeder.cancel()
 
-    def _submit(self, x: ArrayLike) -> _Pending:
-        # The source may fill its buffer again before a retry needs it.
-        request = request_for(np.array(x), self._steps, self._branches)
-        size = _pieces.bytes_of(request)
-        pending = _Pending(request, _new_answer(), min(1 + (size >> 20), _READ_AHEAD_SLOTS // 2))
-        if size <= self._limits.message_bytes and (rpc := self._open_rpc()):
-            rpc.send(_wire.encode("ComputeStreamRequest", {"request": request}), pending.answer)
+    def _submit(self, x: ArrayLike) -> Procedure[_Pending]:
+        # The source may fill its buffer again before the call or its retry needs it.
+        copy = yield Work(lambda: _kept.frozen(x), getattr(x, "nbytes", 0))
+        job = Job(request_for(copy, self._steps, self._branches))
+        slots = min(1 + (job.size >> 20), _READ_AHEAD_SLOTS // 2)
+        call = self._new_call()
+        if (yield from self._transports.avoids_grpc(call.deadline)):
+            # Its timeout begins only when the consumer waits for it.
+            call.deadline, call.kind = math.inf, Kind.STREAM_COMPUTE
+            with self._lock:
+                self._calls.add(call)
+            return _Pending(job, self._workers.submit(lambda: self._run(call, job)), slots)
+        answer: _Answer = _threads.new_future()
+        if job.size <= self._transports.grpc.message_bytes and (rpc := self._open_rpc()):
+            message = {"request": job.request}
+            rpc.send(_wire.encode("ComputeStreamRequest", message, job.form_of), answer)
         else:
-            pending.answer.set_result(None)
-        return pending
+            answer.set_result(None)
+        return _Pending(job, answer, slots)
 
-    def _finish(self, pending: _Pending, call: RetryingCall) -> Procedure[list[Result]]:
-        """Decodes the answer that has come, or else makes the request again."""
-        outcome = pending.answer.result()
-        failed = None
+    def _run(self, call: RetryingCall, job: Job) -> bytes | Error | list[Result] | None:
+        try:
+            return None if self._closed else _procedures.run(call.compute(job.request))
+        finally:
+            with self._lock:
+                self._calls.discard(call)
+
+    def _finish(self, pending: _Pending) -> Procedure[list[Result]]:
+        """Waits for the answer and decodes it, or else makes the request again."""
+        call, job = self._new_call(), pending.job
+        if not (pending.answer.done() or (yield Wait(pending.answer, call.deadline))):
+            raise self._connection.timed_out()
+        if isinstance(outcome := pending.answer.result(), list):
+            return outcome
         try:
             if isinstance(outcome, bytes):
-                return _wire.decode_results(outcome, pending.request, streamed=True)
+                decoded = _wire.decode_results(outcome, job.request, streamed=True)
+                return (yield from job.receive(*decoded)).results()
             # The RPC's end answers all of its requests, but only the first waits before its retry.
             if self._rpc and self._rpc.end and outcome is self._rpc.end:
                 raise self._rpc.end
         except UnavailableError as error:
-            failed = error
-        except ResourceExhaustedError:
-            pass
-        results = yield from call.compute(pending.request, failed)
+            call.earlier_failure = error
+        except Error as error:
+            if not isinstance(error, ResourceExhaustedError) and error.reason != "NOT_KEPT":
+                raise
+        results = yield from call.compute(job.request)
         with self._lock:
             # The server is back, so the next array may open another RPC.
             if self._rpc and self._rpc.end:
                 self._rpc = None
         return results
 
+    def _check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise _fork.ForkError(
+                "this process was forked after the stream began: begin another stream, or start "
+                "processes with multiprocessing's 'spawn' or 'forkserver' method"
+            )
+
     def _open_rpc(self) -> _StreamRpc | None:
         with self._lock:
             if not self._closed and self._rpc is None:
+                _fork.start_using(self)
                 self._rpc = _StreamRpc(self._connection)
             return None if self._closed else self._rpc
 
     def _close(self) -> None:
         with self._lock:
             self._closed = True
+            calls = list(self._calls)
+        for call in calls:
+            call.abandon()
         if self._rpc:
             self._rpc.close()
         _fork.stop_using(self)

@@ -3,21 +3,26 @@
 import dataclasses
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spectrad import _arrays, _options
+from spectrad import _arrays, _options, _outs
 from spectrad._arrays import Array
+from spectrad._jobs import Job
 from spectrad._options import Integers
 from spectrad._procedures import Procedure
 from spectrad._retrying_call import RetryingCall
-from spectrad._steps import Norm, Steps, request_for
+from spectrad._steps import Norm, transform_step
+from spectrad._wire import Message
 
 _FROM_REAL = ("rfft", "ihfft")
 _TO_REAL = ("irfft", "hfft")
+
+_CACHED_SIGNATURES = 1024
+_signatures: dict[Hashable, Hashable] = {}
 
 
 @dataclasses.dataclass
@@ -51,17 +56,54 @@ class Transform:
         lengths = dict(zip(self.axes, self.lengths, strict=True))
         return [lengths.get(axis, n) for axis, n in enumerate(self.x.shape)]
 
+    def request(self) -> Message:
+        kind = f"KIND_{self.kind.upper()}"
+        step = transform_step(kind, tuple(self.lengths), self.axes, self.norm)
+        return {"input": self.x, "steps": [step]}
+
 
 def compute(
-    call: RetryingCall, check: Callable[..., Transform], *arguments: Any
+    call: RetryingCall,
+    check: Callable[..., Transform],
+    kind: str,
+    source: ArrayLike,
+    options: tuple[Any, ...],
+    out: Array | None,
 ) -> Procedure[Array]:
-    """Carries out check(*arguments)."""
-    transform = check(*arguments)
+    """Carries out check(kind, source, *options)."""
+    transform = check(kind, source, *options)
+    x = transform.x
+    is_unchanged = type(source) is np.ndarray and (x.dtype, x.shape) == (source.dtype, source.shape)
+    if is_unchanged and transform.axes and _is_plain(options):
+        if len(_signatures) >= _CACHED_SIGNATURES:
+            _signatures.clear()
+        key = check, kind, x.dtype, x.shape, repr(options)
+        _signatures[key] = Job(transform.request()).signature
+    return (yield from carry_out(call, transform, out))
+
+
+def carry_out(
+    call: RetryingCall, transform: Transform, out: Array | None = None
+) -> Procedure[Array]:
     if not transform.axes:
-        return transform.x
-    steps = getattr(Steps(), transform.kind)(transform.lengths, transform.axes, transform.norm)
-    (result,) = yield from call.compute(request_for(transform.x, steps))
+        return (yield from _outs.deliver(transform.x, out))
+    (result,) = yield from call.compute(transform.request(), out)
     return result.output
+
+
+def known_signature(
+    check: Callable[..., Transform], kind: str, x: Array, options: tuple[Any, ...]
+) -> Hashable:
+    """That of the request which `compute` made for such a call, with `x` itself as its input."""
+    # Unlike the options themselves, their text tells 4 from 4.0.
+    return _signatures.get((check, kind, x.dtype, x.shape, repr(options)))
+
+
+def _is_plain(option: Any) -> bool:
+    """Whether its repr says all about it."""
+    if type(option) in (tuple, list):
+        return all(map(_is_plain, option))
+    return option is None or type(option) in (int, str) or isinstance(option, np.integer)
 
 
 def along_one_axis(

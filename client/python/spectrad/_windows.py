@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spectrad import _kept
 from spectrad._arrays import Array
 from spectrad._wire import Message
 
@@ -30,7 +31,8 @@ def fields_for(window: Window, length: int) -> Message:
     if not isinstance(window, (str, tuple)):
         if np.iscomplexobj(window):
             raise NotImplementedError("the server takes only real windows")
-        return {"taps": np.array(window, np.float64)}
+        taps = _kept.frozen(window)
+        return {"taps": taps if taps.dtype == np.float64 else _kept.converted(taps, np.float64)}
     name, *parameters = window if isinstance(window, tuple) else (window,)
     if not isinstance(name, str):
         raise ValueError(f"window is {window!r}, but a tuple must start with a window's name")

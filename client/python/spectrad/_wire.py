@@ -4,11 +4,10 @@ protobuf would copy a payload several times, so it only sees the fields around t
 a dictionary by the proto's field names, in which an array stands for a Tensor.
 """
 
-import contextlib
-import functools
 import importlib.resources
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import grpc  # type: ignore[import-untyped]
@@ -18,12 +17,16 @@ from google.protobuf import descriptor_pb2, message, message_factory  # type: ig
 from spectrad import _copies
 from spectrad._arrays import WIRE_DTYPES, WIRE_NAMES, Array
 from spectrad._errors import Error, error_for
-from spectrad._results import Execution, Result
+from spectrad._results import Description, Execution, Layout
 
 Message: TypeAlias = dict[str, Any]
+# Gives the digest that an array travels with, if any, and whether its payload does.
+FormOf: TypeAlias = Callable[[Array], tuple[bytes, bool]]
+_Part: TypeAlias = bytes | Array
 # A field's number, its value, and all of its bytes.
 _Field: TypeAlias = tuple[int, memoryview, memoryview]
 
+_RESULT_NAMES = ("output", "indices", "positions")
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 
 
@@ -53,34 +56,46 @@ _REASONS = {
 _CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 
-def encode(type_name: str, fields: Message) -> bytes:
-    buffers = _buffers(_CLASSES[f"spectrad.v1.{type_name}"], fields, payloads=True)
-    if sum(map(len, buffers)) >= 1 << 20:
-        _let_malloc_reuse_large_blocks()
-    return _copies.join(buffers)
+def encode(
+    type_name: str,
+    fields: Message,
+    form_of: FormOf = lambda _: (b"", True),
+    threads: int = _copies.MOST_THREADS,
+) -> bytes:
+    """A message with its payloads in it."""
+
+    def tensor(x: Array) -> list[_Part]:
+        digest, is_sent = form_of(x)
+        # Always row-major: the server's rounding depends on the order, and SciPy's does not.
+        payload = _delimited(_TENSOR.DATA_FIELD_NUMBER, [x]) if is_sent else []
+        return [_tensor_header(x, digest=digest), *payload]
+
+    return _copies.join(_parts(_CLASSES[f"spectrad.v1.{type_name}"], fields, tensor), threads)
+
+
+def encode_in_places(request: Message, form_of: FormOf) -> bytes:
+    """A ComputeRequest whose payloads are in the input places of a frame, in order."""
+    numbers = itertools.count()
+
+    def tensor(x: Array) -> list[_Part]:
+        digest, is_sent = form_of(x)
+        return [_tensor_header(x, digest=digest, place=next(numbers) if is_sent else None)]
+
+    return _copies.join(_parts(_CLASSES["spectrad.v1.ComputeRequest"], request, tensor))
 
 
 def outline(request: Message) -> bytes:
     """The ExplainRequest for a ComputeRequest."""
-    fields = {"request": request}
-    return b"".join(_buffers(_CLASSES["spectrad.v1.ExplainRequest"], fields, payloads=False))
+    explain = _CLASSES["spectrad.v1.ExplainRequest"]
+    return _copies.join(_parts(explain, {"request": request}, lambda x: [_tensor_header(x)]))
 
 
-@functools.cache
-def _let_malloc_reuse_large_blocks() -> None:
-    """Frees a block of almost 32 MiB, whose pages were never touched.
-
-    glibc keeps free memory up to twice the largest block freed so far, counting those below 32 MiB.
-    A call holds a few copies of its message at once, so it would otherwise give them back each
-    time, and spend a third of its time on page faults.
-    """
-    np.empty((32 << 20) - (64 << 10), np.uint8)
-
-
-def _buffers(message_class: Any, fields: Message, payloads: bool) -> list[Any]:
-    """Buffers of bytes that make the message when joined. Only lists hold messages."""
+def _parts(
+    message_class: Any, fields: Message, tensor: Callable[[Array], list[_Part]]
+) -> list[_Part]:
+    """What makes the message when joined. Only lists hold messages."""
     plain = {}
-    buffers = []
+    parts = []
     for name, value in fields.items():
         if not isinstance(value, (dict, list, np.ndarray)):
             plain[name] = value
@@ -88,25 +103,22 @@ def _buffers(message_class: Any, fields: Message, payloads: bool) -> list[Any]:
         field = message_class.DESCRIPTOR.fields_by_name[name]
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, dict):
-                inner = _buffers(_CLASSES[field.message_type.full_name], item, payloads)
+                inner = _parts(_CLASSES[field.message_type.full_name], item, tensor)
             else:
-                inner = _tensor_buffers(item, payloads)
-            buffers += _delimited(field.number, inner)
-    return [message_class(**plain).SerializeToString(), *buffers] if plain else buffers
+                inner = tensor(item)
+            parts += _delimited(field.number, inner)
+    return [message_class(**plain).SerializeToString(), *parts] if plain else parts
 
 
-def _tensor_buffers(x: Array, with_payload: bool) -> list[Any]:
-    dtype = x.dtype.newbyteorder("<")
-    header = _TENSOR(dtype=WIRE_NAMES[dtype], shape=x.shape or (1,)).SerializeToString()
-    if not with_payload:
-        return [header]
-    # Always row-major: the server's rounding depends on the order, and SciPy's does not.
-    payload = np.ascontiguousarray(x, dtype).reshape(-1).view(np.uint8)
-    return [header, *_delimited(_TENSOR.DATA_FIELD_NUMBER, [payload.data])]
+def _tensor_header(x: Array, **fields: Any) -> bytes:
+    dtype = WIRE_NAMES[x.dtype.newbyteorder("<")]
+    header: bytes = _TENSOR(dtype=dtype, shape=x.shape or (1,), **fields).SerializeToString()
+    return header
 
 
-def _delimited(number: int, buffers: list[Any]) -> list[Any]:
-    return [_varint(number << 3 | _DELIMITED) + _varint(sum(map(len, buffers))), *buffers]
+def _delimited(number: int, parts: list[_Part]) -> list[_Part]:
+    size = sum([len(part) if isinstance(part, bytes) else part.nbytes for part in parts])
+    return [_varint(number << 3 | _DELIMITED) + _varint(size), *parts]
 
 
 def _varint(number: int) -> bytes:
@@ -126,43 +138,84 @@ def parse(type_name: str, response: bytes) -> Any:
         raise _malformed(error) from error
 
 
-def result_bytes(explanation: Any) -> int:
-    tensors = [tensor for result in explanation.results for _, tensor in result.ListFields()]
-    return sum(math.prod(tensor.shape) * _DTYPES[tensor.dtype].itemsize for tensor in tensors)
+def layouts_in(explanation: Any) -> list[Layout]:
+    """An ExplainResponse's results, in the order of their places."""
+    return [
+        _layout(branch, name, getattr(result, name))
+        for branch, result in enumerate(explanation.results)
+        for name in _RESULT_NAMES
+        if result.HasField(name)
+    ]
 
 
-def refusal_in(trailers: dict[str, Any]) -> tuple[Any, ...]:
-    """The reason, size and limit in an error's trailers, if it has them."""
-    with contextlib.suppress(Error):
-        for detail in parse("StatusDetails", trailers.get("grpc-status-details-bin", b"")).details:
-            if detail.type_url == "type.googleapis.com/spectrad.v1.Refusal":
-                return _refusal(detail.value)
-    return ()
+def _layout(branch: int, name: str, tensor: Any) -> Layout:
+    shape, dtype = tuple(tensor.shape), _DTYPES[tensor.dtype]
+    return Layout(branch, name, shape, dtype, math.prod(shape) * dtype.itemsize)
 
 
-def _refusal(refusal: Any) -> tuple[str, int, int]:
-    return _REASONS.get(refusal.reason, "UNSPECIFIED"), refusal.size, refusal.limit
+def code_name(number: int) -> str:
+    name: str = _CODE_NAMES.get(number, "UNKNOWN")
+    return name
 
 
-def decode_results(response: bytes, request: Message, streamed: bool = False) -> list[Result]:
-    """The results of a response, or raises its failure. Each array owns its memory."""
+def status_in(details: bytes) -> tuple[str, tuple[Any, ...]]:
+    """The message of a StatusDetails, and its refusal as further arguments for `error_for`."""
+    try:
+        status = parse("StatusDetails", details)
+    except Error:
+        return "", ()
+    for detail in status.details:
+        if detail.type_url == "type.googleapis.com/spectrad.v1.Refusal":
+            return status.message, _refusal(detail.value)
+    return status.message, ()
+
+
+def _refusal(refusal: Any) -> tuple[Any, ...]:
+    reason = _REASONS.get(refusal.reason, "UNSPECIFIED")
+    return reason, refusal.size, refusal.limit, tuple(refusal.missing_digests)
+
+
+def decode_description(response: bytes) -> Description:
+    described = parse("DescribeResponse", response)
+    return Description(
+        version=described.version,
+        devices=tuple(device.id for device in described.devices),
+        max_message_bytes=described.max_message_bytes,
+        shared_memory=described.shared_memory,
+    )
+
+
+def execution_in(response: bytes) -> Execution:
+    """That of a ComputeResponse whose tensors have no payloads."""
+    return _execution(parse("ComputeResponse", response).execution)
+
+
+def decode_results(
+    response: bytes, request: Message, streamed: bool = False
+) -> tuple[list[Layout], list[Array], Execution]:
+    """A response's results, as views that are read-only and may be unaligned, or its failure."""
+    layouts, views = [], []
     try:
         body = _open_streamed(memoryview(response)) if streamed else memoryview(response)
         fields = list(_fields(body))
-        execution = _execution(fields)
+        parts = (value for n, value, _ in fields if n == _RESPONSE.EXECUTION_FIELD_NUMBER)
+        execution = _execution(_EXECUTION.FromString(b"".join(parts)))
         branches = [
-            _result(_RESPONSE.Branch, _fields(value), execution)
+            _tensors(_RESPONSE.Branch, _fields(value))
             for number, value, _ in fields
             if number == _RESPONSE.BRANCHES_FIELD_NUMBER
-        ]
-        results = branches or [_result(_RESPONSE, fields, execution)]
+        ] or [_tensors(_RESPONSE, fields)]
+        for branch, tensors in enumerate(branches):
+            for name, (header, payload) in tensors.items():
+                layouts.append(layout := _layout(branch, name, header))
+                views.append(np.frombuffer(payload, layout.dtype).reshape(layout.shape))
     except Error:
         raise
     except (LookupError, TypeError, ValueError, message.DecodeError) as error:
         raise _malformed(error) from error
-    if len(results) != (count := len(request.get("branches", ())) or 1):
-        raise _malformed(f"{len(results)} results instead of {count}")
-    return results
+    if len(branches) != (count := len(request.get("branches", ())) or 1):
+        raise _malformed(f"{len(branches)} results instead of {count}")
+    return layouts, views, execution
 
 
 def _malformed(cause: object) -> Error:
@@ -175,12 +228,10 @@ def _open_streamed(response: memoryview) -> memoryview:
             return value
     failure = _STREAM_RESPONSE.FromString(bytes(response)).failure
     refusal = _refusal(failure.refusal) if failure.HasField("refusal") else ()
-    raise error_for(_CODE_NAMES.get(failure.code, "UNKNOWN"), failure.message, *refusal)
+    raise error_for(code_name(failure.code), failure.message, *refusal)
 
 
-def _execution(fields: list[_Field]) -> Execution:
-    parts = (value for n, value, _ in fields if n == _RESPONSE.EXECUTION_FIELD_NUMBER)
-    parsed = _EXECUTION.FromString(b"".join(parts))
+def _execution(parsed: Any) -> Execution:
     return Execution(
         device=parsed.device,
         batch_requests=parsed.batch_requests,
@@ -189,17 +240,20 @@ def _execution(fields: list[_Field]) -> Execution:
     )
 
 
-def _result(message_class: Any, fields: Iterable[_Field], execution: Execution) -> Result:
-    names = {
-        message_class.OUTPUT_FIELD_NUMBER: "output",
-        message_class.INDICES_FIELD_NUMBER: "indices",
-        message_class.POSITIONS_FIELD_NUMBER: "positions",
+def _tensors(message_class: Any, fields: Iterable[_Field]) -> dict[str, tuple[Any, memoryview]]:
+    """One branch's tensors by name, each as its header and its payload."""
+    values = {number: value for number, value, _ in fields}
+    if message_class.OUTPUT_FIELD_NUMBER not in values:
+        raise ValueError("a result has no output")
+    known = message_class.DESCRIPTOR.fields_by_name
+    return {
+        name: _split_tensor(values[number])
+        for name in _RESULT_NAMES
+        if (number := known[name].number) in values
     }
-    arrays = {names[n]: _array(value) for n, value, _ in fields if n in names}
-    return Result(**arrays, execution=execution)
 
 
-def _array(tensor: memoryview) -> Array:
+def _split_tensor(tensor: memoryview) -> tuple[Any, memoryview]:
     payload = memoryview(b"")
     rest = []
     for number, value, whole in _fields(tensor):
@@ -207,11 +261,7 @@ def _array(tensor: memoryview) -> Array:
             payload = value
         else:
             rest.append(whole)
-    header = _TENSOR.FromString(b"".join(rest))
-    dtype = _DTYPES[header.dtype]
-    # The view is read-only and may be unaligned.
-    view = np.frombuffer(payload, dtype).reshape(tuple(header.shape))
-    return _copies.owned(view)
+    return _TENSOR.FromString(b"".join(rest)), payload
 
 
 def _fields(body: memoryview) -> Iterator[_Field]:

@@ -1,0 +1,98 @@
+"""A request on its way to a server, and where its results go."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spectrad import _allocation, _copies, _outs
+from spectrad._arrays import Array
+from spectrad._kept import snapshot_of
+from spectrad._procedures import Procedure, Work
+from spectrad._results import Execution, Layout, Result
+from spectrad._wire import Message
+
+
+class Outcome(NamedTuple):
+    """A job's results, in the order of their layouts."""
+
+    layouts: Sequence[Layout]
+    arrays: Sequence[Array]
+    execution: Execution
+
+    def results(self) -> list[Result]:
+        branches: dict[int, dict[str, Array]] = {}
+        for layout, x in zip(self.layouts, self.arrays, strict=True):
+            branches.setdefault(layout.branch, {})[layout.name] = x
+        return [Result(**arrays, execution=self.execution) for arrays in branches.values()]
+
+
+@dataclasses.dataclass(eq=False)
+class Job:
+    """A whole call's ComputeRequest, or a piece of one."""
+
+    request: Message
+    # The arrays that take the first results. The others get new ones.
+    targets: Sequence[Array] = ()
+    is_piece: bool = False
+    # Which of the pieces that are under way together this is, and on how many threads it may copy.
+    lane: int = 0
+    threads: int = _copies.MOST_THREADS
+    # The digests of the kept arrays whose payloads go with it.
+    carried: frozenset[bytes] = frozenset()
+
+    def __post_init__(self) -> None:
+        # Its arrays, in the order in which they are encoded.
+        self.tensors: list[Array] = []
+        # Equal for requests that differ only in their payloads.
+        self.signature = _signature(self.request, self.tensors)
+
+    @property
+    def size(self) -> int:
+        return sum([x.nbytes for x in self.tensors])
+
+    def form_of(self, x: Array) -> tuple[bytes, bool]:
+        """The digest that one of its arrays travels with, if any, and whether its payload does."""
+        if snapshot := snapshot_of(x):
+            return snapshot.digest, snapshot.digest in self.carried
+        return b"", True
+
+    def check_targets(self, layouts: Sequence[Layout]) -> None:
+        for target, layout in zip(self.targets, layouts, strict=False):
+            _outs.check_fits(target, layout.shape, layout.dtype)
+
+    def arrays_for(self, layouts: Sequence[Layout]) -> list[Array]:
+        """Where each result goes."""
+        self.check_targets(layouts)
+        rest = layouts[len(self.targets) :]
+        return [*self.targets, *[_allocation.new_array(each.shape, each.dtype) for each in rest]]
+
+    def copy(self, copies: Sequence[_copies.Copy]) -> Procedure[None]:
+        if copies:
+            size = sum([target.nbytes for target, _ in copies])
+            yield Work(lambda: _copies.copy(copies, self.threads), size)
+
+    def receive(
+        self, layouts: Sequence[Layout], views: Sequence[Array | None], execution: Execution
+    ) -> Procedure[Outcome]:
+        """Copies each result out of its view. None stands for one that is in its target already."""
+        arrays = self.arrays_for(layouts)
+        pairs = zip(arrays, views, strict=True)
+        yield from self.copy([(x, view) for x, view in pairs if view is not None])
+        return Outcome(layouts, arrays, execution)
+
+
+def _signature(part: Any, tensors: list[Array]) -> Hashable:
+    kind = type(part)
+    if kind is dict:
+        return *part, *[_signature(value, tensors) for value in part.values()]
+    if kind is list:
+        return tuple([_signature(value, tensors) for value in part])
+    if isinstance(part, np.ndarray):
+        tensors.append(part)
+        return part.dtype, part.shape
+    plain: Hashable = part
+    return plain

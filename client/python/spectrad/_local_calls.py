@@ -1,0 +1,279 @@
+"""Single attempts at calls through shared memory.
+
+A result needs its place before it is computed, so each new kind of request is explained first. All
+that follows from that is kept in a Plan, for as long as the session lasts.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable
+from typing import Any, cast
+
+import numpy as np
+
+from spectrad import _copies, _pieces, _threads, _wire
+from spectrad._arrays import Array
+from spectrad._buffers import Buffer, place_of
+from spectrad._connection import Connection
+from spectrad._errors import Error, is_shortage
+from spectrad._jobs import Job, Outcome
+from spectrad._kept import snapshot_of
+from spectrad._local_socket import INLINE_BYTES, PLACE, Exchange, Finish, Kind, Session
+from spectrad._memory import size_class
+from spectrad._pieces import Cut, Explanation
+from spectrad._procedures import Procedure, Wait
+from spectrad._results import Description
+from spectrad._staging import Staging
+
+# A call that copies this much, in and out together, goes in pieces of about the second size. Each
+# lane copies a piece in, waits for it and copies it out, so the lanes' stages overlap.
+_OVERLAP_FROM_BYTES = 8 << 20
+_PIECE_BYTES = 4 << 20
+_LANES = max(_copies.MOST_THREADS, 2)
+# The most that `repeat` copies.
+_REPEATED_BYTES = 4 << 20
+
+_CACHED_PLANS = 256
+_ALIGNMENT = 256
+_COMPUTE = int(Kind.COMPUTE)
+
+
+class NoRoomError(Exception):
+    """A job that cannot be cut needs more shared memory than it can get."""
+
+    def __init__(self, refusal: Error) -> None:
+        self.refusal = refusal
+
+
+class Plan:
+    """What is the same for all jobs with one signature."""
+
+    def __init__(self, job: Job, explanation: Explanation) -> None:
+        self.explanation = explanation
+        # The request with each array in a place, and none kept.
+        self.body = _wire.encode_in_places(job.request, lambda _: (b"", True))
+
+        # For `repeat`: the input and the result, and the buffer that holds both.
+        x, result = job.tensors[0], explanation.layouts[0]
+        self.is_repeatable = explanation.fits and x.dtype.isnative and x.size * result.size > 0
+        self.result = result
+        self.result_offset = _aligned(x.nbytes)
+        self.buffer_size = size_class(self.result_offset + result.size)
+
+
+class LocalCalls:
+    """The calls of one session. Thread-safe."""
+
+    def __init__(self, session: Session, connection: Connection) -> None:
+        self.session = session
+        self._connection = connection
+        self._staging = Staging(session, connection)
+        self._plans: dict[Hashable, Plan] = {}
+
+    def describe(self, deadline: float) -> Procedure[Description]:
+        return _wire.decode_description((yield from self._ask(Kind.DESCRIBE, b"", deadline)))
+
+    def new_block(self, size: int, deadline: float) -> Procedure[Array]:
+        """An array of bytes in a buffer of its own."""
+        made = _threads.in_background(lambda: self._staging.new_buffer(size))
+        if not (yield Wait(made, deadline)):
+            raise self._connection.timed_out()
+        return np.asarray(made.result())
+
+    def repeat(
+        self, signature: Hashable, x: Array, out: Array | None, deadline: float
+    ) -> Array | None:
+        """Blocks, and computes a request with one array and one result, of a kind seen before.
+
+        This is `compute` cut down to what a small call can afford: one write, one read, and no
+        protobuf. It returns None, with nothing sent, for whatever needs more than that.
+        """
+        plan, session = self._plans.get(signature), self.session
+        if plan is None or not plan.is_repeatable:
+            return None
+        result = plan.result
+        source = sink = block = None
+        if x.base is not None and not (source := place_of(x, session)) and snapshot_of(x):
+            return None
+        if out is not None:
+            if type(out) is not np.ndarray or not out.flags.writeable:
+                return None
+            if out.shape != result.shape or out.dtype != result.dtype:
+                return None
+            if not (sink := place_of(out, session)) or np.may_share_memory(x, out):
+                return None
+        if not (source and sink):
+            size = plan.buffer_size
+            if size > _REPEATED_BYTES or (block := self._staging.take_spare(size)) is None:
+                return None
+            number = block.base.number  # type: ignore[union-attr]
+            if not source:
+                np.ndarray(x.shape, x.dtype, block)[...] = x
+                source = PLACE.pack(number, 0, x.nbytes)
+            sink = sink or PLACE.pack(number, plan.result_offset, result.size)
+
+        exchange = session.send(_COMPUTE, plan.body, deadline, source + sink, 1, out is not None)
+        try:
+            session.finish(exchange, deadline)
+            if out is None:
+                out = np.ndarray(result.shape, result.dtype, block, plan.result_offset).copy()
+            return out
+        finally:
+            if block is not None:
+                self._give_back(block, exchange)
+
+    def compute(
+        self, job: Job, deadline: float, kind: Kind, exchanges: dict[Exchange, Session]
+    ) -> Procedure[Outcome | Cut]:
+        """Computes the job, or else cuts it. `exchanges` has its exchange while that is open.
+
+        Raises NoRoomError if it is too large for the shared memory that can be had.
+        """
+        plan = self._plans.get(job.signature) or (yield from self._make_plan(job, deadline))
+        explanation = plan.explanation
+        job.check_targets(explanation.layouts)
+        placement = _Placement(job, explanation, self.session)
+        is_large = placement.copied_bytes >= _OVERLAP_FROM_BYTES and not job.is_piece
+        if is_large and (cut := _pieces.to_overlap(job, explanation, _PIECE_BYTES, _LANES)):
+            return cut
+        if not explanation.fits:
+            return _pieces.to_fit(job, explanation)
+
+        try:
+            block = yield from self._take_block(placement, explanation, deadline)
+        except Error as error:
+            if not is_shortage(error):
+                raise
+            return _smaller(job, explanation, error)
+
+        exchange = None
+        try:
+            # A small call for which no buffer is free travels in the frame.
+            if is_inline := block is None and placement.copied_bytes > 0:
+                body, places = _wire.encode("ComputeRequest", job.request, job.form_of), b""
+            else:
+                body = (
+                    _wire.encode_in_places(job.request, job.form_of)
+                    if placement.has_kept
+                    else plan.body
+                )
+                places, copies_in, views = placement.lay_out(block)
+                yield from job.copy(copies_in)
+            outputs = 0 if is_inline else len(explanation.layouts)
+            writes_out = placement.writes_out and not is_inline
+            exchange = self.session.send(kind, body, deadline, places, outputs, writes_out)
+            exchanges[exchange] = self.session
+            response = yield Finish(self.session, exchange, deadline)
+            if is_inline:
+                return (yield from job.receive(*_wire.decode_results(response, job.request)))
+            return (
+                yield from job.receive(explanation.layouts, views, _wire.execution_in(response))
+            )
+        except Error as error:
+            if error.reason == "SERVER_BUSY":
+                self._staging.free_spares()
+            if error.reason != "MEMORY_LIMIT":
+                raise
+            return _smaller(job, explanation, error)
+        finally:
+            if exchange:
+                exchanges.pop(exchange, None)
+                if block is not None:
+                    self._give_back(block, exchange)
+
+    def _make_plan(self, job: Job, deadline: float) -> Procedure[Plan]:
+        try:
+            response = yield from self._ask(Kind.EXPLAIN, _wire.outline(job.request), deadline)
+        except Error as error:
+            if error.reason == "MEMORY_LIMIT":
+                raise NoRoomError(error) from None
+            raise
+        if len(self._plans) >= _CACHED_PLANS:
+            self._plans = dict(list(self._plans.copy().items())[_CACHED_PLANS // 2 :])
+        plan = self._plans[job.signature] = Plan(job, Explanation(response))
+        return plan
+
+    def _take_block(
+        self, placement: _Placement, explanation: Explanation, deadline: float
+    ) -> Procedure[Array | None]:
+        """None if the job needs no buffer, or would rather go in the frame than wait for one."""
+        if not (size := placement.copied_bytes):
+            return None
+        try:
+            may_wait = not placement.fits_in_frame
+            return (yield from self._staging.take(size_class(size), deadline, may_wait))
+        except Error as error:
+            if is_shortage(error) and placement.fits_in_frame:
+                return None
+            if not is_shortage(error) or explanation.row_axes:
+                raise
+        return (yield from self._staging.take(size, deadline, may_wait=True))
+
+    def _give_back(self, block: Array, exchange: Exchange) -> None:
+        if exchange.answer is None:
+            self.session.when_answered(exchange, lambda: self._staging.give_back(block))
+        else:
+            self._staging.give_back(block)
+
+    def _ask(self, kind: Kind, body: bytes, deadline: float) -> Procedure[bytes]:
+        exchange = self.session.send(kind, body, deadline)
+        response: bytes = yield Finish(self.session, exchange, deadline)
+        return response
+
+
+class _Placement:
+    """Which of a job's inputs and results lie in shared memory, and which must be copied."""
+
+    def __init__(self, job: Job, explanation: Explanation, session: Session) -> None:
+        forms = [job.form_of(x) for x in job.tensors]
+        self.has_kept = any([digest for digest, _ in forms])
+        self._inputs = [
+            (x, place_of(x, session))
+            for x, (_, is_sent) in zip(job.tensors, forms, strict=True)
+            if is_sent
+        ]
+        targets = [place_of(x, session) for x in job.targets]
+        self._results = list(itertools.zip_longest(explanation.layouts, targets))
+        self.writes_out = any(targets)
+        self.copied_bytes = sum(
+            [_aligned(x.nbytes) for x, place in self._inputs if not place]
+            + [_aligned(layout.size) for layout, place in self._results if not place]
+        )
+        input_bytes = sum([x.nbytes for x, _ in self._inputs])
+        self.fits_in_frame = max(input_bytes, explanation.result_bytes) <= INLINE_BYTES
+
+    def lay_out(self, block: Array | None) -> tuple[bytes, list[_copies.Copy], list[Array | None]]:
+        """The frame's places, the copies to make first, and the view where each result will be."""
+        places: list[bytes] = []
+        offset = 0
+
+        def next_view(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+            nonlocal offset
+            view: Array = np.ndarray(shape, dtype, block, offset)
+            number = 0 if block is None else cast(Buffer, block.base).number
+            places.append(PLACE.pack(number, offset, view.nbytes))
+            offset += _aligned(view.nbytes)
+            return view
+
+        copies, views = [], []
+        for x, place in self._inputs:
+            if place:
+                places.append(place)
+            else:
+                copies.append((next_view(x.shape, x.dtype.newbyteorder("<")), x))
+        for layout, place in self._results:
+            if place:
+                places.append(place)
+            views.append(None if place else next_view(layout.shape, layout.dtype))
+        return b"".join(places), copies, views
+
+
+def _smaller(job: Job, explanation: Explanation, shortage: Error) -> Cut:
+    if not explanation.row_axes:
+        raise NoRoomError(shortage) from None
+    return _pieces.to_fit(job, explanation)
+
+
+def _aligned(size: int) -> int:
+    return -(-size // _ALIGNMENT) * _ALIGNMENT
