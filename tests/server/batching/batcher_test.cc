@@ -178,7 +178,9 @@ TEST(Batcher, RunHereGivesBriefJobsOneBatchOnTheCallersThread) {
 TEST(Batcher, ALaneLearnsWhereEachPieceOfAPinnedInputLies) {
   struct Pinned final : Source {
     void Read(std::int64_t, absl::Span<std::byte>) const override { ADD_FAILURE(); }
-    Place place() const override { return {Location::kPinned, bytes}; }
+    Place PlaceFor(Backend&, std::int64_t offset) const override {
+      return {Location::kPinned, bytes.subspan(offset)};
+    }
     absl::Span<std::byte> bytes;
   };
   FakeBackend backend;
