@@ -139,6 +139,7 @@ absl::Status RunDescribe(const Client& client) {
                     ", ", FormatBytes(device.memory_bytes()), ")\n");
   }
   absl::StrAppend(&text, "largest message: ", FormatBytes(server->max_message_bytes()), "\n");
+  absl::StrAppend(&text, "shared memory: ", server->shared_memory() ? "yes" : "no", "\n");
   return Print(text);
 }
 

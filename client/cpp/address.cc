@@ -1,6 +1,7 @@
 #include "client/cpp/address.h"
 
 #include <arpa/inet.h>
+#include <sys/un.h>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -12,6 +13,15 @@ namespace spectrad::client_internal {
 absl::StatusOr<Address> Address::Parse(std::string_view text) {
   if (text.starts_with("unix:")) return Address{.text = std::string(text), .is_local = true};
   std::string_view rest = text;
+  if (absl::ConsumePrefix(&rest, "local:")) {
+    constexpr std::size_t kLongestPath = sizeof(sockaddr_un::sun_path) - 1;
+    if (rest.empty() || rest.size() > kLongestPath || absl::StrContains(rest, '\0')) {
+      return absl::InvalidArgumentError(absl::StrCat("the server's address is '", text,
+                                                     "', but a socket's path must have 1 to ",
+                                                     kLongestPath, " bytes"));
+    }
+    return Address{.text = std::string(text), .local_path = std::string(rest), .is_local = true};
+  }
   std::string_view name_server;
   if (absl::ConsumePrefix(&rest, "dns://")) {
     name_server = rest.substr(0, rest.find('/'));
@@ -23,11 +33,13 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
   if (colon == 0 || colon == std::string_view::npos || absl::StrContains(rest, '/') ||
       !absl::SimpleAtoi(rest.substr(colon + 1), &port) || port < 1 || port > 65535) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "the server's address is '", text, "', but must be HOST:PORT, as in 127.0.0.1:50051"));
+        "the server's address is '", text,
+        "', but must be HOST:PORT, as in 127.0.0.1:50051, or unix:PATH or local:PATH"));
   }
 
   const std::string host(rest.substr(0, colon));
-  Address address = {.text = std::string(text)};
+  Address address = {
+      .text = std::string(text), .host = name_server.empty() ? host : "", .port = port};
   if (in_addr ipv4 = {}; inet_pton(AF_INET, host.c_str(), &ipv4) == 1) {
     address.is_local = ntohl(ipv4.s_addr) >> 24 == IN_LOOPBACKNET;
   } else if (in6_addr ipv6 = {}; host.starts_with('[')) {

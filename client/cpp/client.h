@@ -1,12 +1,14 @@
 #ifndef SPECTRAD_CLIENT_CPP_CLIENT_H_
 #define SPECTRAD_CLIENT_CPP_CLIENT_H_
 
+#include <cstdint>
 #include <functional>
 #include <future>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -21,6 +23,7 @@ namespace client_internal {
 class CallThreads;
 class Connection;
 class StreamQueue;
+struct Snapshot;
 }  // namespace client_internal
 
 // A connection to a spectrad server. Steps and options mean what spectral.proto says.
@@ -31,17 +34,21 @@ class StreamQueue;
 // Any number of threads may make calls at once. Copies of a Client share its connection. No call
 // uses its arguments after it returns, and a Result does not depend on its Client.
 //
+// If the server is on this machine, calls move from gRPC to shared memory by themselves. They have
+// the same results, errors and retries there, and no limit on the size of a message.
+//
 // If the host is a name with several addresses, calls take turns among the healthy servers there,
 // which may come and go. A stream stays with one server for as long as that serves it.
 //
-// A call that is too large for the server's messages or memory is cut along axes that no step works
-// along, and the pieces' results are joined. A call that gets UNAVAILABLE is tried again; see
+// A large call is cut along axes that no step works along. Several pieces are under way at once,
+// and their results are joined. A call that gets UNAVAILABLE is tried again; see
 // Options::retry_for. A status from the server is returned as it came, and RefusalOf() gives its
 // reason. Besides those, a call can end with
 //
 //   UNAVAILABLE         no server answers at the address, TLS failed, or the call was cut off;
 //   DEADLINE_EXCEEDED   Options::timeout passed;
 //   RESOURCE_EXHAUSTED  the request is too large and cannot be cut, or its result exceeds memory;
+//   FAILED_PRECONDITION the Client was made before a fork, or a step's Kept no longer exists;
 //   INTERNAL            the response contradicts itself.
 class Client {
  public:
@@ -67,6 +74,8 @@ class Client {
     // that the server asks for. Zero: never. Until the Client has reached its server once, a
     // failure to connect is returned at once.
     absl::Duration retry_for = absl::Seconds(10);
+    // Off: stay on gRPC, even if the server is on this machine.
+    bool shared_memory = true;
   };
 
   struct Result {
@@ -80,7 +89,31 @@ class Client {
     v1::Execution execution;
   };
 
-  // Runs the same steps on many inputs, which overlap on one RPC. Thread-safe. It may outlive its
+  // A snapshot of a tensor, which crosses the wire once for each server, and again by itself after
+  // the server has evicted it or restarted. Copies share the snapshot. It belongs to the Client
+  // that made it, and to that Client's copies.
+  //
+  //   ABSL_ASSIGN_OR_RETURN(const Client::Kept gains, client.Keep(TensorView::Of(values)));
+  //   *step.mutable_multiply()->mutable_tensor() = ToProto(gains);  // As an operand.
+  //   client.Fft(gains.view());                                     // As an input.
+  //
+  // A step only names the snapshot, so a Kept must exist when a call or a stream starts with it.
+  class Kept {
+   public:
+    TensorView view() const { return view_; }
+
+   private:
+    friend class Client;
+    friend v1::Tensor ToProto(const Kept& kept);
+
+    Kept(TensorView view, std::shared_ptr<const client_internal::Snapshot> snapshot)
+        : view_(std::move(view)), snapshot_(std::move(snapshot)) {}
+
+    TensorView view_;
+    std::shared_ptr<const client_internal::Snapshot> snapshot_;
+  };
+
+  // Runs the same steps on many inputs, which overlap. Thread-safe. It may outlive its
   // Client.
   //
   // Inputs are retried and cut as in other calls, and the timeout limits the wait for each result.
@@ -108,13 +141,19 @@ class Client {
    private:
     friend class Client;
 
-    explicit Stream(std::unique_ptr<client_internal::StreamQueue> queue);
+    Stream() = default;
 
-    std::unique_ptr<client_internal::StreamQueue> queue_;
+    absl::StatusOr<client_internal::StreamQueue*> queue() const;
+
+    std::shared_ptr<client_internal::Connection> connection_;
+    // The failure is that of a stream that could not be opened.
+    absl::StatusOr<std::shared_ptr<client_internal::StreamQueue>> queue_;
   };
 
-  // `address` is HOST:PORT, dns://NAME_SERVER/HOST:PORT or unix:PATH; anything else is
-  // INVALID_ARGUMENT. The first call connects, so the server need not be up yet. Each Create() has
+  // `address` is HOST:PORT, dns://NAME_SERVER/HOST:PORT, unix:PATH or local:PATH; anything else is
+  // INVALID_ARGUMENT. The last is the server's --local_socket, and uses neither gRPC nor TLS.
+  //
+  // The first call connects, so the server need not be up yet. Each Create() has
   // its own connection to each server. A file of `options.tls` that is unreadable or invalid is
   // FAILED_PRECONDITION. A token without TLS is INVALID_ARGUMENT, unless `insecure_token` is set or
   // the address is localhost, a loopback address in digits, or a Unix socket.
@@ -136,6 +175,23 @@ class Client {
       const TensorView& input, absl::Span<const v1::Step> steps,
       absl::Span<const std::vector<v1::Step>> branches) const;
 
+  // An array whose elements are yet to be written, in shared memory if the server has room for it
+  // there, and otherwise in ordinary memory. Making one is slow, so reuse it.
+  absl::StatusOr<SharedTensor> Empty(Dtype dtype, std::vector<std::int64_t> shape,
+                                     bool column_major = false) const;
+
+  // As Fft() and Compute(), but the result's `output` is `out`, which must have its dtype, shape
+  // and memory order. It may overlap the input, at the price of a copy. After a failure, its
+  // elements are unspecified. The call does not return while the server may still write them, even
+  // if that takes longer than the timeout.
+  absl::StatusOr<Result> FftInto(const SharedTensor& out, const TensorView& input,
+                                 const v1::FftOptions& options = {}) const;
+  absl::StatusOr<Result> ComputeInto(const SharedTensor& out, const TensorView& input,
+                                     absl::Span<const v1::Step> steps) const;
+
+  // Copies and hashes `tensor`, and makes no call.
+  absl::StatusOr<Kept> Keep(const TensorView& tensor) const;
+
   // Copies its arguments and returns at once. Up to 64 such calls run at a time, each on a thread;
   // others wait their turn, within their timeouts. Destroying the last copy of the Client waits for
   // them all.
@@ -145,10 +201,11 @@ class Client {
   // Connects at the first Write().
   Stream OpenStream(absl::Span<const v1::Step> steps, Stream::Receiver receiver) const;
 
+  // Its `shared_memory` says whether this Client's calls use that.
   absl::StatusOr<v1::DescribeResponse> Describe() const;
 
-  // OK if the server is taking requests, by the standard gRPC health check. Never retried,
-  // and sends no token.
+  // OK if the server is taking requests, by the standard gRPC health check or that of the local
+  // socket. Never retried, and sends no token.
   absl::Status Health() const;
 
  private:
@@ -167,6 +224,8 @@ std::optional<v1::Refusal> RefusalOf(const absl::Status& status);
 //
 //   *step.mutable_multiply()->mutable_tensor() = ToProto(TensorView::Of(gains));
 v1::Tensor ToProto(const TensorView& tensor);
+// The same without the elements, which a call sends only to a server that lacks them.
+v1::Tensor ToProto(const Client::Kept& kept);
 
 }  // namespace spectrad
 

@@ -1,11 +1,9 @@
 #include "client/cpp/cut.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstring>
-#include <map>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -15,239 +13,229 @@
 namespace spectrad::client_internal {
 namespace {
 
-using ::google::protobuf::DynamicCastMessage;
-using ::google::protobuf::Message;
 using RowAxis = v1::ExplainResponse::RowAxis;
-using Parts = std::map<std::string, Message*>;
 
-// Larger pieces would be no faster, and would hold more memory at both ends.
-constexpr std::int64_t kPieceBytes = 64 << 20;
+// Gathering rows in shorter runs than this is several times slower than one long copy.
+constexpr std::int64_t kShortestRunBytes = 1 << 10;
+// Pieces that must be large take turns, so as to hold about this much at each end.
+constexpr std::int64_t kBytesAtOnce = 256 << 20;
 
-Parts ByPath(const MessageParts& parts) { return {parts.begin(), parts.end()}; }
-
-bool IsKnown(Dtype dtype) { return std::ranges::count(kDtypes, dtype, &DtypeFacts::dtype) > 0; }
-
-// Fills in the shape and checks it against the bytes, which the server never sees together.
-absl::StatusOr<TensorView> WithCheckedShape(TensorView tensor) {
-  if (!IsKnown(tensor.dtype)) {
-    return absl::InvalidArgumentError(absl::StrCat("dtype ", tensor.dtype, " is unknown"));
-  }
-  const std::int64_t bytes = tensor.bytes.size();
-  if (tensor.shape.empty()) tensor.shape.push_back(bytes / BytesOf(tensor.dtype));
-  if (std::ranges::min(tensor.shape) < 0 ||
-      MultiplySizes(ElementCount(tensor.shape), BytesOf(tensor.dtype)) != bytes) {
-    return absl::InvalidArgumentError(absl::StrCat(bytes, " bytes do not make a tensor of ",
-                                                   NameOf(tensor.dtype), " ",
-                                                   ShapeToString(tensor.shape)));
-  }
-  return tensor;
-}
-
-// Views a tensor's `data`, or else its `values` as doubles.
-absl::StatusOr<TensorView> PayloadOf(const v1::Tensor& tensor) {
-  TensorView view = ViewOf(tensor);
-  if (view.bytes.empty()) {
-    view.dtype =
-        IsKnown(view.dtype) && IsComplex(view.dtype) ? Dtype::kComplex128 : Dtype::kFloat64;
-    view.bytes = std::as_bytes(std::span(tensor.values().data(), tensor.values_size()));
-  }
-  return WithCheckedShape(view);
-}
-
-// In memory, a tensor is this many blocks. Each holds its part of every row of `axis`, in order.
-std::int64_t BlockCount(const TensorView& tensor, int axis) {
-  const absl::Span<const std::int64_t> shape = tensor.shape;
-  if (tensor.bytes.empty()) return 1;
-  return ElementCount(tensor.column_major ? shape.subspan(axis + 1) : shape.first(axis));
-}
-
-// A run of `count` rows from `first`, out of `length`.
+// A run of `count` rows from `first`.
 struct Rows {
-  bool AreIn(const TensorView& whole, int axis) const {
-    return axis >= 0 && axis < std::ssize(whole.shape) && whole.shape[axis] == length;
-  }
-
-  std::int64_t length, first, count;
+  std::int64_t first, count;
 };
 
-// Views some rows of `whole`. Unless they are contiguous, it gathers them in `buffer`.
-absl::StatusOr<TensorView> Select(const TensorView& whole, int axis, Rows rows,
-                                  std::string& buffer) {
-  if (!rows.AreIn(whole, axis)) return Malformed("places", "a tensor has no such axis");
-  const std::int64_t blocks = BlockCount(whole, axis);
-  const std::int64_t row_bytes = whole.bytes.size() / blocks / rows.length;
-  TensorView piece = whole;
-  piece.shape[axis] = rows.count;
-  piece.bytes = whole.bytes.subspan(rows.first * row_bytes, rows.count * row_bytes);
-  if (blocks == 1) return piece;
-  buffer.resize(blocks * piece.bytes.size());
-  for (std::int64_t i = 0; i < blocks; ++i) {
-    std::memcpy(&buffer[i * piece.bytes.size()], piece.bytes.data() + i * rows.length * row_bytes,
-                piece.bytes.size());
+// Where the rows of one axis lie in a tensor's memory: in each of `blocks`, a part of every row.
+struct RowLayout {
+  static absl::StatusOr<RowLayout> Of(const TensorView& type, std::int64_t bytes, int axis,
+                                      std::int64_t length) {
+    const absl::Span<const std::int64_t> shape = type.shape;
+    if (axis < 0 || axis >= shape.size() || shape[axis] != length) {
+      return Malformed("row_axes", "a tensor has no such axis");
+    }
+    const std::int64_t blocks =
+        bytes == 0 ? 1
+                   : ElementCount(type.column_major ? shape.subspan(axis + 1) : shape.first(axis));
+    return RowLayout{axis, length, blocks, bytes / blocks / length};
   }
-  piece.bytes = std::as_bytes(std::span(buffer));
-  return piece;
+
+  template <typename Byte>
+  std::span<Byte> Run(std::span<Byte> whole, std::int64_t block, Rows rows) const {
+    return whole.subspan((block * length + rows.first) * row_bytes, rows.count * row_bytes);
+  }
+
+  int axis;
+  std::int64_t length, blocks;
+  // In one block.
+  std::int64_t row_bytes;
+};
+
+// One row axis of a request, checked against it.
+struct Axis {
+  std::int64_t length;
+  // Each payload that has the axis, by its index.
+  std::vector<std::pair<int, RowLayout>> payloads = {};
+  std::vector<const RowAxis::Place*> reshapes = {};
+  std::vector<RowLayout> results = {};
+};
+
+absl::StatusOr<Axis> CheckAxis(const Request& request, const v1::ExplainResponse& explanation,
+                               absl::Span<const ExplainedTensor> results, int index) {
+  const RowAxis& told = explanation.row_axes(index);
+  if (told.length() < 2 || told.places().empty()) return Malformed("row_axes", "nothing to cut");
+  if (told.result_axes_size() != explanation.results_size()) {
+    return Malformed("result_axes", "not one for each branch");
+  }
+  Axis axis = {told.length()};
+  for (const RowAxis::Place& place : told.places()) {
+    const auto payload = std::ranges::find(request.payloads, place.path(), &Payload::path);
+    if (payload == request.payloads.end()) {
+      axis.reshapes.push_back(&place);
+      continue;
+    }
+    ABSL_ASSIGN_OR_RETURN(
+        const RowLayout layout,
+        RowLayout::Of(payload->view, payload->view.bytes.size(), place.axis(), axis.length));
+    axis.payloads.emplace_back(payload - request.payloads.begin(), layout);
+  }
+  for (const ExplainedTensor& result : results) {
+    ABSL_ASSIGN_OR_RETURN(
+        axis.results.emplace_back(),
+        RowLayout::Of(result.type, result.bytes, told.result_axes(result.branch), axis.length));
+  }
+  return axis;
 }
 
-// Makes `piece`, which began as a copy of `whole`, stand for only some rows.
-absl::Status SelectInto(Message& piece, const Message& whole, int axis, Rows rows) {
-  if (auto* reshape = DynamicCastMessage<v1::ReshapeOptions>(&piece)) {
-    if (axis < 0 || axis >= reshape->shape_size()) return Malformed("places", "no such entry");
-    reshape->set_shape(axis, rows.count);
-    return absl::OkStatus();
+// The fastest cut along an axis, with at most `most_rows` in a piece.
+Cut CutAlong(const Request& request, const Axis& axis, int index, std::int64_t piece_bytes,
+             std::int64_t most_rows) {
+  std::int64_t rows = 1;
+  const auto measure = [&](const RowLayout& layout) {
+    if (layout.blocks > 1) rows = std::max(rows, CeilDiv(kShortestRunBytes, layout.row_bytes));
+    return layout.blocks * layout.row_bytes;
+  };
+  std::int64_t row_in = 0;
+  std::int64_t row_out = 0;
+  for (const auto& [payload, layout] : axis.payloads) row_in += measure(layout);
+  for (const RowLayout& layout : axis.results) row_out = AddSizes(row_out, measure(layout));
+  const std::int64_t row_bytes = std::max<std::int64_t>({row_in, row_out, 1});
+  // What is not cut goes with every piece, so a piece should carry at least as much that is.
+  const std::int64_t uncut_bytes = request.bytes() - row_in * axis.length;
+  rows = std::min(std::max(rows, std::max(piece_bytes, uncut_bytes) / row_bytes), most_rows);
+  const std::int64_t at_once = kBytesAtOnce / AddSizes(MultiplySizes(rows, row_bytes), uncut_bytes);
+  return {index, rows, static_cast<int>(std::clamp<std::int64_t>(at_once, 1, kMaxPiecesAtOnce))};
+}
+
+// Makes `payload` stand for only some rows. Unless they are contiguous, it gathers them.
+absl::Status SelectRows(const RowLayout& layout, Rows rows, MemoryCache& memory, Payload& payload) {
+  const std::span<const std::byte> whole = payload.view.bytes;
+  payload.view.shape[layout.axis] = rows.count;
+  payload.view.bytes = layout.Run(whole, 0, rows);
+  payload.digest.clear();
+  payload.kept = false;
+  if (layout.blocks == 1) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(Memory gathered,
+                        memory.Allocate(layout.blocks * payload.view.bytes.size()));
+  std::byte* to = gathered.bytes.data();
+  for (std::int64_t block = 0; block < layout.blocks; ++block) {
+    to = std::ranges::copy(layout.Run(whole, block, rows), to).out;
   }
-  auto* tensor = DynamicCastMessage<v1::Tensor>(&piece);
-  if (tensor == nullptr) return Malformed("places", "a message has no shape");
-  ABSL_ASSIGN_OR_RETURN(TensorView view, PayloadOf(DynamicCastMessage<v1::Tensor>(whole)));
-  std::string buffer;
-  ABSL_ASSIGN_OR_RETURN(view, Select(view, axis, rows, buffer));
-  tensor->mutable_shape()->Assign(view.shape.begin(), view.shape.end());
-  if (tensor->values().empty()) {
-    *tensor->mutable_data() =
-        std::string(reinterpret_cast<const char*>(view.bytes.data()), view.bytes.size());
-  } else {
-    tensor->mutable_values()->Truncate(view.bytes.size() / sizeof(double));
-    std::memcpy(tensor->mutable_values()->mutable_data(), view.bytes.data(), view.bytes.size());
-  }
+  payload.view.bytes = gathered.bytes;
+  payload.owner = std::move(gathered.owner);
   return absl::OkStatus();
 }
 
-// Copies a piece's result to its rows of `whole`, which gets its payload with the first piece.
-absl::Status CopyRows(const Tensor& piece, v1::Tensor& whole, int axis, Rows rows) {
-  if (rows.first == 0) whole.set_column_major(piece.column_major());
-  TensorView expected = ViewOf(whole);
-  const bool has_axis = rows.AreIn(expected, axis);
-  if (has_axis) expected.shape[axis] = rows.count;
-  if (!has_axis || piece.shape() != expected.shape || piece.dtype() != expected.dtype ||
+absl::StatusOr<Request> PieceOf(Request request, const Axis& axis, Rows rows, MemoryCache& memory) {
+  for (const auto& [index, layout] : axis.payloads) {
+    ABSL_RETURN_IF_ERROR(SelectRows(layout, rows, memory, request.payloads[index]));
+  }
+  for (const RowAxis::Place* place : axis.reshapes) {
+    v1::ReshapeOptions* reshape = nullptr;
+    for (const auto& [path, part] : PartsOf(request.steps)) {
+      if (path == place->path())
+        reshape = google::protobuf::DynamicCastMessage<v1::ReshapeOptions>(part);
+    }
+    if (reshape == nullptr || place->axis() < 0 || place->axis() >= reshape->shape_size()) {
+      return Malformed("places", absl::StrCat("the request has no such shape in ", place->path()));
+    }
+    reshape->set_shape(place->axis(), rows.count);
+  }
+  return request;
+}
+
+// Puts a piece's result in its rows of `whole`, unless it is there already.
+absl::Status JoinRows(const Tensor& piece, TensorView expected, const RowLayout& layout, Rows rows,
+                      std::span<std::byte> whole) {
+  expected.shape[layout.axis] = rows.count;
+  if (piece.shape() != expected.shape || piece.dtype() != expected.dtype ||
       piece.column_major() != expected.column_major) {
     return Malformed("output", "its shape or type does not fit the rows that were sent");
   }
-  const std::int64_t blocks = BlockCount(piece.view(), axis);
-  const std::int64_t row_bytes = piece.bytes().size() / blocks / rows.count;
-  whole.mutable_data()->resize(blocks * rows.length * row_bytes);
-  for (std::int64_t i = 0; i < blocks; ++i) {
-    std::memcpy(whole.mutable_data()->data() + (i * rows.length + rows.first) * row_bytes,
-                piece.bytes().data() + i * rows.count * row_bytes, rows.count * row_bytes);
+  for (std::int64_t block = 0; block < layout.blocks; ++block) {
+    const std::span<std::byte> to = layout.Run(whole, block, rows);
+    const std::byte* from = piece.bytes().data() + block * to.size();
+    if (from != to.data()) std::copy_n(from, to.size(), to.data());
   }
   return absl::OkStatus();
 }
 
-absl::Status Join(const Results& results, const RowAxis& axis, Rows rows,
-                  v1::ComputeResponse& joined) {
-  if (results.size() != joined.branches_size() || results.size() != axis.result_axes_size()) {
-    return Malformed("results", "not one for each branch");
-  }
-  for (int i = 0; i < results.size(); ++i) {
-    const auto& [output, indices, positions, execution] = results[i];
-    v1::ComputeResponse::Branch& whole = *joined.mutable_branches(i);
-    const int at = axis.result_axes(i);
-    ABSL_RETURN_IF_ERROR(CopyRows(output, *whole.mutable_output(), at, rows));
-    if (indices) {
-      ABSL_RETURN_IF_ERROR(CopyRows(*indices, *whole.mutable_indices(), at, rows));
-    }
-    if (positions) {
-      ABSL_RETURN_IF_ERROR(CopyRows(*positions, *whole.mutable_positions(), at, rows));
-    }
-  }
-  const v1::Execution& more = results.front().execution;
-  v1::Execution& total = *joined.mutable_execution();
-  if (rows.first == 0) total.set_device(more.device());
-  total.set_batch_requests(std::max(total.batch_requests(), more.batch_requests()));
-  total.set_queue_micros(AddSizes(total.queue_micros(), more.queue_micros()));
-  total.set_compute_micros(AddSizes(total.compute_micros(), more.compute_micros()));
-  return absl::OkStatus();
-}
-
-// The bytes of a tensor, which need not have its payload, or 0 if `part` is no tensor.
-std::int64_t SizeOf(const Message* part) {
-  const auto* tensor = DynamicCastMessage<v1::Tensor>(part);
-  if (tensor == nullptr) return 0;
-  if (!tensor->data().empty()) return tensor->data().size();
-  const TensorView view = ViewOf(*tensor);
-  return TensorType{IsKnown(view.dtype) ? view.dtype : Dtype::kFloat64,
-                    {view.shape.begin(), view.shape.end()}}
-      .bytes();
-}
-
-std::int64_t TensorBytes(Message& message) {
-  std::int64_t bytes = 0;
-  for (const auto& [path, part] : PartsOf(message)) bytes = AddSizes(bytes, SizeOf(part));
-  return bytes;
+void AddExecution(const v1::Execution& piece, Rows rows, v1::Execution& total) {
+  if (rows.first == 0) total.set_device(piece.device());
+  total.set_batch_requests(std::max(total.batch_requests(), piece.batch_requests()));
+  total.set_queue_micros(AddSizes(total.queue_micros(), piece.queue_micros()));
+  total.set_compute_micros(AddSizes(total.compute_micros(), piece.compute_micros()));
 }
 
 }  // namespace
 
-absl::StatusOr<v1::ExplainRequest> WithoutPayloads(const TensorView& input,
-                                                   const v1::ComputeRequest& request) {
-  v1::ExplainRequest explain;
-  *explain.mutable_request() = request;
-  for (const auto& [path, part] : PartsOf(explain)) {
-    auto* tensor = DynamicCastMessage<v1::Tensor>(part);
-    if (tensor == nullptr) continue;
-    ABSL_ASSIGN_OR_RETURN(const TensorView view, PayloadOf(*tensor));
-    tensor->mutable_shape()->Assign(view.shape.begin(), view.shape.end());
-    tensor->clear_data();
-    tensor->clear_values();
+absl::StatusOr<std::optional<Cut>> CutForSpeed(const Request& request,
+                                               const v1::ExplainResponse& explanation,
+                                               std::int64_t piece_bytes) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ExplainedTensor> results, TensorsOf(explanation));
+  for (int i = 0; i < explanation.row_axes_size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(const Axis axis, CheckAxis(request, explanation, results, i));
+    const auto is_kept = [&](const auto& each) { return request.payloads[each.first].kept; };
+    if (std::ranges::any_of(axis.payloads, is_kept)) continue;
+    const Cut cut = CutAlong(request, axis, i, piece_bytes, axis.length);
+    if (cut.rows < axis.length) return cut;
   }
-  ABSL_ASSIGN_OR_RETURN(TensorView header, WithCheckedShape(input));
-  header.bytes = {};
-  *explain.mutable_request()->mutable_input() = ToProto(header);
-  return explain;
+  return std::nullopt;
 }
 
-absl::StatusOr<Results> CutAndJoin(const TensorView& input, v1::ComputeRequest& request,
-                                   const v1::ExplainResponse& explanation, RunPiece run) {
+absl::StatusOr<std::optional<Cut>> CutToFit(const Request& request,
+                                            const v1::ExplainResponse& explanation,
+                                            std::int64_t piece_bytes) {
   const auto& axes = explanation.row_axes();
+  if (axes.empty()) return std::nullopt;
   const auto fitting = std::ranges::find_if(axes, &RowAxis::rows_that_fit);
-  const RowAxis& axis = fitting != axes.end() ? *fitting : axes[0];
-  if (axis.length() < 2 || axis.places().empty()) return Malformed("row_axes", "nothing to cut");
-
-  // A small request can ask for any amount of padding, and a failed allocation ends the process.
-  v1::ComputeResponse joined;
-  *joined.mutable_branches() = explanation.results();
-  const std::int64_t result_bytes = TensorBytes(joined);
-  const std::int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (result_bytes > memory) {
-    return absl::ResourceExhaustedError(absl::StrCat("the result would have ", result_bytes,
-                                                     " bytes, but this machine's memory holds ",
-                                                     memory));
-  }
-
-  ABSL_ASSIGN_OR_RETURN(const TensorView whole_input, WithCheckedShape(input));
-  v1::ComputeRequest piece = request;
-  Parts wholes = ByPath(PartsOf(request));
-  Parts parts = ByPath(PartsOf(piece));
-  std::int64_t cut_bytes = 0;
-  for (const RowAxis::Place& place : axis.places()) {
-    if (place.path() != "input" && !parts.contains(place.path())) {
-      return Malformed("places", absl::StrCat("the request has no ", place.path()));
-    }
-    cut_bytes += place.path() == "input" ? input.bytes.size() : SizeOf(parts[place.path()]);
-  }
-  // What is not cut goes with every piece, so a piece should carry at least as much that is.
-  const std::int64_t shared_bytes = input.bytes.size() + TensorBytes(request) - cut_bytes;
-  const std::int64_t row_bytes = std::max(cut_bytes, result_bytes) / axis.length();
+  const int index = fitting != axes.end() ? fitting - axes.begin() : 0;
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ExplainedTensor> results, TensorsOf(explanation));
+  ABSL_ASSIGN_OR_RETURN(const Axis axis, CheckAxis(request, explanation, results, index));
   // With at most half of the rows, pieces shrink fast if another server has lower limits.
-  const std::int64_t most_rows = std::max<std::int64_t>(
-      std::min({axis.rows_that_fit(), CeilDiv(axis.length(), 2),
-                std::max(kPieceBytes, shared_bytes) / std::max<std::int64_t>(row_bytes, 1)}),
-      1);
+  return CutAlong(
+      request, axis, index, piece_bytes,
+      std::clamp<std::int64_t>(axes[index].rows_that_fit(), 1, CeilDiv(axis.length, 2)));
+}
 
-  std::string buffer;
-  for (Rows rows = {axis.length(), 0, 0}; rows.first < rows.length; rows.first += rows.count) {
-    rows.count = std::min(most_rows, rows.length - rows.first);
-    TensorView piece_input = whole_input;
-    for (const RowAxis::Place& place : axis.places()) {
-      if (const std::string& path = place.path(); path == "input") {
-        ABSL_ASSIGN_OR_RETURN(piece_input, Select(whole_input, place.axis(), rows, buffer));
-      } else {
-        ABSL_RETURN_IF_ERROR(SelectInto(*parts[path], *wholes[path], place.axis(), rows));
-      }
+absl::StatusOr<Results> CutAndJoin(const Request& request, const v1::ExplainResponse& explanation,
+                                   const Cut& cut, Outputs offered, MemoryCache& memory,
+                                   CallThreads& threads, RunPiece run) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ExplainedTensor> tensors, TensorsOf(explanation));
+  ABSL_ASSIGN_OR_RETURN(const Axis axis, CheckAxis(request, explanation, tensors, cut.axis));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Memory> wholes,
+                        AllocateOutputs(tensors, offered, memory));
+
+  Mutex mutex;
+  v1::ComputeResponse joined;
+  const auto run_rows = [&](Rows rows) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const Request piece, PieceOf(request, axis, rows, memory));
+    std::vector<Memory> outputs(wholes.size());
+    for (int i = 0; i < wholes.size(); ++i) {
+      if (axis.results[i].blocks == 1)
+        outputs[i].bytes = axis.results[i].Run(wholes[i].bytes, 0, rows);
     }
-    ABSL_ASSIGN_OR_RETURN(const Results results, run(piece_input, piece));
-    ABSL_RETURN_IF_ERROR(Join(results, axis, rows, joined));
-  }
-  return TakeResults(request, joined);
+    ABSL_ASSIGN_OR_RETURN(const Results results, run(piece, outputs));
+    const std::vector<const Tensor*> parts = TensorsOf(results);
+    if (parts.size() != wholes.size()) return Malformed("results", "not those that were explained");
+    for (int i = 0; i < parts.size(); ++i) {
+      ABSL_RETURN_IF_ERROR(
+          JoinRows(*parts[i], tensors[i].type, axis.results[i], rows, wholes[i].bytes));
+    }
+    const Lock lock(mutex);
+    AddExecution(results.front().execution, rows, *joined.mutable_execution());
+    return absl::OkStatus();
+  };
+  absl::Status failure;
+  threads.ForEach(CeilDiv(axis.length, cut.rows), cut.pieces_at_once, [&](std::int64_t piece) {
+    const std::int64_t first = piece * cut.rows;
+    const absl::Status status = run_rows({first, std::min(cut.rows, axis.length - first)});
+    const Lock lock(mutex);
+    failure.Update(status);
+    return status.ok();
+  });
+  ABSL_RETURN_IF_ERROR(failure);
+  *joined.mutable_branches() = explanation.results();
+  return TakeResults(request, joined, wholes);
 }
 
 }  // namespace spectrad::client_internal

@@ -14,9 +14,15 @@ namespace {
 constexpr int kMaxInputsInFlight = 1024;
 constexpr std::int64_t kMaxBytesInFlight = 64 << 20;
 
+// Whether an ordinary call may do better than the answer that an input got.
+bool IsWorthACall(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsResourceExhausted(status) ||
+         ReasonOf(status) == v1::Refusal::REASON_NOT_KEPT;
+}
+
 }  // namespace
 
-StreamQueue::StreamQueue(std::shared_ptr<Connection> connection, v1::ComputeRequest steps,
+StreamQueue::StreamQueue(std::shared_ptr<Connection> connection, Request steps,
                          absl::Duration timeout, Client::Stream::Receiver receiver)
     : connection_(std::move(connection)),
       steps_(std::move(steps)),
@@ -28,30 +34,57 @@ StreamQueue::StreamQueue(std::shared_ptr<Connection> connection, v1::ComputeRequ
 StreamQueue::~StreamQueue() { Finish().IgnoreError(); }
 
 absl::Status StreamQueue::Write(const TensorView& input) {
-  const auto message = std::make_shared<v1::ComputeStreamRequest>();
-  *message->mutable_request() = steps_;
-  *message->mutable_request()->mutable_input() = ToProto(input);
-  const std::int64_t bytes = message->ByteSizeLong();
-  const bool fits = bytes <= kMaxRequestBytes;
+  const auto request = std::make_shared<Request>(steps_);
+  request->SetInput(input, connection_->snapshots());
+  ABSL_RETURN_IF_ERROR(request->OwnInput(connection_->memory()));
 
   const Lock lock(mutex_);
-  while (!inputs_.empty() && !(fits && HasRoom())) changed_.wait(mutex_);
+  while (!inputs_.empty() && !HasRoom()) changed_.wait(mutex_);
   ABSL_RETURN_IF_ERROR(failure_);
   if (finishing_) return absl::FailedPreconditionError("the stream has been finished");
-  if (inputs_.empty() && !(fits && HasRoom())) {
-    call_ = fits ? std::make_unique<StreamCall>(*connection_) : nullptr;
-    paused_ = false;
-  }
-  if (fits) call_->Send(message);
-  inputs_.push_back(message);
-  bytes_ += bytes;
+  if (!HasRoom() && inputs_.empty()) Open();
+  inputs_.push_back(Send(request));
+  bytes_ += request->bytes();
   changed_.notify_all();
   return absl::OkStatus();
 }
 
 bool StreamQueue::HasRoom() const {
-  return call_ != nullptr && !call_->end() && inputs_.size() < kMaxInputsInFlight &&
+  const bool open =
+      rpc_ != nullptr ? !rpc_->end() : session_ != nullptr && session_->socket().usable();
+  return open && inputs_.size() < kMaxInputsInFlight &&
          (inputs_.size() < 2 || bytes_ < kMaxBytesInFlight);
+}
+
+void StreamQueue::Open() {
+  rpc_.reset();
+  session_.reset();
+  paused_ = false;
+  // If this fails, the input goes in an ordinary call, which retries or says why.
+  if (!connection_->dialer().Get(Deadline::After(timeout_), session_).ok() || session_ != nullptr)
+    return;
+  rpc_ = std::make_unique<StreamCall>(*connection_->grpc(), connection_->grpc()->first_channels());
+}
+
+StreamQueue::Input StreamQueue::Send(const std::shared_ptr<const Request>& request) {
+  Input input = {request};
+  if (rpc_ != nullptr && request->bytes() <= kMaxRequestBytes) {
+    input.rpc = rpc_.get();
+    rpc_->Send(request);
+  }
+  if (session_ == nullptr) return input;
+  // A small request has an explanation only if its results were too large for a frame.
+  if (LocalTransport::IsSmall(*request) && session_->explanations().Find(*request) == nullptr) {
+    session_->Start(*request, Deadline::After(timeout_), input.frame);
+    return input;
+  }
+  const auto promise = std::make_shared<std::promise<absl::StatusOr<Results>>>();
+  input.call = promise->get_future();
+  threads_.Start([this, promise, request] {
+    if (!failed_)
+      promise->set_value(RunInPieces(*connection_, *request, {}, Deadline::After(timeout_)));
+  });
+  return input;
 }
 
 absl::Status StreamQueue::Finish() {
@@ -63,7 +96,8 @@ absl::Status StreamQueue::Finish() {
     deliverer_.join();
   });
   const Lock lock(mutex_);
-  call_.reset();
+  rpc_.reset();
+  session_.reset();
   return failure_;
 }
 
@@ -72,59 +106,58 @@ void StreamQueue::Deliver() {
   while (true) {
     while (!finishing_ && inputs_.empty()) changed_.wait(mutex_);
     if (inputs_.empty()) return;
-    const v1::ComputeStreamRequest& input = *inputs_.front();
-    StreamCall* const call = call_.get();
+    Input& input = inputs_.front();
+    LocalTransport* const session = session_.get();
     absl::Status status = failure_;
     mutex_.unlock();
 
-    absl::StatusOr<Client::Result> result = status.ok() ? ResultFor(input.request(), call) : status;
-    status = result.status();
-    if (receiver_) receiver_(std::move(result));
+    absl::StatusOr<Results> results = status.ok() ? ResultsFor(input, session) : status;
+    status = results.status();
+    if (input.frame != nullptr && !status.ok()) session->socket().Abandon(*input.frame);
+    if (receiver_ && status.ok()) receiver_(std::move(results->front()));
+    if (receiver_ && !status.ok()) receiver_(status);
 
     mutex_.lock();
     if (!absl::IsInvalidArgument(status) && !absl::IsResourceExhausted(status)) {
       failure_.Update(status);
+      failed_ = !failure_.ok();
     }
-    bytes_ -= input.ByteSizeLong();
+    bytes_ -= input.request->bytes();
     inputs_.pop_front();
     changed_.notify_all();
   }
 }
 
-absl::StatusOr<Client::Result> StreamQueue::ResultFor(const v1::ComputeRequest& request,
-                                                      StreamCall* call) {
+absl::StatusOr<Results> StreamQueue::ResultsFor(Input& input, LocalTransport* session) {
+  if (input.call.valid()) return input.call.get();
+  const Request& request = *input.request;
   const Deadline deadline = Deadline::After(timeout_);
-  std::optional<v1::ComputeStreamResponse> answer;
-  std::optional<Connection::Attempt> failed;
-  if (call != nullptr) answer = call->Receive(deadline.time);
-  if (answer && !answer->has_failure()) {
-    ABSL_ASSIGN_OR_RETURN(Results results, TakeResults(request, *answer->mutable_response()));
-    return std::move(results.front());
+  Results results;
+  std::optional<Attempt> last;
+  bool answered = false;
+  if (input.frame != nullptr) {
+    last = session->Finish(request, *input.frame, deadline, results);
+    answered = !last->cut_off;
+  } else if (input.rpc != nullptr) {
+    last = input.rpc->Receive(request, deadline, results);
+    answered = last.has_value();
+    if (!answered) last = input.rpc->end();
+    if (!answered && (!last || deadline.HasPassed()))
+      return TimedOut(connection_->address(), deadline);
   }
-  if (answer) {
-    absl::Status status(static_cast<absl::StatusCode>(answer->failure().code()),
-                        answer->failure().message());
-    if (status.ok()) return Malformed("failure", "its code is OK");
-    if (answer->failure().has_refusal()) {
-      status.SetPayload(kRefusalType, answer->failure().refusal().SerializeAsCord());
-    }
-    if (!absl::IsUnavailable(status) && !absl::IsResourceExhausted(status)) return status;
-    failed = {.status = status, .may_retry = true};
-  } else if (call != nullptr) {
-    failed = call->end();
-    if (!failed || absl::Now() >= deadline.time) return connection_->TimedOut(deadline);
-    if (std::exchange(paused_, true)) failed.reset();
+  if (last && answered) {
+    if (last->ok()) return results;
+    if (!IsWorthACall(last->status)) return last->status;
+  } else if (last && std::exchange(paused_, true)) {
+    last.reset();
   }
-  if (failed) connection_->FindHiddenRefusal(*failed, request, deadline);
-  if (failed && absl::IsUnavailable(failed->status) &&
-      !connection_->WaitToRetry(*failed, /*failures=*/1, absl::Now(), deadline)) {
-    return failed->status;
+  if (last && input.rpc != nullptr)
+    connection_->grpc()->FindHiddenRefusal(*last, request, deadline);
+  if (last && absl::IsUnavailable(last->status) &&
+      !connection_->WaitToRetry(*last, /*failures=*/1, absl::Now(), deadline)) {
+    return last->status;
   }
-
-  v1::ComputeRequest steps = steps_;
-  ABSL_ASSIGN_OR_RETURN(Results results, RunInPieces(*connection_, Rpc::kCompute,
-                                                     ViewOf(request.input()), steps, deadline));
-  return std::move(results.front());
+  return RunInPieces(*connection_, request, {}, deadline);
 }
 
 }  // namespace spectrad::client_internal

@@ -1,5 +1,6 @@
 // The arrays that a Client takes and returns: it reads a TensorView of the caller's memory, and
-// returns Tensors, which own theirs. Any number of threads may read either.
+// returns Tensors, which own theirs. A SharedTensor can be written, and saves the copies in and
+// out. Any number of threads may read any of them.
 
 #ifndef SPECTRAD_CLIENT_CPP_TENSOR_H_
 #define SPECTRAD_CLIENT_CPP_TENSOR_H_
@@ -20,6 +21,9 @@
 #include "kernels/tensor/dtype.h"
 
 namespace spectrad {
+
+class Client;
+
 namespace client_internal {
 
 template <typename T>
@@ -37,6 +41,12 @@ consteval Dtype DtypeOf() {
   else static_assert(sizeof(T) == 0, "no Dtype stores this type: use the tensor's bytes");
   // clang-format on
 }
+
+// INVALID_ARGUMENT if the dtype is unknown, or a length is negative.
+absl::StatusOr<std::int64_t> TensorBytes(Dtype dtype, const std::vector<std::int64_t>& shape);
+// Also INVALID_ARGUMENT unless that is `bytes`.
+absl::Status CheckTensorBytes(Dtype dtype, const std::vector<std::int64_t>& shape,
+                              std::int64_t bytes);
 
 }  // namespace client_internal
 
@@ -72,11 +82,15 @@ class Tensor {
   // INVALID_ARGUMENT unless `bytes` holds exactly the elements of `shape`.
   static absl::StatusOr<Tensor> Create(Dtype dtype, std::vector<std::int64_t> shape,
                                        std::string bytes, bool column_major = false);
+  // The same without a copy: `owner` keeps `bytes` valid, and they are aligned for the elements.
+  static absl::StatusOr<Tensor> Create(Dtype dtype, std::vector<std::int64_t> shape,
+                                       std::span<const std::byte> bytes,
+                                       std::shared_ptr<const void> owner, bool column_major);
 
   Dtype dtype() const { return dtype_; }
   const std::vector<std::int64_t>& shape() const { return shape_; }
   bool column_major() const { return column_major_; }
-  std::span<const std::byte> bytes() const { return std::as_bytes(std::span(*bytes_)); }
+  std::span<const std::byte> bytes() const { return bytes_; }
   TensorView view() const { return {dtype_, shape_, bytes(), column_major_}; }
 
   // The elements in memory order. INVALID_ARGUMENT unless T, one of the types that
@@ -86,7 +100,7 @@ class Tensor {
     if (absl::Status status = CheckDtype(client_internal::DtypeOf<T>()); !status.ok()) {
       return status;
     }
-    return std::span(reinterpret_cast<const T*>(bytes_->data()), bytes_->size() / sizeof(T));
+    return std::span(reinterpret_cast<const T*>(bytes_.data()), bytes_.size() / sizeof(T));
   }
   template <typename T>
   void As() const&& = delete;  // The span would outlive the elements.
@@ -98,8 +112,49 @@ class Tensor {
 
   Dtype dtype_ = Dtype::kFloat64;
   std::vector<std::int64_t> shape_;
-  std::shared_ptr<const std::string> bytes_;
+  std::span<const std::byte> bytes_;
+  std::shared_ptr<const void> owner_;
   bool column_major_ = false;
+};
+
+// A dense array that can be written, from Client::Empty(). The server reads and writes it where it
+// lies, if the two share memory. Copies share the elements, which stay valid for as long as any
+// copy lives, whatever becomes of the Client and the server.
+//
+//   ABSL_ASSIGN_OR_RETURN(const SharedTensor samples, client.Empty(Dtype::kFloat32, {64, 1024}));
+//   ABSL_ASSIGN_OR_RETURN(const std::span<float> elements, samples.As<float>());
+//
+// Do not write to it during a call that uses it.
+class SharedTensor {
+ public:
+  Dtype dtype() const { return tensor_.dtype(); }
+  const std::vector<std::int64_t>& shape() const { return tensor_.shape(); }
+  bool column_major() const { return tensor_.column_major(); }
+  std::span<std::byte> bytes() const { return bytes_; }
+  // Any view of these bytes, or of a part of them, saves the copy too.
+  TensorView view() const { return tensor_.view(); }
+
+  // Whether it was made in shared memory. If not, or after the server has restarted, calls copy it.
+  bool in_shared_memory() const { return in_shared_memory_; }
+
+  // As in Tensor.
+  template <typename T>
+  absl::StatusOr<std::span<T>> As() const& {
+    if (absl::Status status = tensor_.As<T>().status(); !status.ok()) return status;
+    return std::span(reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T));
+  }
+  template <typename T>
+  void As() const&& = delete;
+
+ private:
+  friend class Client;
+
+  SharedTensor(Tensor tensor, std::span<std::byte> bytes, bool in_shared_memory)
+      : tensor_(std::move(tensor)), bytes_(bytes), in_shared_memory_(in_shared_memory) {}
+
+  Tensor tensor_;
+  std::span<std::byte> bytes_;
+  bool in_shared_memory_;
 };
 
 }  // namespace spectrad

@@ -9,3 +9,4 @@ spectrad_executable(spectrad_client_checks
 target_compile_options(spectrad_client_checks PRIVATE -O1)
 
 spectrad_executable(spectrad_steady_load SOURCES steady_load.cc DEPS spectrad::client)
+spectrad_executable(bench_caller SOURCES bench_caller.cc DEPS spectrad::client)

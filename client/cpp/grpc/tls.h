@@ -1,5 +1,5 @@
-#ifndef SPECTRAD_CLIENT_CPP_TLS_H_
-#define SPECTRAD_CLIENT_CPP_TLS_H_
+#ifndef SPECTRAD_CLIENT_CPP_GRPC_TLS_H_
+#define SPECTRAD_CLIENT_CPP_GRPC_TLS_H_
 
 #include <memory>
 #include <optional>
@@ -16,4 +16,4 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> CredentialsFor(
 
 }  // namespace spectrad::client_internal
 
-#endif  // SPECTRAD_CLIENT_CPP_TLS_H_
+#endif  // SPECTRAD_CLIENT_CPP_GRPC_TLS_H_

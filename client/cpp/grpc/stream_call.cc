@@ -1,4 +1,4 @@
-#include "client/cpp/stream_call.h"
+#include "client/cpp/grpc/stream_call.h"
 
 #include <utility>
 
@@ -8,10 +8,10 @@
 
 namespace spectrad::client_internal {
 
-StreamCall::StreamCall(Connection& connection)
-    : connection_(connection), channel_(connection.PickChannel()) {
-  connection.Authorize(context_);
-  grpc::TemplatedGenericStub<v1::ComputeStreamRequest, v1::ComputeStreamResponse>(channel_)
+StreamCall::StreamCall(GrpcTransport& transport, Channels& channels)
+    : transport_(transport), channels_(channels), channel_(channels.Get()) {
+  transport.Authorize(context_);
+  grpc::TemplatedGenericStub<grpc::ByteBuffer, v1::ComputeStreamResponse>(channel_)
       .PrepareBidiStreamingCall(&context_, "/spectrad.v1.SpectralService/ComputeStream", {}, this);
   // Send() starts writes from outside gRPC's callbacks, which is allowed only under a hold.
   AddHold();
@@ -37,25 +37,34 @@ bool StreamCall::Wait(absl::Time deadline) {
   return changed_.wait_until(mutex_, absl::ToChronoTime(deadline)) == std::cv_status::no_timeout;
 }
 
-void StreamCall::Send(std::shared_ptr<const v1::ComputeStreamRequest> request) {
+void StreamCall::Send(std::shared_ptr<const Request> request, Digests missing) {
   const Lock lock(mutex_);
   if (!may_write_) return;
   ++unanswered_;
-  requests_.push_back(std::move(request));
+  requests_.push_back({std::move(request), {missing.begin(), missing.end()}});
   WriteNext();
 }
 
-std::optional<v1::ComputeStreamResponse> StreamCall::Receive(absl::Time deadline) {
-  const Lock lock(mutex_);
-  while (!end_ && responses_.empty() && Wait(deadline)) {
+std::optional<Attempt> StreamCall::Receive(const Request& request, const Deadline& deadline,
+                                           Results& results) {
+  Lock lock(mutex_);
+  while (!end_ && responses_.empty() && Wait(deadline.time)) {
   }
   if (responses_.empty()) return std::nullopt;
   v1::ComputeStreamResponse response = std::move(responses_.front());
   responses_.pop_front();
-  return response;
+  lock.Release();
+
+  if (!response.has_failure())
+    return Store(TakeResults(request, *response.mutable_response()), results);
+  const v1::ComputeStreamResponse::Failure& failure = response.failure();
+  absl::Status status(static_cast<absl::StatusCode>(failure.code()), failure.message());
+  if (status.ok()) return Attempt{Malformed("failure", "its code is OK")};
+  if (failure.has_refusal()) status = WithRefusal(status, failure.refusal());
+  return Attempt{status, absl::IsUnavailable(status)};
 }
 
-std::optional<Connection::Attempt> StreamCall::end() const {
+std::optional<Attempt> StreamCall::end() const {
   const Lock lock(mutex_);
   return end_;
 }
@@ -63,8 +72,19 @@ std::optional<Connection::Attempt> StreamCall::end() const {
 void StreamCall::WriteNext() {
   if (writing_ || !may_write_) return;
   if (!requests_.empty()) {
+    const Unsent next = std::move(requests_.front());
+    requests_.pop_front();
+    const auto where = [&](const Payload& each) { return InMessageUnlessKept(each, next.missing); };
+    absl::StatusOr<grpc::ByteBuffer> bytes =
+        transport_.ToBuffer(Encode(*next.request, /*wrapped=*/true, where));
+    if (!bytes.ok()) {
+      // The server then ends the stream, and what it has not answered goes in ordinary calls.
+      may_write_ = false;
+      return StartWritesDone();
+    }
+    leaving_.Swap(&*bytes);
     writing_ = true;
-    StartWrite(requests_.front().get());
+    StartWrite(&leaving_);
   } else if (closing_) {
     may_write_ = false;
     StartWritesDone();
@@ -74,7 +94,7 @@ void StreamCall::WriteNext() {
 void StreamCall::OnWriteDone(bool ok) {
   const Lock lock(mutex_);
   writing_ = false;
-  requests_.pop_front();
+  leaving_.Clear();
   if (!ok) may_write_ = false;
   WriteNext();
 }
@@ -86,7 +106,7 @@ void StreamCall::OnReadDone(bool ok) {
     lock.Release();
     return RemoveHold();
   }
-  connection_.NoteAnswer();
+  transport_.NoteAnswer();
   --unanswered_;
   responses_.push_back(std::move(arriving_));
   changed_.notify_all();
@@ -96,7 +116,7 @@ void StreamCall::OnReadDone(bool ok) {
 
 void StreamCall::OnDone(const grpc::Status& status) {
   const Lock lock(mutex_);
-  end_ = connection_.Classify(status, context_, *channel_);
+  end_ = transport_.Classify(status, context_, channels_, *channel_);
   changed_.notify_all();
 }
 

@@ -1,4 +1,4 @@
-#include "client/cpp/channel.h"
+#include "client/cpp/grpc/channel.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "client/cpp/tls.h"
+#include "client/cpp/grpc/tls.h"
 
 #include <openssl/crypto.h>
 #include <openssl/err.h>

@@ -1,5 +1,5 @@
-#ifndef SPECTRAD_CLIENT_CPP_CHANNEL_H_
-#define SPECTRAD_CLIENT_CPP_CHANNEL_H_
+#ifndef SPECTRAD_CLIENT_CPP_GRPC_CHANNEL_H_
+#define SPECTRAD_CLIENT_CPP_GRPC_CHANNEL_H_
 
 #include <memory>
 
@@ -42,4 +42,4 @@ class Channels {
 
 }  // namespace spectrad::client_internal
 
-#endif  // SPECTRAD_CLIENT_CPP_CHANNEL_H_
+#endif  // SPECTRAD_CLIENT_CPP_GRPC_CHANNEL_H_

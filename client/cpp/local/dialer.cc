@@ -1,0 +1,134 @@
+#include "client/cpp/local/dialer.h"
+
+#include <openssl/crypto.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+
+namespace spectrad::client_internal {
+namespace {
+
+constexpr absl::Duration kFirstDialPause = absl::Milliseconds(100);
+constexpr absl::Duration kLongestDialPause = absl::Minutes(1);
+// The longest that a call waits for the socket before it goes over gRPC.
+constexpr absl::Duration kDialPatience = absl::Seconds(2);
+// As long as gRPC waits for a silent host.
+constexpr absl::Duration kHelloPatience = absl::Seconds(5);
+
+}  // namespace
+
+Dialer::Dialer(const Address& address, const Client::Options& options, GrpcTransport* grpc,
+               CallThreads& threads)
+    : address_(address),
+      token_(options.token),
+      enabled_(options.shared_memory),
+      grpc_(grpc),
+      threads_(threads),
+      own_address_(address) {}
+
+Attempt Dialer::Get(const Deadline& deadline, std::shared_ptr<LocalTransport>& session) {
+  if (!enabled_) return {};
+  std::shared_ptr<LocalTransport> ended;
+  const Lock lock(mutex_);
+  while (dialling_) {
+    if (deadline.HasPassed()) return {TimedOut(address_.text, deadline)};
+    dialled_.wait_until(mutex_, absl::ToChronoTime(deadline.time));
+  }
+  const std::string& own = grpc_ != nullptr ? own_address_.Get() : address_.local_path;
+  if (session_ != nullptr && (!session_->socket().usable() || own != session_address_))
+    ended.swap(session_);
+  session = session_;
+  if (session != nullptr || own.empty() || absl::Now() < next_dial_) return {};
+  if (deadline.HasPassed()) return {TimedOut(address_.text, deadline)};
+
+  dialling_ = true;
+  const std::string dialled = session_address_ = own;
+  mutex_.unlock();
+  Attempt attempt;
+  if (grpc_ != nullptr) {
+    attempt = DialByGrpc(dialled, deadline, session);
+  } else {
+    v1::LocalHello hello;
+    hello.set_token(token_);
+    attempt = Greet(dialled, hello, /*secret=*/"", deadline, session);
+  }
+  mutex_.lock();
+  dialling_ = false;
+  dialled_.notify_all();
+  session_ = session;
+
+  if (grpc_ == nullptr) {
+    has_reached_server_ |= !attempt.unreachable;
+    if (attempt.unreachable) attempt.may_retry = has_reached_server_;
+    return attempt;
+  }
+  if (session != nullptr || attempt.unreachable) {
+    pause_ = absl::ZeroDuration();
+    return attempt;
+  }
+  // A server that declines, or does not know the method, will do so again.
+  pause_ = attempt.ok() || absl::IsUnimplemented(attempt.status)
+               ? kLongestDialPause
+               : std::clamp(2 * pause_, kFirstDialPause, kLongestDialPause);
+  next_dial_ = absl::Now() + pause_;
+  return {};
+}
+
+void Dialer::ForgetFailures() {
+  const Lock lock(mutex_);
+  pause_ = absl::ZeroDuration();
+  next_dial_ = absl::InfinitePast();
+}
+
+absl::Status Dialer::Health(const Deadline& deadline) {
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<LocalSocket> socket,
+                        LocalSocket::Connect(address_.local_path, address_.text));
+  std::shared_ptr<LocalSocket::Call> call;
+  const Attempt attempt = socket->Exchange({frames::Kind::kHealth}, deadline, call);
+  socket->Close();
+  if (!attempt.may_retry || attempt.cut_off) return attempt.status;
+  return absl::UnavailableError(absl::StrCat("the server at ", address_.text, " is not serving"));
+}
+
+Attempt Dialer::DialByGrpc(const std::string& own_address, const Deadline& deadline,
+                           std::shared_ptr<LocalTransport>& session) {
+  // Whatever happens here, the call must have time left to go over gRPC.
+  const Deadline soon = Deadline::After(std::min(kDialPatience, (deadline.time - absl::Now()) / 2));
+  v1::ShareMemoryResponse grant;
+  Attempt attempt = grpc_->ShareMemory(own_address, soon, grant);
+  if (!attempt.ok() || grant.socket().empty() || grant.server_secret().empty()) return attempt;
+  v1::LocalHello hello;
+  hello.set_client_secret(grant.client_secret());
+  return {Greet('\0' + grant.socket(), hello, grant.server_secret(), soon, session).status};
+}
+
+Attempt Dialer::Greet(const std::string& path, const v1::LocalHello& hello,
+                      const std::string& secret, const Deadline& deadline,
+                      std::shared_ptr<LocalTransport>& session) {
+  absl::StatusOr<std::shared_ptr<LocalSocket>> socket = LocalSocket::Connect(path, address_.text);
+  if (!socket.ok()) return {.status = socket.status(), .unreachable = true};
+  auto opened = std::make_shared<LocalTransport>(*std::move(socket), threads_);
+  const Deadline soon = {std::min(deadline.time, absl::Now() + kHelloPatience), deadline.timeout};
+  std::shared_ptr<LocalSocket::Call> call;
+  Attempt attempt =
+      opened->socket().Exchange({frames::Kind::kHello, {hello.SerializeAsString()}}, soon, call);
+  if (attempt.cut_off || (absl::IsDeadlineExceeded(attempt.status) && !deadline.HasPassed())) {
+    return {.status = absl::UnavailableError(absl::StrCat(
+                "no spectrad server answers at ", address_.text,
+                " (the hello got no answer; the path must be that of --local_socket)")),
+            .unreachable = true};
+  }
+  if (!attempt.ok()) return attempt;
+  if (call->body.size() != secret.size() ||
+      CRYPTO_memcmp(call->body.data(), secret.data(), secret.size()) != 0) {
+    return {Malformed("hello", "the socket is not the server's")};
+  }
+  session = std::move(opened);
+  return {};
+}
+
+}  // namespace spectrad::client_internal
