@@ -38,7 +38,7 @@ def main() -> None:
     callers.add_flags(parser)
     arguments = parser.parse_args()
     runs, seconds = arguments.runs, arguments.seconds
-    with servers.spectrad(arguments.device) as server, callers.client_of(server) as client:
+    with servers.spectrad(arguments.device) as server, callers.client_of(server.address) as client:
         jobs = [compare(length, server, client, runs, seconds) for length in LENGTHS]
         callers.print_table(jobs, server, runs, seconds)
 

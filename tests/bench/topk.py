@@ -1,12 +1,11 @@
-"""Times top-k as a caller sees it, and the kernels alone. Checks the results."""
+"""Times the top-k kernels alone. Checks the results."""
 
 import argparse
 import sys
 
-from harness import callers, programs, topk_cases, topk_on_cpu, topk_served
+from harness import programs, topk_cases, topk_on_cpu
 
 PARTS = {
-    "caller": "through the Python client, beside NumPy and beside torch with its upload",
     "cpu": "the CPU's kernel alone on one thread, beside NumPy",
     "table": "on the device only, beside torch.topk",
     "sweep": "the same on random shapes",
@@ -24,13 +23,13 @@ def parse_arguments() -> argparse.Namespace:
         default=list(PARTS),
         help="; ".join(f"{name}: {what}" for name, what in PARTS.items()) + " (default: all)",
     )
-    callers.add_flags(parser)
+    parser.add_argument("--runs", type=int, default=3, help="on the CPU (default: 3)")
     parser.add_argument("--launches", type=int, default=21, help="on the device (default: 21)")
     parser.add_argument("--cases", type=int, default=300, help="in the sweep (default: 300)")
     parser.add_argument("--seed", type=int, default=1, help="of the sweep (default: 1)")
     arguments = parser.parse_args()
-    if min(arguments.launches, arguments.cases) < 1:
-        parser.error("--launches and --cases must be positive")
+    if min(arguments.runs, arguments.launches, arguments.cases) < 1:
+        parser.error("--runs, --launches and --cases must be positive")
     return arguments
 
 
@@ -39,7 +38,7 @@ def run_on_gpu(arguments: argparse.Namespace) -> None:
         from harness import topk_on_gpu
     except ModuleNotFoundError as error:
         raise programs.BenchmarkError(
-            f"the GPU's parts need a GPU and PyTorch ({error}); --parts caller cpu needs neither"
+            f"the GPU's parts need a GPU and PyTorch ({error}); --parts cpu needs neither"
         ) from error
     launches = arguments.launches
     topk_on_gpu.print_device()
@@ -53,11 +52,8 @@ def run_on_gpu(arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
-    runs, seconds = arguments.runs, arguments.seconds
-    if "caller" in arguments.parts:
-        topk_served.print_table(topk_cases.SERVED, arguments.device, runs, seconds)
     if "cpu" in arguments.parts:
-        topk_on_cpu.print_table(topk_cases.HEADLINE, runs)
+        topk_on_cpu.print_table(topk_cases.HEADLINE, arguments.runs)
     if GPU_PARTS & set(arguments.parts):
         run_on_gpu(arguments)
 

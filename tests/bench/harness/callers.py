@@ -18,6 +18,8 @@ from typing import Any, TypeVar
 from harness import programs, report, servers, timing
 
 TORCH = "torch on the GPU, with its copies"
+# Of one call. It only turns a hang into a failure.
+_TIMEOUT_SECONDS = 20
 
 Result = TypeVar("Result")
 
@@ -33,7 +35,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
     parser.add_argument("--device", default="auto", help="spectrad's --device (default: auto)")
     parser.add_argument("--runs", type=positive(int), default=3, help="of each side (default: 3)")
-    parser.add_argument("--seconds", type=positive(float), default=1, help="of a run (default: 1)")
+    parser.add_argument(
+        "--seconds", type=positive(float), default=1, help="of a run (default: %(default)s)"
+    )
 
 
 def package() -> ModuleType:
@@ -43,9 +47,12 @@ def package() -> ModuleType:
 
 
 @contextlib.contextmanager
-def client_of(server: servers.Server) -> Iterator[Any]:
-    with package().Client(server.address, timeout=programs.PATIENCE_SECONDS) as client:
+def client_of(address: str) -> Iterator[Any]:
+    """A client that has moved to shared memory, as one on the server's host does."""
+    with package().Client(address, timeout=_TIMEOUT_SECONDS) as client:
         try:
+            if not client.describe().shared_memory:
+                raise programs.BenchmarkError("the client has stayed on gRPC")
             yield client
         except package().Error as error:
             raise programs.BenchmarkError(str(error)) from error
@@ -82,9 +89,7 @@ class Times:
                 "ms": report.median_with_spread(
                     runs, ",.3f" if statistics.median(runs) < 1 else ",.2f"
                 ),
-                "time / spectrad's": report.median_with_spread(
-                    [a / b for a, b in zip(runs, ours, strict=True)], ".2f"
-                ),
+                "time / spectrad's": report.ratio(runs, ours),
             }
             for way, runs in self.millis.items()
         ]
@@ -109,7 +114,9 @@ def measure(
 
 
 def print_table(jobs: Sequence[Times], server: servers.Server, runs: int, seconds: float) -> None:
-    print(f"From NumPy to NumPy, one call at a time, on loopback; {report.describe_libraries()}")
+    print(
+        f"From NumPy to NumPy, one call at a time, in shared memory; {report.describe_libraries()}"
+    )
     print(f"{report.describe_cpu()}; {server.devices()}\n")
     print(report.table([row for job in jobs for row in job.rows()]))
     print(f"\n{report.describe_runs(runs, seconds)}")

@@ -1,4 +1,4 @@
-"""The job through gRPC: call by call beside SciPy and torch, and under load beside an upload."""
+"""The job on a server: call by call beside SciPy and torch, and under load beside an upload."""
 
 import concurrent.futures
 import contextlib
@@ -74,9 +74,7 @@ def print_under_load(
         "connections x calls in flight": f"{connections} x {in_flight}",
         "upload-only echo, GB/s": report.median_with_spread(theirs, ".2f"),
         "spectrad, GB/s": report.median_with_spread(ours, ".2f"),
-        "ratio": report.median_with_spread(
-            [a / b for a, b in zip(ours, theirs, strict=True)], ".2f"
-        ),
+        "ratio": report.ratio(ours, theirs),
     }
     print(f"{report.table([row])}\n\n{report.describe_runs(runs, seconds)}\n")
 
@@ -98,7 +96,7 @@ def print_single_calls(device: str, runs: int, seconds: float) -> None:
             with contextlib.suppress(programs.StartError):
                 started.append(stack.enter_context(servers.spectrad("cpu")))
         for server in started:
-            client = stack.enter_context(callers.client_of(server))
+            client = stack.enter_context(callers.client_of(server.address))
             ways[callers.name_of(server)] = functools.partial(_with_client, client)
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor(cores))
         ways["scipy.signal.welch, one core"] = job.with_scipy

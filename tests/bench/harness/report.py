@@ -32,12 +32,35 @@ def median_with_spread(samples: Sequence[float], format_spec: str = ",.0f") -> s
     return f"{median:{format_spec}} ±{spread:.0%}"
 
 
+def ratio(over: Sequence[float], under: Sequence[float]) -> str:
+    """Of two sides that ran in turns, run by run."""
+    return median_with_spread([a / b for a, b in zip(over, under, strict=True)], ".2f")
+
+
 def table(rows: Sequence[dict[str, str]]) -> str:
     """An aligned Markdown table with the keys as headings: a label, then figures."""
     lines = [list(rows[0]), *(list(row.values()) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])])
-    return "\n".join(
-        f"| {' | '.join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])} |"
-        for line in lines
-    )
+    lines.insert(1, _rule(widths))
+    return "\n".join(_line(line, widths) for line in lines)
+
+
+class LiveTable:
+    """As `table`, but prints each row as it comes. The headings go out at once."""
+
+    def __init__(self, headings: Sequence[str], label_width: int = 0) -> None:
+        label, *figures = headings
+        self._widths = [max(len(label), label_width), *(max(len(each), 12) for each in figures)]
+        self.print(headings)
+        self.print(_rule(self._widths))
+
+    def print(self, cells: Sequence[str]) -> None:
+        print(_line(cells, self._widths), flush=True)
+
+
+def _rule(widths: Sequence[int]) -> list[str]:
+    return ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])]
+
+
+def _line(cells: Sequence[str], widths: Sequence[int]) -> str:
+    return f"| {' | '.join([cells[0].ljust(widths[0]), *map(str.rjust, cells[1:], widths[1:])])} |"

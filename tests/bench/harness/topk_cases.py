@@ -31,9 +31,6 @@ HEADLINE = [
     Case((64, 2**20), 262_144),
 ]
 
-# A caller's time follows the size of the upload, so a small and a large case cover the range.
-SERVED = [Case((1, 136_480), 5_000), Case((1, 2**24), 100)]
-
 
 def sweep(seed: int, count: int) -> list[Case]:
     """Random sizes up to 2^25 elements: odd n, k = 1, k = n, a middle axis, and four types."""

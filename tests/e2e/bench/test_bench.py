@@ -184,7 +184,6 @@ def assert_ratio(ratio, over, under):
     ("suite", "jobs", "peers"),
     [
         (["fft"], 3, ["scipy.fft, one core"]),
-        (["topk", "--parts=caller"], 2, ["NumPy, one core"]),
         (
             ["pipeline", "--parts=caller"],
             1,
@@ -195,7 +194,7 @@ def assert_ratio(ratio, over, under):
             ],
         ),
     ],
-    ids=["fft", "topk", "pipeline"],
+    ids=["fft", "pipeline"],
 )
 def test_a_job_is_timed_through_the_client_beside_its_peers(
     run_suite, device_option, suite, jobs, peers
@@ -212,6 +211,50 @@ def test_a_job_is_timed_through_the_client_beside_its_peers(
         assert set(peers) <= {row["computed by"] for row in others}
         for row in others:
             assert_ratio(row["time / spectrad's"], row["ms"], ours["ms"])
+
+
+@pytest.fixture
+def run_jobs(run_suite, device_option):
+    flags = f"--device={device_option}", "--seconds=0.02", "--runs=1", "--processes=2", "--mib=1"
+    return lambda *more: run_suite("jobs", *flags, *more)
+
+
+@pytest.mark.unsanitized
+def test_jobs_prints_each_jobs_times_their_ratios_and_the_worst(run_jobs):
+    ended = run_jobs("--parts=calls", "--jobs", "fft_128_rows", "fft_2048_rows", "spectrogram")
+    assert ended.returncode == 0, ended.stderr
+    times, ratios, summary = map(rows_of, ended.stdout.split("\n\n")[2:5])
+    assert len(times) == 3
+    for millis, row in zip(times, ratios, strict=True):
+        for heading, ratio in list(row.items())[1:]:
+            assert_ratio(ratio, *(millis[way] for way in heading.split(" / ")))
+    at_1_mib, *above = (figure(row["SciPy, one core / spectrad"]) for row in ratios)
+    assert [figure(row["figure"]) for row in summary[-2:]] == [at_1_mib, min(above)]
+
+
+@pytest.mark.unsanitized
+def test_jobs_compares_the_transports_with_their_ceilings(run_jobs):
+    parts = "processes", "socket", "grpc_python", "grpc_cpp", "pinning", "idle"
+    ended = run_jobs("--buffer_mib=8", "--parts", *parts)
+    assert ended.returncode == 0, ended.stderr
+    tables = ended.stdout.split("\n\n")[1:7]
+    (many,), (small,), (python,), (cpp,), pinning, idle, *_ = map(rows_of, tables)
+    assert figure(many["spectrad, calls/s"]) > 0 and figure(small["spectrad, us"]) > 0
+    assert_ratio(python["bare / Client"], python["bare grpcio, ms"], python["Client, ms"])
+    assert_ratio(cpp["ratio"], cpp["spectrad, GB/s"], cpp["echo on 8 connections, GB/s"])
+    assert all(0 < figure(row["median, us"]) <= figure(row["slowest, us"]) for row in pinning)
+    assert [row["idle for 0.2 s"] for row in idle] == ["client", "server"]
+
+
+@pytest.mark.unsanitized
+def test_jobs_goes_on_after_a_part_that_fails(run_suite, device_option):
+    flags = f"--device={device_option}", "--seconds=0.02", "--runs=1", "--mib=1", "--jobs=fft_1k"
+    ended = run_suite(
+        "jobs", *flags, "--parts", "calls", "grpc_python", SPECTRAD_LOCAL_SOCKET="off"
+    )
+    assert ended.returncode == 1
+    assert "bench jobs: fft of complex64[1024]: the client has stayed on gRPC" in ended.stderr
+    assert "1 MiB over gRPC from Python" in ended.stdout
 
 
 def test_pipeline_compares_its_throughput_with_a_bare_upload(run_suite, device_option):
