@@ -1,5 +1,5 @@
-"""Puts one server through good, bad and unruly clients, overload, reloads and faults, all at once,
-and stops it under load. Checks every answer, and that memory stays flat."""
+"""Puts one server through good, bad and unruly clients on both transports, overload, reloads and
+faults, all at once, and stops it under load. Checks every answer, and that memory stays flat."""
 
 import argparse
 import math

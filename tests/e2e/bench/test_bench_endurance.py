@@ -85,11 +85,12 @@ def test_soak_accounts_for_every_request(paragraphs_of):
     flags = "--seconds=2", "--processes=2", f"--memory_budget_bytes={128 << 20}", "--fault_every=97"
     _, activities, *_, summary = paragraphs_of("soak", *flags)
     rows = rows_of(activities)
-    assert {"small calls", "streams", "bursts", "doomed requests"} <= {r["activity"] for r in rows}
+    names = {row["activity"] for row in rows}
+    assert {"small calls", "streams", "bursts", "doomed requests", "local calls"} <= names
     for row in rows:
         expected = re.findall(r"[\d,]+", row["refused or failed as expected"])
         assert figure(row["sent"]) == figure(row["right"]) + sum(map(figure, expected))
-    for words in "0 wrong, 0 lost", " injected", "exit code 0", "passed":
+    for words in "0 wrong, 0 lost", " injected", " of garbage", "exit code 0", "passed":
         assert words in summary
 
 
@@ -105,6 +106,18 @@ def test_a_checking_client_notices_wrong_bits_and_missing_answers(harness, clien
 
 def test_a_checking_client_takes_an_unexpected_status_for_wrong(harness, client_of_impostor):
     assert client_of_impostor().call(harness("checked.case").padded((8,), 8, seed=0)) == "wrong"
+
+
+def test_jobs_notices_one_wrong_element_or_index(harness):
+    check, error = harness("jobs.answers").check, harness("programs").BenchmarkError
+    x = np.arange(100_000, dtype="f4")
+    check(x, np.nextafter(x, np.float32(0)), x)
+    check(x, (x[:3], np.arange(3)), (x[:3], None))
+    for wrong in np.r_[x[:-1], 0], np.r_[np.nan, x[1:]], x[:-1]:
+        with pytest.raises(error):
+            check(x, wrong, x)
+    with pytest.raises(error):
+        check(x, (x[:3], np.array([0, 1, 3])), (x[:3], None))
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,9 @@ from harness.soak import crew
 from harness.soak.credentials import Credentials
 from harness.soak.stage import Phase, Setting
 
+_SOCKET = "socket"
+_LOCAL_GAUGES = "spectrad_local_connections", "spectrad_shared_bytes"
+
 
 @dataclasses.dataclass(frozen=True)
 class Options:
@@ -59,6 +62,7 @@ def _server(
         "--listen=127.0.0.1:0",
         f"--device={options.device}",
         f"--memory_budget_bytes={options.memory_budget_bytes}",
+        f"--local_socket={files.folder / _SOCKET}",
         metrics.FLAG,
         *files.flags(),
     ]
@@ -94,12 +98,18 @@ def _watch(
 
 
 def _stop(
-    server: subprocess.Popen[str], phase: ctypes.c_int, clients: crew.Crew, record: Record
+    server: subprocess.Popen[str], setting: Setting, clients: crew.Crew, record: Record
 ) -> None:
+    def held_locally() -> list[str]:
+        page = metrics.scrape(setting.metrics_url) if server.poll() is None else {}
+        return [f"{name} is {page[name]:,.0f}" for name in _LOCAL_GAUGES if page.get(name)]
+
     # Long enough for a request that is never answered to show as lost.
-    patience = PATIENCE_SECONDS + 5
+    patience, phase = PATIENCE_SECONDS + 5, setting.phase
     phase.value = Phase.ENDING
     clients.follow(patience, lambda: server.poll() is not None or not clients.running(Phase.ENDING))
+    clients.follow(10, lambda: not held_locally())
+    record.failures += [f"with no local client left, {held}" for held in held_locally()]
     phase.value = Phase.STOPPING
     start = time.monotonic()
     server.terminate()
@@ -121,6 +131,7 @@ def run(options: Options, record: Record) -> None:
             setting = Setting(
                 Target(ready[3], files.token, files.for_client()),
                 files,
+                files.folder / _SOCKET,
                 metrics.url_of(server),
                 options.memory_budget_bytes,
                 options.fault_every > 0,
@@ -129,6 +140,6 @@ def run(options: Options, record: Record) -> None:
             with crew.started(setting, options.processes, options.seed) as clients:
                 try:
                     _watch(options, server, setting.metrics_url, clients, record)
-                    _stop(server, setting.phase, clients, record)
+                    _stop(server, setting, clients, record)
                 finally:
                     record.reports = clients.reports()

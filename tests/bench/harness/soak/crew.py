@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable, Iterator
 
 from harness.checked.tally import Tally
-from harness.soak import traffic, unruly, upkeep
+from harness.soak import sharing, traffic, unruly, unruly_local, upkeep
 from harness.soak.stage import Phase, Setting, Stage
 
 Activity = Callable[[Stage], None]
@@ -32,6 +32,13 @@ _OCCASIONAL: dict[Activity, Phase] = {
     unruly.not_reading_a_stream: Phase.ENDING,
     unruly.not_reading_a_socket: Phase.ENDING,
     unruly.vanishing: Phase.ENDING,
+    # These end early, so that the server can be seen to let go of all that they held.
+    sharing.local_calls: Phase.ENDING,
+    sharing.shared_arrays: Phase.ENDING,
+    sharing.kept_tensors: Phase.ENDING,
+    unruly_local.killed_clients: Phase.ENDING,
+    unruly_local.local_garbage: Phase.ENDING,
+    unruly_local.not_reading_locally: Phase.ENDING,
     upkeep.tokens: Phase.ENDING,
     upkeep.certificates: Phase.ENDING,
     upkeep.scrapes: Phase.ENDING,

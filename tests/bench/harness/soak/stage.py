@@ -6,6 +6,7 @@ import enum
 import random
 import time
 from collections.abc import Mapping
+from pathlib import Path
 
 from harness.checked.client import Client, Target, excuse_overload
 from harness.checked.tally import Tally
@@ -27,6 +28,7 @@ class Setting:
 
     target: Target
     credentials: Credentials
+    socket_path: Path
     metrics_url: str
     budget_bytes: int
     faulty: bool
@@ -59,9 +61,9 @@ class Stage:
         """A new connection to the server, or to a relay in front of it."""
         target = self.setting.target
         target = dataclasses.replace(target, address=address or target.address)
-        return Client(target, self.tally, self._excuse, options)
+        return Client(target, self.tally, self.excuse, options)
 
-    def _excuse(self, code: str, message: str) -> str:
+    def excuse(self, code: str, message: str) -> str:
         """The failures that any request may meet."""
         injected = ("INTERNAL", "injected"), ("UNAVAILABLE", "cannot allocate")
         if self.setting.faulty and any(code == c and words in message for c, words in injected):
