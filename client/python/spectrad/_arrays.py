@@ -55,6 +55,13 @@ def iq(samples: ArrayLike) -> Array:
     return pairs[..., 0] if parts.ndim > 1 and parts.shape[-1] == 2 else pairs
 
 
+def moved(x: Array, source: int, destination: int) -> Array:
+    """As np.moveaxis, which is slow even when the last axis stays where it is."""
+    last = (-1, x.ndim - 1)
+    stays = x.ndim > 0 and source in last and destination in last
+    return x if stays else np.moveaxis(x, source, destination)
+
+
 def without_iq(x: Array) -> Array:
     """I/Q samples as complex64, which NumPy can compute with, and any other array as it is."""
     if x.dtype.names is None:

@@ -44,9 +44,9 @@ def fftconvolve(
     if len(convolved) == 1:
         (axis,) = convolved
         # Steps would copy the kernel.
-        kernel = {"tensor": np.moveaxis(b, axis, -1)}
+        kernel = {"tensor": _arrays.moved(b, axis, -1)}
         step = {"convolve": {"kernel": kernel, "mode": _options.MODES[mode]}}
-        request = {"input": np.moveaxis(a, axis, -1), "steps": [step]}
+        request = {"input": _arrays.moved(a, axis, -1), "steps": [step]}
         if axis == a.ndim - 1:
             (result,) = yield from call.compute(request, out)
             return result.output

@@ -43,6 +43,8 @@ class Job:
     threads: int = _copies.MOST_THREADS
     # The digests of the kept arrays whose payloads go with it.
     carried: frozenset[bytes] = frozenset()
+    # How often the server has been too full for it.
+    refusals: int = 0
 
     def __post_init__(self) -> None:
         # Its arrays, in the order in which they are encoded.

@@ -24,6 +24,8 @@ class Snapshot(Memory):
         self.digest = hashlib.sha256(self._elements.view(np.uint8).data).digest()
         # The same values in the types that methods have converted them to.
         self.conversions: dict[np.dtype[Any], Snapshot] = {}
+        # Whether a call in pieces has used it, so that its server probably has it.
+        self.was_used = False
         # The latest request that brought the payload. Its result is the time when that ended.
         self.upload: concurrent.futures.Future[float] | None = None
 

@@ -54,12 +54,21 @@ class Plan:
         # The request with each array in a place, and none kept.
         self.body = _wire.encode_in_places(job.request, lambda _: (b"", True))
 
-        # For `repeat`: the input and the result, and the buffer that holds both.
+        # The latest request with kept arrays, and the form of each of its arrays.
+        self._with_digests: tuple[bytes, list[tuple[bytes, bool]]] = b"", []
+
+        # For `repeat`.
         x, result = job.tensors[0], explanation.layouts[0]
         self.is_repeatable = explanation.fits and x.dtype.isnative and x.size * result.size > 0
         self.result = result
-        self.result_offset = _aligned(x.nbytes)
-        self.buffer_size = size_class(self.result_offset + result.size)
+        self.input_bytes, self.result_bytes = _aligned(x.nbytes), _aligned(result.size)
+
+    def body_with_digests(self, job: Job) -> bytes:
+        body, known = self._with_digests
+        if (forms := [job.form_of(x) for x in job.tensors]) != known:
+            body = _wire.encode_in_places(job.request, job.form_of)
+            self._with_digests = body, forms
+        return body
 
 
 class LocalCalls:
@@ -89,7 +98,7 @@ class LocalCalls:
         This is `compute` cut down to what a small call can afford: one write, one read, and no
         protobuf. It returns None, with nothing sent, for whatever needs more than that.
         """
-        plan, session = self._plans.get(signature), self.session
+        plan, session, staging = self._plans.get(signature), self.session, self._staging
         if plan is None or not plan.is_repeatable:
             return None
         result = plan.result
@@ -103,21 +112,22 @@ class LocalCalls:
                 return None
             if not (sink := place_of(out, session)) or np.may_share_memory(x, out):
                 return None
+        offset = 0 if source else plan.input_bytes
         if not (source and sink):
-            size = plan.buffer_size
-            if size > _REPEATED_BYTES or (block := self._staging.take_spare(size)) is None:
+            size = offset if sink else offset + plan.result_bytes
+            if size > _REPEATED_BYTES or (block := staging.take_spare(size_class(size))) is None:
                 return None
             number = block.base.number  # type: ignore[union-attr]
             if not source:
                 np.ndarray(x.shape, x.dtype, block)[...] = x
                 source = PLACE.pack(number, 0, x.nbytes)
-            sink = sink or PLACE.pack(number, plan.result_offset, result.size)
+            sink = sink or PLACE.pack(number, offset, result.size)
 
         exchange = session.send(_COMPUTE, plan.body, deadline, source + sink, 1, out is not None)
         try:
             session.finish(exchange, deadline)
             if out is None:
-                out = np.ndarray(result.shape, result.dtype, block, plan.result_offset).copy()
+                out = np.ndarray(result.shape, result.dtype, block, offset).copy()
             return out
         finally:
             if block is not None:
@@ -141,7 +151,7 @@ class LocalCalls:
             return _pieces.to_fit(job, explanation)
 
         try:
-            block = yield from self._take_block(placement, explanation, deadline)
+            block = yield from self._take_block(job, placement, deadline)
         except Error as error:
             if not is_shortage(error):
                 raise
@@ -149,30 +159,23 @@ class LocalCalls:
 
         exchange = None
         try:
-            # A small call for which no buffer is free travels in the frame.
-            if is_inline := block is None and placement.copied_bytes > 0:
-                body, places = _wire.encode("ComputeRequest", job.request, job.form_of), b""
+            if block is None and placement.copied_bytes:
+                body = _wire.encode("ComputeRequest", job.request, job.form_of)
+                exchange, views = self.session.send(kind, body, deadline), None
             else:
-                body = (
-                    _wire.encode_in_places(job.request, job.form_of)
-                    if placement.has_kept
-                    else plan.body
-                )
-                places, copies_in, views = placement.lay_out(block)
-                yield from job.copy(copies_in)
-            outputs = 0 if is_inline else len(explanation.layouts)
-            writes_out = placement.writes_out and not is_inline
-            exchange = self.session.send(kind, body, deadline, places, outputs, writes_out)
+                places, copies, views = placement.lay_out(block)
+                yield from job.copy(copies)
+                body = plan.body_with_digests(job) if placement.has_kept else plan.body
+                outputs, writes_out = len(views), placement.writes_out
+                exchange = self.session.send(kind, body, deadline, places, outputs, writes_out)
             exchanges[exchange] = self.session
             response = yield Finish(self.session, exchange, deadline)
-            if is_inline:
+            if views is None:
                 return (yield from job.receive(*_wire.decode_results(response, job.request)))
-            return (
-                yield from job.receive(explanation.layouts, views, _wire.execution_in(response))
-            )
+            execution = _wire.execution_in(response)
+            return (yield from job.receive(explanation.layouts, views, execution))
         except Error as error:
-            if error.reason == "SERVER_BUSY":
-                self._staging.free_spares()
+            job.refusals += error.reason == "SERVER_BUSY"
             if error.reason != "MEMORY_LIMIT":
                 raise
             return _smaller(job, explanation, error)
@@ -195,18 +198,24 @@ class LocalCalls:
         return plan
 
     def _take_block(
-        self, placement: _Placement, explanation: Explanation, deadline: float
+        self, job: Job, placement: _Placement, deadline: float
     ) -> Procedure[Array | None]:
         """None if the job needs no buffer, or would rather go in the frame than wait for one."""
-        if not (size := placement.copied_bytes):
+        size, fits_in_frame = placement.copied_bytes, placement.fits_in_frame
+        # What keeps the job out may be this session's own buffers.
+        if is_squeezed := job.refusals >= 2:
+            self._staging.free_spares()
+        if not size or (is_squeezed and fits_in_frame):
             return None
         try:
-            may_wait = not placement.fits_in_frame
-            return (yield from self._staging.take(size_class(size), deadline, may_wait))
+            if not is_squeezed:
+                return (
+                    yield from self._staging.take(size_class(size), deadline, not fits_in_frame)
+                )
         except Error as error:
-            if is_shortage(error) and placement.fits_in_frame:
+            if is_shortage(error) and fits_in_frame:
                 return None
-            if not is_shortage(error) or explanation.row_axes:
+            if not is_shortage(error) or placement.can_be_cut:
                 raise
         return (yield from self._staging.take(size, deadline, may_wait=True))
 
@@ -236,6 +245,7 @@ class _Placement:
         targets = [place_of(x, session) for x in job.targets]
         self._results = list(itertools.zip_longest(explanation.layouts, targets))
         self.writes_out = any(targets)
+        self.can_be_cut = bool(explanation.row_axes)
         self.copied_bytes = sum(
             [_aligned(x.nbytes) for x, place in self._inputs if not place]
             + [_aligned(layout.size) for layout, place in self._results if not place]

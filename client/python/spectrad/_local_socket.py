@@ -113,9 +113,9 @@ class Session:
         # What did not fit in the socket. Another thread is writing the first of these.
         self._unsent: list[bytes] = []
 
-        # Under the key 0, the token of the thread that reads. Unlike a lock, this can be given up
+        # Under the key 0, the id of the thread that reads. Unlike a lock, this can be given up
         # safely after a KeyboardInterrupt at any point.
-        self._reader: dict[int, object] = {}
+        self._reader: dict[int, int] = {}
         # The other waiting threads, each with the queue that wakes it.
         self._followers: list[queue.SimpleQueue[None]] = []
         # What recvmsg gave, until it has been handed out, and the start of an answer before that.
@@ -169,6 +169,8 @@ class Session:
         try:
             answer = self._wait(exchange, deadline)
         except BaseException:
+            # The interrupt may have come just as `_wait` was doing this.
+            self._stop_reading(threading.get_ident())
             self._give_up(exchange)
             raise
         if answer is None:
@@ -310,20 +312,24 @@ class Session:
                     return
 
     def _wait(self, exchange: Exchange, deadline: float) -> Answer | None:
-        reader, token = self._reader, object()
+        reader, thread = self._reader, threading.get_ident()
         try:
             while exchange.answer is None and (left := deadline - time.monotonic()) > 0:
-                if reader.setdefault(0, token) is token:
+                if reader.setdefault(0, thread) == thread:
                     self._read(left)
                 else:
                     self._follow(exchange, min(left, _READ_SECONDS))
         finally:
-            if reader.get(0) is token:
-                del reader[0]
-            if self._followers and not reader:
-                for successor in self._followers[:1]:
-                    successor.put(None)
+            self._stop_reading(thread)
         return exchange.answer
+
+    def _stop_reading(self, thread: int) -> None:
+        """Leaves the socket to another thread, unless one is reading already."""
+        if self._reader.get(0) == thread:
+            del self._reader[0]
+        if self._followers and not self._reader:
+            with contextlib.suppress(IndexError):
+                self._followers.pop(0).put(None)
 
     def _follow(self, exchange: Exchange, seconds: float) -> None:
         """Sleeps until the answer has come, or it is this thread's turn to read."""
@@ -336,7 +342,8 @@ class Session:
         except queue.Empty:
             pass
         finally:
-            self._followers.remove(bell)
+            with contextlib.suppress(ValueError):
+                self._followers.remove(bell)
             if exchange.answer is None:
                 with contextlib.suppress(ValueError):
                     exchange.callbacks.remove(ring)

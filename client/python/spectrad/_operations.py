@@ -111,7 +111,7 @@ class Operations(
         """The server's version, devices and message limit, and whether it shares memory."""
         return cast(Described, self._run(RetryingCall.describe))
 
-    def empty(self, shape: Integers, dtype: DTypeLike = np.float64) -> OneArray:
+    def empty(self, shape: Integers, dtype: DTypeLike = float) -> OneArray:
         """As np.empty, but in memory that the server shares, so that calls need not copy it.
 
         Making one is slow, so reuse it. It stays valid whatever becomes of the client or the

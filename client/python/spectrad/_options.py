@@ -46,6 +46,8 @@ def choose(name: str, value: Any, choices: Mapping[Any, T]) -> T:
 
 
 def number(name: str, value: Number) -> float:
+    if type(value) is float or type(value) is int:
+        return float(value)
     array = np.asarray(value)
     if array.size == 1 and array.dtype.kind in "biufO":
         with contextlib.suppress(TypeError):

@@ -95,9 +95,11 @@ class RetryingCall:
     def _compute(self, job: Job) -> Procedure[Outcome]:
         # An extra lane does not retry, but leaves its piece to the others.
         outcome = yield from self._retrying(lambda local: self._attempt(local, job), job.lane == 0)
-        return (yield from self._compute_pieces(outcome)) if isinstance(outcome, Cut) else outcome
+        if isinstance(outcome, Cut):
+            return (yield from self._compute_pieces(job, outcome))
+        return outcome
 
-    def _compute_pieces(self, cut: Cut) -> Procedure[Outcome]:
+    def _compute_pieces(self, job: Job, cut: Cut) -> Procedure[Outcome]:
         starts = collections.deque(cut.starts)
         executions: dict[int, Execution] = {}
         failures: list[BaseException] = []
@@ -121,6 +123,12 @@ class RetryingCall:
                     if cut.lanes > 1:
                         self.abandon()
 
+        # One piece goes first with a new kept array, so that the others find it.
+        if new := [each for each in map(snapshot_of, job.tensors) if each and not each.was_used]:
+            first = starts.popleft()
+            executions[first] = (yield from self._compute(cut.piece(first, 0))).execution
+            for snapshot in new:
+                snapshot.was_used = True
         if cut.lanes > 1:
             yield Together([lane(number) for number in range(cut.lanes)])
         yield from lane(0)

@@ -132,7 +132,9 @@ def _checked(
     """A call of scipy.fft's function, and its `workers`. Raises if the server cannot do it."""
     call = _SIGNATURES[name].bind(None, *args, **kwargs)
     call.apply_defaults()
-    _, source, lengths, axes, norm, _, workers, plan = call.arguments.values()
+    _, source, lengths, axes, norm, _, workers, plan, _ = call.arguments.values()
+    if "out" in kwargs:
+        raise TypeError("SciPy takes no out")
     x = np.asarray(source)
     if x.dtype.kind not in "biufc" or x.ndim > _MOST_AXES:
         raise NotImplementedError(f"the server takes no {x.dtype} with {x.ndim} axes")

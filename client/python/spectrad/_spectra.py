@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from spectrad import _arrays, _options, _windows
+from spectrad import _arrays, _kept, _options, _windows
 from spectrad._arrays import Array
 from spectrad._options import Number, choose, truncated
 from spectrad._procedures import Procedure
@@ -53,7 +53,7 @@ def welch(
     overlap = length // 2 if noverlap is None else truncated("noverlap", noverlap)
     one_sided = return_onesided and not _arrays.is_complex(x)
     scale = choose("scaling", scaling, _options.SCALINGS)
-    x = np.moveaxis(x, axis, -1)
+    x = _arrays.moved(x, axis, -1)
     if callable(detrend):
         # SciPy's welch calls the function for each segment.
         each = np.moveaxis(_cut(_arrays.without_iq(x), length, overlap), -2, 0)
@@ -64,7 +64,7 @@ def welch(
     segments = _options.segments(fs, window, length, overlap, nfft, detrend, one_sided, scale)
     step = {"welch": {"segments": segments, "reduction": choose("average", average, _AVERAGES)}}
     (result,) = yield from call.compute({"input": x, "steps": [step]})
-    return _frequencies(segments), np.moveaxis(result.output, -1, axis)
+    return _frequencies(segments), _arrays.moved(result.output, -1, axis)
 
 
 def spectrogram(
@@ -94,7 +94,7 @@ def spectrogram(
     overlap = length // 8 if noverlap is None else truncated("noverlap", noverlap)
     hop = length - overlap
     scale = choose("scaling", scaling, _options.SCALINGS)
-    x = np.moveaxis(x, axis, -1)
+    x = _arrays.moved(x, axis, -1)
     if callable(detrend):
         # SciPy's spectrogram calls the function once, with each segment's samples along `axis`.
         every = np.moveaxis(_cut(_arrays.without_iq(x), length, overlap), -1, axis)
@@ -120,7 +120,8 @@ def spectrogram(
 
 def _signal(source: ArrayLike) -> Array:
     x = np.asarray(source)
-    return _arrays.for_steps(x.astype(np.float64) if x.dtype.str[1:] == "u8" else x)
+    is_uint64 = x.dtype.kind == "u" and x.itemsize == 8
+    return _arrays.for_steps(_kept.converted(x, np.float64) if is_uint64 else x)
 
 
 def _cut(x: Array, length: int, overlap: int) -> Array:

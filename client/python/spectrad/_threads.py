@@ -32,17 +32,17 @@ _fork.in_child(_idle.clear)
 def post(task: Task, optional: bool = False) -> bool:
     """Has another thread run `task`, which must not raise. False if none can be had."""
     try:
-        inbox = _idle.pop()
+        _idle.pop().put(task)
     except IndexError:
         if optional and len(_inboxes) >= _ENOUGH_THREADS:
             return False
-        inbox = queue.SimpleQueue()
+        inbox: queue.SimpleQueue[Task] = queue.SimpleQueue()
+        inbox.put(task)
         try:
             threading.Thread(target=_serve, args=[inbox], name="spectrad", daemon=True).start()
         except RuntimeError:  # The interpreter is exiting.
             return False
         _inboxes.add(inbox)
-    inbox.put(task)
     return True
 
 
@@ -72,7 +72,14 @@ class WorkQueue:
     def add(self, task: Task) -> None:
         """The task must not raise."""
         self._tasks.append(task)
-        if self._take_vacancy() and not post(self._work):
+        if not self._take_vacancy():
+            return
+        try:
+            is_posted = post(self._work)
+        except BaseException:  # A KeyboardInterrupt must not stop the queue for good.
+            self._vacancies.append(None)
+            raise
+        if not is_posted:
             self._work()
 
     def submit(self, function: Callable[[], T]) -> concurrent.futures.Future[T]:
@@ -122,9 +129,13 @@ def run_together(tasks: Sequence[Task]) -> None:
         post(share.finish, optional=True)
     try:
         first()
-    finally:
         for share in reversed(others):
             share.finish()
+    except BaseException:
+        # They may be writing to the caller's arrays.
+        for share in others:
+            share.finish()
+        raise
     for share in others:
         if share.failure:
             raise share.failure

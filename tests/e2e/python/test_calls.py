@@ -1,17 +1,15 @@
 """How the Python clients call: retries, deadlines, streams, threads, TLS and tokens.
 
-A test that takes `dial` runs on Client and on AsyncClient.
+A test that takes `dial` runs on Client and on AsyncClient, and one that takes `either` does so on
+both transports.
 """
 
 import asyncio
 import concurrent.futures
-import contextlib
-import inspect
 import itertools
 import pickle
 import queue
 import socket
-import threading
 import types
 
 import grpc
@@ -20,133 +18,14 @@ import pytest
 import spectrad
 from spectrad import Steps
 from spectrad.v1 import spectral_pb2 as pb
-from spectrad.v1 import spectral_pb2_grpc
 
+from support.python_fakes import refuse
 from support.server_process import PATIENCE_SECONDS
 
 PAIR = np.float32([3, 1])
 ROWS = np.arange(16, dtype=np.float32).reshape(8, 2)
 UNAVAILABLE = grpc.StatusCode.UNAVAILABLE
 EXHAUSTED = grpc.StatusCode.RESOURCE_EXHAUSTED
-
-
-class BlockingAdapter:
-    """Wraps an AsyncClient in Client's interface. Each call has an event loop of its own."""
-
-    def __init__(self, client):
-        self._client = client
-
-    def __getattr__(self, name):
-        def call(*args, **options):
-            result = getattr(self._client, name)(*args, **options)
-            return asyncio.run(result) if inspect.iscoroutine(result) else BlockingAdapter(result)
-
-        return call
-
-    def stream(self, arrays, *args, **options):
-        async def source():
-            pending = iter(arrays)
-            while (x := await asyncio.to_thread(next, pending, None)) is not None:
-                yield x
-
-        async def advance():
-            return await anext(results, None)
-
-        inputs = arrays if isinstance(arrays, list) else source()
-        results = self._client.stream(inputs, *args, **options)
-        with asyncio.Runner() as runner:
-            while result := runner.run(advance()):
-                yield result
-
-
-@pytest.fixture(params=["Client", "AsyncClient"])
-def dial(request):
-    with contextlib.ExitStack() as stack:
-
-        def dial(address, timeout=PATIENCE_SECONDS, **options):
-            client = getattr(spectrad, request.param)(address, timeout=timeout, **options)
-            client = client if request.param == "Client" else BlockingAdapter(client)
-            stack.callback(client.close)
-            return client
-
-        yield dial
-
-
-class FakeServer(spectral_pb2_grpc.SpectralServiceServicer):
-    """Answers each request with the next function in `handlers`, or else echoes its input.
-
-    Describe runs the next function in `describe_handlers`, or else reports `limit`. Explain offers
-    the first axis of the input, or is missing as on an older server.
-    """
-
-    def __init__(self):
-        self.handlers, self.describe_handlers = [], []
-        self.limit = 2**30
-        self.requests, self.explanations = 0, 0
-        self.has_explain = True
-        self.reached, self.left = threading.Event(), threading.Event()
-
-    def Compute(self, request, context):
-        self.requests += 1
-        response = self.handlers.pop(0)(context) if self.handlers else None
-        return response or pb.ComputeResponse(output=request.input)
-
-    def ComputeStream(self, requests, context):
-        for request in requests:
-            answer = self.Compute(request.request, context)
-            wrapped = isinstance(answer, pb.ComputeStreamResponse)
-            yield answer if wrapped else pb.ComputeStreamResponse(response=answer)
-
-    def Describe(self, request, context):
-        response = self.describe_handlers.pop(0)(context) if self.describe_handlers else None
-        return response or pb.DescribeResponse(max_message_bytes=self.limit)
-
-    def Explain(self, request, context):
-        self.explanations += 1
-        if not self.has_explain:
-            context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
-        tensor = request.request.input
-        assert not tensor.data
-        dtype = np.dtype(pb.Dtype.Name(tensor.dtype).removeprefix("DTYPE_").lower())
-        rows = self.limit // (tensor.shape[1] * dtype.itemsize)
-        axis = {"length": tensor.shape[0], "places": [{"path": "input"}], "result_axes": [0]}
-        axes = [axis | {"rows_that_fit": rows}] if tensor.shape[0] > 1 else []
-        return pb.ExplainResponse(results=[{"output": tensor}], row_axes=axes)
-
-    def hang(self, context):
-        self.reached.set()
-        if context.add_callback(self.left.set):
-            self.left.wait(PATIENCE_SECONDS)
-
-
-def refuse(code=UNAVAILABLE, pushback=None, details="not now", reason=None):
-    def handler(context):
-        if reason is not None:
-            detail = {
-                "type_url": "type.googleapis.com/spectrad.v1.Refusal",
-                "value": {"reason": f"REASON_{reason}"},
-            }
-            trailer = pb.StatusDetails(code=code.value[0], message=details, details=[detail])
-            context.set_trailing_metadata(
-                [("grpc-status-details-bin", trailer.SerializeToString())]
-            )
-        if pushback is not None:
-            context.set_trailing_metadata([("grpc-retry-pushback-ms", pushback)])
-        context.abort(code, details)
-
-    return handler
-
-
-@pytest.fixture
-def fake_server():
-    fake_server = FakeServer()
-    with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        server = grpc.server(pool, options=[("grpc.so_reuseport", 0)])
-        spectral_pb2_grpc.add_SpectralServiceServicer_to_server(fake_server, server)
-        fake_server.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-        server.start()
-        yield fake_server
-        server.stop(0).wait()
 
 
 @pytest.fixture
@@ -158,8 +37,8 @@ def pauses(monkeypatch):
         taken.append(seconds)
 
     clock = types.SimpleNamespace(sleep=taken.append, monotonic=lambda: 1 + sum(taken))
-    monkeypatch.setattr("spectrad._procedures.time", clock)
-    monkeypatch.setattr("spectrad._retrying_call.time", clock)
+    for module in ["clients", "grants", "grpc_calls", "procedures", "retrying_call", "transports"]:
+        monkeypatch.setattr(f"spectrad._{module}.time", clock)
     monkeypatch.setattr("spectrad._procedures.asyncio.sleep", sleep)
     return taken
 
@@ -172,8 +51,8 @@ def vacant_address():
         yield f"127.0.0.1:{holder.getsockname()[1]}"
 
 
-def test_a_call_of_each_kind_works(dial, server):
-    client = dial(server.address)
+def test_a_call_of_each_kind_works(either, server):
+    client = either(server.address)
     assert client.describe().devices == (server.device,)
     assert client.rfft(PAIR).tolist() == [4, 2]
     assert client.topk(PAIR, 1)[1].tolist() == [0]
@@ -181,28 +60,9 @@ def test_a_call_of_each_kind_works(dial, server):
     assert client.compute(PAIR, Steps().reduce("sum")).output == 4
 
 
-def test_messages_may_exceed_4_mb(dial, server):
+def test_messages_may_exceed_4_mb(either, server):
     x = np.arange(1_200_000, dtype=np.float32)
-    assert np.array_equal(dial(server.address).compute(x, Steps()).output, x)
-
-
-@pytest.mark.parametrize("threads", ["quick", "busy", "gone"])
-def test_a_copy_that_is_shared_among_threads_is_whole(client, monkeypatch, threads):
-    x = np.random.default_rng(0).standard_normal([7, 1429], np.float32)
-    free = threading.Event()
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        monkeypatch.setattr("spectrad._copies._SHARE_BYTES", 1000)
-        monkeypatch.setattr("spectrad._copies._MOST_SHARES", 3)
-        monkeypatch.setattr("spectrad._copies._threads", lambda pid: pool)
-        if threads == "busy":
-            pool.submit(free.wait, PATIENCE_SECONDS)
-        elif threads == "gone":
-            pool.shutdown()
-        output = client.compute(x, Steps().multiply(x)).output
-        assert output.flags.owndata and np.array_equal(output, x * x)
-        output[:] = 0
-        free.set()
-    assert not output.any()
+    assert np.array_equal(either(server.address).compute(x, Steps()).output, x)
 
 
 def test_pauses_grow_until_the_server_answers(dial, fake_server, pauses):
@@ -357,22 +217,6 @@ def test_an_absent_server_is_named(dial, vacant_address, pauses):
     assert (copy.code, str(copy)) == ("UNAVAILABLE", str(e.value))
 
 
-def test_a_call_outlasts_a_restart(start_server, connect):
-    with socket.socket() as holder:
-        # Keeps the port from others while the server is away.
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{holder.getsockname()[1]}"
-        first = start_server(listen=address)
-        client = connect(address, retry_for=PATIENCE_SECONDS)
-        client.fft(PAIR)
-        first.stop()
-        with concurrent.futures.ThreadPoolExecutor() as pool:
-            call = pool.submit(client.fft, PAIR)
-            start_server(listen=address)
-            assert call.result().tolist() == [4, 2]
-
-
 @pytest.mark.parametrize("streamed", [False, True])
 def test_a_timeout_ends_a_call(dial, fake_server, streamed):
     fake_server.handlers = [fake_server.hang]
@@ -408,36 +252,52 @@ def test_a_malformed_response_is_an_error(connect, fake_server, response):
         connect(fake_server.address).fft(PAIR)
 
 
-def test_threads_share_a_client(dial, server):
-    client = dial(server.address)
+def test_threads_share_a_client(either, server):
+    client = either(server.address)
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         sums = pool.map(lambda i: client.fft(PAIR * i)[0], range(64))
         assert list(sums) == [4 * i for i in range(64)]
 
 
-def test_tasks_share_a_client(server):
+@pytest.mark.parametrize(
+    ("shared_memory", "tasks", "length"),
+    [(False, 64, 2), (True, 1500, 4096), (True, 100, 2**15)],
+    ids=["over gRPC", "more than the socket holds", "more than there are buffers"],
+)
+def test_tasks_share_a_client(server, shared_memory, tasks, length):
     async def main():
-        async with spectrad.AsyncClient(server.address) as client:
-            return await asyncio.gather(*(client.fft(PAIR * i) for i in range(64)))
+        async with spectrad.AsyncClient(server.address, shared_memory=shared_memory) as client:
+            arrays = (np.full(length, i, np.float32) for i in range(tasks))
+            return await asyncio.gather(*map(client.fft, arrays))
 
-    assert [spectrum[0] for spectrum in asyncio.run(main())] == [4 * i for i in range(64)]
+    assert [spectrum[0] for spectrum in asyncio.run(main())] == [length * i for i in range(tasks)]
 
 
-def test_a_stream_keeps_its_order_though_the_source_reuses_a_buffer(dial, server):
+def test_a_call_outlasts_a_restart(either, restartable):
+    client = either(restartable.address, retry_for=PATIENCE_SECONDS)
+    client.fft(PAIR)
+    restartable.server.stop()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        call = pool.submit(client.fft, PAIR)
+        restartable.start()
+        assert call.result().tolist() == [4, 2]
+
+
+def test_a_stream_keeps_its_order_though_the_source_reuses_a_buffer(either, server):
     def source():
         buffer = np.empty(2, np.float32)
         for i in range(200):
             buffer[:] = i
             yield buffer
 
-    results = dial(server.address).stream(source(), Steps().reduce("sum"))
+    results = either(server.address).stream(source(), Steps().reduce("sum"))
     assert [result.output for result in results] == [2 * i for i in range(200)]
 
 
-def test_a_stream_answers_before_its_source_goes_on(dial, server):
+def test_a_stream_answers_before_its_source_goes_on(either, server):
     gate = queue.SimpleQueue()
     source = (PAIR for _ in iter(lambda: gate.get(timeout=PATIENCE_SECONDS), False))
-    results = dial(server.address).stream(source, Steps())
+    results = either(server.address).stream(source, Steps())
     for _ in range(3):
         gate.put(True)
         assert next(results).output.tolist() == [3, 1]
@@ -445,17 +305,17 @@ def test_a_stream_answers_before_its_source_goes_on(dial, server):
     assert list(results) == []
 
 
-def test_a_stream_reads_an_endless_source_only_so_far_ahead(dial, server):
+def test_a_stream_reads_an_endless_source_only_so_far_ahead(either, server):
     counter = itertools.count()
-    results = dial(server.address).stream((PAIR for _ in counter), Steps())
+    results = either(server.address).stream((PAIR for _ in counter), Steps())
     assert len(list(itertools.islice(results, 100))) == 100
     results.close()
     assert next(counter) <= 100 + 64 + 2
 
 
 @pytest.mark.parametrize("fault", [np.ones(0), "text"], ids=["on the server", "in the client"])
-def test_a_stream_fails_in_turn(dial, server, fault):
-    results = dial(server.address).stream([PAIR, fault, PAIR], Steps().fft())
+def test_a_stream_fails_in_turn(either, server, fault):
+    results = either(server.address).stream([PAIR, fault, PAIR], Steps().fft())
     assert next(results).output.tolist() == [4, 2]
     with pytest.raises((ValueError, TypeError)):
         next(results)
@@ -473,9 +333,9 @@ def test_a_stream_outlasts_refusals_and_breaks(dial, fake_server, pauses):
     assert len(list(client.stream([PAIR] * 3, Steps()))) == 3
 
 
-def test_tls_and_a_token(dial, guarded_server):
+def test_tls_and_a_token(either, guarded_server):
     address, authority, tls = guarded_server
-    client = dial(address, tls=tls, token="sesame\n")
+    client = either(address, tls=tls, token="sesame\n")
     assert client.fft(PAIR).tolist() == [4, 2]
     assert len(list(client.stream([PAIR], Steps()))) == 1
     for options, exception, words in [
@@ -486,7 +346,7 @@ def test_tls_and_a_token(dial, guarded_server):
         ({"tls": spectrad.Tls(ca_file=authority.cert)}, ConnectionError, address),
     ]:
         with pytest.raises(exception, match=words):
-            dial(address, retry_for=0, **options).fft(PAIR)
+            either(address, retry_for=0, **options).fft(PAIR)
 
 
 @pytest.mark.parametrize(
@@ -496,6 +356,8 @@ def test_tls_and_a_token(dial, guarded_server):
         ({"address": "http://localhost:1"}, "HOST:PORT"),
         ({"address": "localhost:65536"}, "HOST:PORT"),
         ({"address": "dns://127.0.0.1:53"}, "HOST:PORT"),
+        ({"address": "local:/run/s", "shared_memory": False}, "shared_memory must be True"),
+        ({"address": "local:/run/s", "tls": spectrad.Tls()}, "no TLS"),
         ({"timeout": 0}, "timeout"),
         ({"retry_for": -1}, "retry_for"),
         ({"token": "open sesame"}, "^the token must be one word of printable ASCII$"),
@@ -508,18 +370,18 @@ def test_a_bad_option_is_named(options, words):
         spectrad.Client(**options)
 
 
-def test_a_closed_client_says_so(dial, server):
-    client = dial(server.address)
+def test_a_closed_client_says_so(either, server):
+    client = either(server.address)
     client.close()
     with pytest.raises(ValueError, match="closed"):
         client.fft(PAIR)
 
 
-def test_a_stream_takes_branches(dial, server):
+def test_a_stream_takes_branches(either, server):
     branches = (Steps().reduce(name) for name in ["max", "min"])
-    answers = dial(server.address).stream([PAIR, -2 * PAIR], Steps().abs(), branches=branches)
+    answers = either(server.address).stream([PAIR, -2 * PAIR], Steps().abs(), branches=branches)
     assert [[result.output for result in answer] for answer in answers] == [[3, 1], [6, 2]]
-    ((only,),) = dial(server.address).stream([PAIR], branches=[Steps().topk(1)])
+    ((only,),) = either(server.address).stream([PAIR], branches=[Steps().topk(1)])
     assert only.indices.tolist() == [0] and only.execution.device == server.device
 
 

@@ -1,7 +1,8 @@
-"""Calls of the Python client that are too large for the server, and the reasons for refusals."""
+"""Calls of the Python client that go in pieces, and the reasons for refusals."""
 
 import pickle
 import subprocess
+import threading
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from spectrad import Steps
 from spectrad.v1 import spectral_pb2 as pb
 
 from support import tensors
+from support.pressure import METRICS, answered
+from support.python_fakes import refuse
 from support.random_cases import pick
 from support.random_pipelines import pipeline_case
 from support.reference import assert_same_bits, describe
@@ -59,7 +62,7 @@ def narrow_server(build_dir, device_option):
 
 @pytest.fixture
 def narrow(narrow_server, connect):
-    return connect(narrow_server.address)
+    return connect(narrow_server.address, shared_memory=False)
 
 
 BIG = RNG.standard_normal((3, 41, 128))
@@ -93,7 +96,10 @@ def test_a_large_call_has_the_bits_that_it_would_whole(client, narrow, x, steps,
 
 def test_random_pipelines_have_the_same_bits_whole_and_in_pieces(client, start_server, connect):
     limits = [128, 512, 2048]
-    limited = [connect(start_server(f"--max_message_bytes={n}").address) for n in limits]
+    limited = [
+        connect(start_server(f"--max_message_bytes={n}").address, shared_memory=False)
+        for n in limits
+    ]
     rng = np.random.default_rng(0)
     cut = 0
     for _ in range(300):
@@ -112,6 +118,68 @@ def test_random_pipelines_have_the_same_bits_whole_and_in_pieces(client, start_s
     assert cut >= 60
 
 
+def test_random_pipelines_have_the_same_bits_on_both_transports(client, server, connect):
+    over_grpc = connect(server.address, shared_memory=False)
+    rng = np.random.default_rng(1)
+    for _ in range(200):
+        x, trunk, branches = pipeline_case(rng, pick(rng, ["float32", "complex128", "int16"]))
+        arguments = {"steps": as_steps(trunk), "branches": [*map(as_steps, branches)] or [S]}
+        case = describe(x, *trunk) + str(branches)
+        assert_same(client.compute(x, **arguments), over_grpc.compute(x, **arguments), case)
+
+
+@pytest.mark.parametrize(("x", "steps", "branches"), CUTS.values(), ids=CUTS)
+def test_pieces_that_overlap_have_the_bits_of_the_whole(
+    client, server, either, monkeypatch, x, steps, branches
+):
+    whole = client.compute(x, steps, branches=branches or [S])
+    for transport in ["grpc", "local"]:
+        monkeypatch.setattr(f"spectrad._{transport}_calls._OVERLAP_FROM_BYTES", 1000)
+        monkeypatch.setattr(f"spectrad._{transport}_calls._PIECE_BYTES", 20_000)
+    assert_same(either(server.address).compute(x, steps, branches=branches or [S]), whole)
+
+
+def test_a_large_array_goes_in_pieces_and_one_long_row_whole(start_server, either):
+    server = start_server(METRICS)
+    client = either(server.address)
+    x = RNG.standard_normal((1024, 4096), np.float32)
+    assert np.array_equal(client.compute(x, S.shift()).output, np.fft.fftshift(x, -1))
+    assert answered(server, "Compute", "OK") == 8
+    assert np.array_equal(client.compute(x.ravel(), S.shift()).output, np.fft.fftshift(x.ravel()))
+    assert answered(server, "Compute", "OK") == 9
+
+
+def test_over_grpc_pieces_go_side_by_side_on_connections_of_their_own(dial, fake_server):
+    all_there = threading.Barrier(8, timeout=PATIENCE_SECONDS)
+    fake_server.handlers = [lambda _: all_there.wait() and None] * 8
+    x = RNG.standard_normal((1024, 4096), np.float32)
+    assert np.array_equal(dial(fake_server.address).compute(x, S).output, x)
+    assert len(fake_server.peers) == 8
+
+
+def test_over_grpc_a_full_server_gets_fewer_connections(dial, fake_server):
+    client = dial(fake_server.address, retry_for=0)
+    x = RNG.standard_normal((1024, 4096), np.float32)
+    client.compute(x[:1], S)
+    (first,) = fake_server.peers
+    refused = []
+    all_refused = threading.Event()
+
+    def only_the_first(context):
+        if context.peer() == first:
+            all_refused.wait(PATIENCE_SECONDS)
+            return
+        refused.append(context.peer())
+        if len(refused) == 7:
+            all_refused.set()
+        refuse(reason="SERVER_BUSY")(context)
+
+    fake_server.handlers = [only_the_first] * 99
+    for _ in range(2):
+        assert np.array_equal(client.compute(x, S).output, x)
+    assert len(refused) in (7, 8)
+
+
 def test_scipys_functions_are_cut_too(narrow):
     np.testing.assert_allclose(narrow.rfft(BIG, axis=1), scipy.fft.rfft(BIG, axis=1), atol=1e-11)
     np.testing.assert_allclose(
@@ -126,8 +194,8 @@ def test_scipys_functions_are_cut_too(narrow):
 @pytest.mark.parametrize(
     "flags", [[], [f"--max_message_bytes={LIMIT}"]], ids=["whole", "too large"]
 )
-def test_the_cost_limit_holds_for_the_whole_call(start_server, connect, flags):
-    cheap = connect(start_server("--max_request_cost=100000", *flags).address)
+def test_the_cost_limit_holds_for_the_whole_call(start_server, either, flags):
+    cheap = either(start_server("--max_request_cost=100000", *flags).address)
     cheap.fft(BIG[0, :4])
     for call in [lambda: cheap.fft(BIG), lambda: list(cheap.stream([BIG], S.fft()))]:
         with pytest.raises(spectrad.Error, match="--max_request_cost") as refusal:
@@ -137,14 +205,14 @@ def test_the_cost_limit_holds_for_the_whole_call(start_server, connect, flags):
         assert error.size > error.limit == 100000
 
 
-def test_a_call_that_needs_too_much_memory_is_cut(client, start_server, connect):
-    small = connect(start_server("--memory_budget_bytes=2MiB", "--max_message_bytes=1MiB").address)
+def test_a_call_that_needs_too_much_memory_is_cut(client, start_server, either):
+    small = either(start_server("--memory_budget_bytes=2MiB", "--max_message_bytes=1MiB").address)
     x = np.resize(BIG, (512, 256))
     assert_same_bits(small.compute(x, S.conj()).output, client.compute(x, S.conj()).output)
 
 
-def test_a_large_operand_for_a_few_rows_fits_a_small_budget(client, start_server, connect):
-    small = connect(start_server("--memory_budget_bytes=16MB", "--max_message_bytes=8MB").address)
+def test_a_large_operand_for_a_few_rows_fits_a_small_budget(client, start_server, either):
+    small = either(start_server("--memory_budget_bytes=16MB", "--max_message_bytes=8MB").address)
     x, operand = np.float32(BIG[0, :8, :1]), np.resize(np.float32(BIG), 300_000)
     steps = S.multiply(operand).reduce("sum")
     assert_same_bits(small.compute(x, steps).output, client.compute(x, steps).output)
@@ -166,7 +234,7 @@ def test_a_client_that_has_cut_a_call_still_pickles(narrow):
 
 
 def test_the_cpp_client_makes_the_same_pieces(build_dir, start_server, connect, tmp_path):
-    server = start_server(f"--max_message_bytes={LIMIT}", "--metrics_listen=127.0.0.1:0")
+    server = start_server(f"--max_message_bytes={LIMIT}", "--local_socket=off", METRICS)
 
     def pieces():
         counts = scrape(server)

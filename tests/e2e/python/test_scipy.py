@@ -69,6 +69,7 @@ def assert_agree(ours, scipys, *args, **options):
 def test_a_method_has_scipys_signature(name):
     def parameters(function):
         listed = inspect.signature(function).parameters.values()
+        listed = [p for p in listed if (p.name, p.kind) != ("out", p.KEYWORD_ONLY)]
         return [(p.name, p.kind, repr(p.default).replace("_periodic", "")) for p in listed]
 
     scipys = getattr(scipy.fft if name in TRANSFORMS else scipy.signal, name)

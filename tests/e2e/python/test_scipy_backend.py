@@ -12,7 +12,7 @@ import pytest
 import scipy.fft
 import scipy.signal
 import spectrad
-from spectrad import _procedures
+from spectrad._retrying_call import RetryingCall
 
 from support.pressure import METRICS
 from support.python_checks import assert_scipys_tests_pass, calls_served
@@ -47,11 +47,12 @@ def test_with_always_every_fourier_transform_goes_to_the_server(start_server, co
 
 
 @pytest.fixture
-def calls(monkeypatch):
-    """Notes each RPC that a client begins."""
-    calls = mock.Mock(wraps=_procedures.Rpc)
-    monkeypatch.setattr("spectrad._retrying_call.Rpc", calls)
-    return calls
+def calls():
+    """Notes each request that a client begins."""
+    with mock.patch.object(
+        RetryingCall, "compute", autospec=True, side_effect=RetryingCall.compute
+    ) as calls:
+        yield calls
 
 
 @pytest.fixture
@@ -121,6 +122,7 @@ MISTAKES = [
     {"workers": 0},
     {"plan": object()},
     {"s": 3},
+    {"out": None},
     {"x": AWKWARD * 1j},
     {"x": ["a"]},
     {"x": 1.0},
@@ -198,9 +200,9 @@ def test_trips_that_lose_time_are_made_seldom(client, clock):
 
 @pytest.mark.parametrize("fault", ["absent", "silent", "closed", "too large"])
 def test_scipy_computes_what_the_server_does_not(
-    start_server, connect, calls, caplog, monkeypatch, fault
+    start_server, connect, calls, clock, caplog, monkeypatch, fault
 ):
-    expected = scipy.fft.fft(AWKWARD)
+    expected, clock.trip_seconds = scipy.fft.fft(AWKWARD), 1
     with socket.socket() as holder:
         holder.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{holder.getsockname()[1]}"
@@ -208,14 +210,14 @@ def test_scipy_computes_what_the_server_does_not(
             holder.listen()
             monkeypatch.setattr("spectrad._scipy_backend._GRACE_SECONDS", 0.05)
         elif fault == "too large":
-            address = start_server("--max_message_bytes=65536").address
+            address = start_server("--max_message_bytes=65536", "--local_socket=off").address
         client = connect(address)
         if fault == "closed":
             client.close()
         with scipy.fft.set_backend(spectrad.scipy_backend(client)):
             assert np.array_equal(scipy.fft.fft(AWKWARD), expected)
             assert np.array_equal(scipy.fft.fft(AWKWARD), expected)
-        assert [call.args[0] for call in calls.call_args_list].count("Compute") == 1
+        assert calls.call_count == 1
         assert [record.name for record in caplog.records] == ["spectrad"]
 
         insistent = spectrad.scipy_backend(client.with_timeout(0.05), always=True)

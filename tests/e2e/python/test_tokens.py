@@ -91,7 +91,7 @@ def test_a_token_goes_through_a_unix_socket(connect, tmp_path_factory):
         connect(f"unix:{path}", retry_for=0).describe()
     with listening(f"unix:{path}") as (_, heard):
         connect(f"unix:{path}", token="sesame").describe()
-        assert heard == {("Describe", "Bearer sesame")}
+        assert heard == {("ShareMemory", "Bearer sesame"), ("Describe", "Bearer sesame")}
 
 
 @both_clients

@@ -1,4 +1,4 @@
-"""A program that forks in one of several situations: forking.py ADDRESS SITUATION.
+"""A program that forks in one of several situations: forking.py ADDRESS SITUATION shared|grpc.
 
 It prints what came of each attempt in the child, and checks that the child exits in the ordinary
 way and leaves the parent's client working. It must be a new process, in which gRPC has not run.
@@ -17,9 +17,12 @@ import threading
 
 import grpc
 
-ADDRESS, SITUATION = sys.argv[1:]
+ADDRESS, SITUATION, TRANSPORT = sys.argv[1:]
 PAIR = [3.0, 1.0]
 PATIENCE_SECONDS = 60
+OPTIONS = {"timeout": PATIENCE_SECONDS, "shared_memory": TRANSPORT == "shared"}
+if token := os.environ.get("FORKING_TOKEN"):
+    OPTIONS["token"] = token
 
 
 def spectrad():
@@ -28,7 +31,7 @@ def spectrad():
 
 
 def new_client():
-    return spectrad().Client(ADDRESS, timeout=PATIENCE_SECONDS)
+    return spectrad().Client(ADDRESS, **OPTIONS)
 
 
 def attempt(call):
@@ -41,7 +44,7 @@ def attempt(call):
 def attempt_all(client):
     """Every kind of call, on this client and on new ones."""
     steps = spectrad().Steps().fft()
-    asynchronous = spectrad().AsyncClient(ADDRESS, timeout=PATIENCE_SECONDS)
+    asynchronous = spectrad().AsyncClient(ADDRESS, **OPTIONS)
 
     async def streamed():
         return [result.output async for result in asynchronous.stream([PAIR], steps)][0]
@@ -127,6 +130,49 @@ def busy():
         thread.join()
     assert len(finished) == len(threads)
     assert [result.output.tolist() for result in results] == [[4, 2]] * 199
+
+
+def restart():
+    """Prints a line when the server is to be restarted, and goes on when it reads one."""
+    client = new_client()
+    client.fft(PAIR)
+
+    def work():
+        print(attempt(lambda: client.fft(PAIR)), flush=True)
+        sys.stdin.readline()
+        try:
+            attempt_all(client)
+        except PermissionError:
+            print("denied")
+
+    in_child(work)
+
+
+def shared_arrays():
+    client = new_client()
+    x, out = client.empty(2, "f4"), client.empty(2, "c8")
+    x[:] = PAIR
+    client.fft(2 * x, out=out)
+
+    def work():
+        print(attempt(lambda: client.fft(x)), attempt(lambda: client.fft(x)))
+        print(attempt(lambda: client.fft(x, out=client.empty(2, "c8"))))
+        try:
+            client.fft(x, out=out)
+        except ValueError as error:
+            print("refuses" if "forked" in str(error) else error)
+
+    in_child(work)
+    assert out.tolist() == [8, 4] and client.fft(x, out=out).tolist() == [4, 2]
+
+
+def orphan():
+    """The child, which never calls, outlives the parent until its input ends."""
+    client = new_client()
+    client.fft(PAIR)
+    if os.fork() == 0:
+        sys.stdin.read()
+    os._exit(0)
 
 
 def other_library():

@@ -12,7 +12,9 @@ from support.python_programs import output_of
 from support.scrape import scrape
 from support.server_process import PATIENCE_SECONDS
 
-# For each situation in forking.py, whether calls work in its child processes.
+FORKING = ROOT / "tests/e2e/support/forking.py"
+
+# For each situation in forking.py, whether calls work in its child processes over gRPC.
 FORKS = {
     "unused": "works",
     "closed": "works",
@@ -23,6 +25,10 @@ FORKS = {
     "busy": "refuses",
     "other_library": "refuses",
     "pools": "works works works refuses",
+}
+# Through shared memory they all do.
+SHARED_FORKS = {
+    situation: outcome.replace("refuses", "works") for situation, outcome in FORKS.items()
 }
 
 # A program that runs SciPy's FFT tests with the server as the only back end, in every thread.
@@ -49,14 +55,14 @@ def assert_page_holds(python, page, server, folder, has_scipy=True, **variables)
     assert printed == "".join(shown) != ""
 
 
-def forked(python, server, situation, **variables):
+def forked(python, address, situation, transport="shared", **variables):
     """Runs one situation of forking.py, and returns the outcomes that it prints."""
-    program = ROOT / "tests/e2e/support/forking.py"
-    return " ".join(output_of(python, program, server.address, situation, **variables).split())
+    return " ".join(output_of(python, FORKING, address, situation, transport, **variables).split())
 
 
 def assert_forks_are_safe(python, server):
-    assert {situation: forked(python, server, situation) for situation in FORKS} == FORKS
+    for transport, expected in [("grpc", FORKS), ("shared", SHARED_FORKS)]:
+        assert {each: forked(python, server.address, each, transport) for each in FORKS} == expected
 
 
 def calls_served(server):
