@@ -22,6 +22,8 @@ RUN groupadd --gid 65532 spectrad \
  && useradd --uid 65532 --gid 65532 --no-log-init --no-create-home --home-dir /nonexistent \
       --shell /usr/sbin/nologin --key UID_MAX=65532 spectrad \
  && install --directory --owner 65532 --group 65532 /var/cache/spectrad
+# For --local_socket. An empty volume that is mounted here takes this owner and mode.
+RUN install --directory --owner 65532 --group 65532 --mode 750 /run/spectrad
 # A base with a CA bundle of its own keeps it, since that may hold private authorities.
 RUN test -s /etc/ssl/certs/ca-certificates.crt || test -s /etc/pki/tls/certs/ca-bundle.crt \
  || { mkdir -p /etc/ssl/certs && ln -sf /opt/spectrad/share/ca-certificates.crt /etc/ssl/certs; }

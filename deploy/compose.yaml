@@ -34,7 +34,12 @@ services:
   spectrad:
     <<: *server
     image: spectrad:cpu
-    environment: *settings
+    environment:
+      <<: *settings
+      # Other containers mount the volume, and dial local:/run/spectrad/socket.
+      SPECTRAD_LOCAL_SOCKET: ${SPECTRAD_LOCAL_SOCKET:-/run/spectrad/socket}
+    volumes:
+      - socket:/run/spectrad
     ports: ["127.0.0.1:${SPECTRAD_PORT:-50051}:50051"]
 
   replica:
@@ -44,6 +49,8 @@ services:
     image: spectrad-replica:cpu
     environment:
       <<: *settings
+      # No client shares a replica's network or its files.
+      SPECTRAD_LOCAL_SOCKET: "off"
       # By default each would take half of the machine.
       SPECTRAD_MEMORY_BUDGET_BYTES: ${SPECTRAD_MEMORY_BUDGET_BYTES:-1073741824}
       # Time for HAProxy's health check to see that the replica is stopping.
@@ -117,5 +124,6 @@ services:
       - ./ghz:/scenarios:ro
 
 volumes:
+  socket:
   prometheus:
   grafana:

@@ -17,7 +17,8 @@ user=$(values user)
 mapfile -t environment < <(values env)
 mapfile -t entrypoint < <(values entrypoint)
 mapfile -t health < <(values health | tail -n +2)
-mapfile -t volumes < <(values volume)
+# Compose adds a volume for the socket.
+mapfile -t volumes < <(values volume && echo /run/spectrad)
 enter=(env --ignore-environment "${environment[@]}" "$(type -P chroot)" --userspec="$user" "$rootfs")
 
 scratch=$(mktemp -d)
@@ -84,6 +85,12 @@ stop() {
 }
 
 is_healthy() { nsenter --target "$server" --pid --mount "${enter[@]}" "${health[@]}"; }
+
+# reaches_socket GROUPS calls as another user, who has these groups, from another network.
+reaches_socket() {
+  unshare --net --ipc env --ignore-environment "${environment[@]}" "$(type -P chroot)" \
+    --userspec=1000:1000 --groups="$1" "$rootfs" spectra health --server local:/run/spectrad/socket
+}
 
 is_unprivileged_init() {
   grep -Pzq '(?s)\nUid:\t65532\t.*\nNSpid:[^\n]*\t1\n.*\nCapEff:\t0+\n' "/proc/$server/status"
@@ -159,6 +166,8 @@ check "the demo finds every tone" "$demo" 127.0.0.1:50051
 check "the health check fails while the server is frozen" is_unhealthy_when_frozen
 check "SIGTERM ends it with 0" stop
 
-check "it starts on another port" start --listen 0.0.0.0:6000
+check "it starts on another port" start --listen 0.0.0.0:6000 --local_socket /run/spectrad/socket
 check "the health check follows" is_healthy
+check "the group 65532 reaches the local socket" reaches_socket 65532
+check "no other group does" fails reaches_socket 1000
 check "SIGTERM ends it with 0" stop

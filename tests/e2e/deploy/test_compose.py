@@ -160,6 +160,33 @@ def test_a_limit_in_the_shell_reaches_the_server_but_an_address_does_not(build_d
         assert scrape(server)["spectrad_memory_budget_bytes"] == 2**28
 
 
+@on_both_devices
+def test_the_manuals_container_reaches_the_socket_on_the_volume(
+    build_dir, connect, tmp_path, files
+):
+    manual = (ROOT / "docs/deployment.md").read_text()
+    (tmp_path / "more.yaml").write_text(re.search(r"services:\n  worker:[^`]+", manual)[0])
+    config = services(*files, f"--file={tmp_path / 'more.yaml'}")
+    worker, ours = config["worker"], config["spectrad"]
+    [theirs] = worker["volumes"]
+    [own] = [volume for volume in ours["volumes"] if volume["source"] == theirs["source"]]
+    assert own["type"] == "volume" and not own.get("read_only")
+    dialled = Path(worker["environment"]["SPECTRAD_SERVER"].removeprefix("local:"))
+    inside = Path(own["target"]) / dialled.relative_to(theirs["target"])
+    with server_with(build_dir, ours["environment"] | {"SPECTRAD_DEVICE": "cpu"}) as server:
+        client = connect(f"local:{server.root}{inside}")
+        assert client.describe().shared_memory and client.fft([3, 1]).tolist() == [4, 2]
+
+
+@pytest.mark.skipif(not (ROOT / "Dockerfile").exists(), reason="an archive has no Dockerfile")
+def test_the_images_user_owns_the_folder_of_every_volume():
+    """An empty volume takes the owner of the image's folder, and otherwise belongs to root."""
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    user, group = re.search(r"^USER (\d+):(\d+)", dockerfile, re.MULTILINE).groups()
+    owned = re.findall(rf"install --directory --owner {user} --group {group} .*?(/\S+)", dockerfile)
+    assert {volume["target"] for volume in services(GPU)["spectrad"]["volumes"]} == set(owned)
+
+
 def test_haproxy_looks_up_the_service_that_has_the_replicas():
     config = services()
     text = on_host(config["haproxy"], config["haproxy"]["command"][2]).read_text()

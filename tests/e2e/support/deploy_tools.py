@@ -1,10 +1,12 @@
 """Runs the programs that scripts/deploy_tools.sh installs, and what they make of deploy/."""
 
+import contextlib
 import json
 import os
 import re
 import shutil
 import subprocess
+import tempfile
 
 import pytest
 
@@ -69,12 +71,22 @@ def seconds_to_stop(environment):
     return seconds(delay) + seconds(timeout) + CLOSING_SECONDS
 
 
+@contextlib.contextmanager
 def server_with(build_dir, environment):
-    """A ServerProcess with a container's environment, but with free ports on loopback."""
+    """Runs a server with a container's environment, but with free ports on loopback.
+
+    Its `root` is a temporary folder that stands for the container's, and holds its socket.
+    """
     moved = {
         name: re.sub(r"^\[::\]:\d+$", "127.0.0.1:0", value)
         for name, value in environment.items()
         if value is not None
     }
     assert moved["SPECTRAD_LISTEN"] == moved["SPECTRAD_METRICS_LISTEN"] == "127.0.0.1:0"
-    return ServerProcess(build_dir, [], env=moved)
+    with tempfile.TemporaryDirectory() as root:
+        if moved.get("SPECTRAD_LOCAL_SOCKET", "").startswith("/"):
+            moved["SPECTRAD_LOCAL_SOCKET"] = root + moved["SPECTRAD_LOCAL_SOCKET"]
+            os.makedirs(os.path.dirname(moved["SPECTRAD_LOCAL_SOCKET"]))
+        with ServerProcess(build_dir, [], env=moved) as server:
+            server.root = root
+            yield server
