@@ -84,7 +84,8 @@ def test_at_the_hard_limit_the_longest_idle_connections_are_closed(start_limited
     with Service(server.address) as service:
         service.assert_serving()
     count = int(scrape(server)["spectrad_connections_closed_total"])
-    assert SOCKETS - 256 < count < SOCKETS - 128
+    # The server keeps about 80 descriptors, and the local socket has a quarter of the rest.
+    assert SOCKETS - 256 < count < SOCKETS - 112
     wait_until(lambda: all(map(is_closed, sockets[:count])))
     assert not any(map(is_closed, sockets[count:]))
     # The oldest connection had a call in progress, so the server kept it.
