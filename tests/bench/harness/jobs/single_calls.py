@@ -82,7 +82,7 @@ def _measure(
 def _cell(runs: list[float] | None) -> str:
     if not runs:
         return "failed"
-    return report.median_with_spread(runs, ",.3f" if statistics.median(runs) < 10 else ",.1f")
+    return report.median_with_spread(runs, ",.3f" if statistics.median(runs) < 10 else ",.2f")
 
 
 def _print_speedups(measured: Sequence[_Times], ways: Sequence[str]) -> None:

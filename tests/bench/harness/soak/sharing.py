@@ -64,14 +64,15 @@ def local_calls(stage: Stage) -> None:
     """Ordinary arrays. A call that expires must not write into a later result."""
     inputs = [_noise(stage, rows, 1024) for rows in (1, 1, 1, 1, 16, 128, 1024)]
     cases = [(x, _expecting("fft", scipy.fft.fft(x))) for x in inputs]
-    while stage.going():
+    while True:
         with _client(stage) as patient:
             for _ in range(stage.rng.randint(1, 200)):
                 hasty = stage.rng.random() < 0.1
                 seconds = 10 ** stage.rng.uniform(-4, -2) if hasty else PATIENCE_SECONDS
                 client, (x, case) = patient.with_timeout(seconds), stage.rng.choice(cases)
-                if stage.rest(0.002):
-                    _check(stage, case, functools.partial(client.fft, x), hasty)
+                _check(stage, case, functools.partial(client.fft, x), hasty)
+                if not stage.rest(0.002):
+                    return
 
 
 def shared_arrays(stage: Stage) -> None:

@@ -94,12 +94,14 @@ def local_garbage(stage: Stage) -> None:
             return _frame(_COMPUTE, call, body, *place(), *place(), outputs=1)
         return _frame(rng.randrange(_LAST_KIND + 2), call, body, *place())
 
-    while stage.rest(0.1):
+    while True:
         with _session(stage) as connection:
             _send(connection, b"".join(map(frame, range(3, rng.randrange(100)))))
             stage.rest(rng.uniform(0, 0.01))
             _send(connection, rng.randbytes(rng.randrange(1000)))
         stage.tally.chores["local sessions of garbage"] += 1
+        if not stage.rest(0.1):
+            return
 
 
 def _bytes_waiting(connection: socket.socket) -> int:
