@@ -90,6 +90,9 @@ class LocalCalls:
             raise self._connection.timed_out()
         return np.asarray(made.result())
 
+    def free_spares(self) -> None:
+        self._staging.free_spares()
+
     def repeat(
         self, signature: Hashable, x: Array, out: Array | None, deadline: float
     ) -> Array | None:

@@ -111,15 +111,22 @@ class Transports:
     def close(self) -> None:
         self.connection.close()
         with self._lock:
-            sessions, self.local = list(self._sessions), None
+            sessions = list(self._sessions)
         for session in sessions:
             session.close()
+        self._drop_local()
+
+    def _drop_local(self) -> None:
+        local, self.local = self.local, None
+        # An exception's traceback may keep it alive for long.
+        if local:
+            local.free_spares()
 
     def _move(self) -> None:
         """Blocks, and sets `local` if it can."""
         if self.local and self.local.session.is_open:
             return
-        self.local = None
+        self._drop_local()
         try:
             session = self._open_by_path(self._path) if self._path else self._open_by_grant()
         except Error:
