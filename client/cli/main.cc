@@ -127,8 +127,10 @@ void AddChoice(CLI::App& command, const char* flag, Enum& value) {
 }
 
 void AddServerFlags(CLI::App& app, Flags& flags) {
-  app.add_option("--server", flags.server, "Default: $SPECTRAD_SERVER, or 127.0.0.1:50051")
-      ->type_name("HOST:PORT");
+  app.add_option(
+         "--server", flags.server,
+         "HOST:PORT, unix:PATH or local:PATH; default: $SPECTRAD_SERVER, or 127.0.0.1:50051")
+      ->type_name("ADDRESS");
   app.add_option("--timeout", flags.timeout, "Give up on the server after this long")
       ->type_name("SECONDS");
   const auto add_file = [&](const char* flag, std::string& path, const char* description) {

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <complex>
 #include <cstdint>
 #include <future>
 #include <iostream>
@@ -86,11 +88,32 @@ absl::Status CheckLoudestSamples(const char* address) {
   return absl::InternalError("the loudest samples are wrong or missing");
 }
 
+absl::Status CheckGains(const char* address) {
+  ABSL_ASSIGN_OR_RETURN(const auto client, spectrad::Client::Create(address));
+
+  const std::vector<float> weights(1024, 0.5);
+  ABSL_ASSIGN_OR_RETURN(const auto gains, client.Keep(spectrad::TensorView::Of(weights)));
+  std::vector<spectrad::v1::Step> steps(2);
+  steps[0].mutable_fft();
+  *steps[1].mutable_multiply()->mutable_tensor() = spectrad::ToProto(gains);
+
+  ABSL_ASSIGN_OR_RETURN(const auto input, client.Empty(spectrad::Dtype::kFloat32, {64, 1024}));
+  ABSL_ASSIGN_OR_RETURN(const auto out, client.Empty(spectrad::Dtype::kComplex64, {64, 1024}));
+  ABSL_ASSIGN_OR_RETURN(const auto samples, input.As<float>());
+  std::ranges::fill(samples, 1);
+  ABSL_RETURN_IF_ERROR(client.ComputeInto(out, input.view(), steps).status());
+  ABSL_ASSIGN_OR_RETURN(const auto bins, out.As<std::complex<float>>());
+
+  if (std::abs(bins[0] - 512.0F) < 0.01) return absl::OkStatus();
+  return absl::InternalError("bin 0 is wrong");
+}
+
 int main(int argc, char** argv) {
   const char* address = argc > 1 ? argv[1] : "127.0.0.1:50051";
   absl::Status status = PrintStrongestBin(address);
   if (status.ok()) status = PrintMeanAndMaxHold(address);
   if (status.ok()) status = CheckLoudestSamples(address);
+  if (status.ok()) status = CheckGains(address);
   if (!status.ok()) std::cerr << status.message() << "\n";
   return status.ok() ? 0 : 1;
 }

@@ -1,5 +1,5 @@
-// The C++ client against real servers, which clients/test_cpp.py starts. WHOLE_SERVER has the
-// default limits, and SMALL_SERVER takes messages of 4,096 bytes. A result that came from the
+// The C++ client over gRPC against real servers, which clients/test_cpp.py starts. WHOLE_SERVER has
+// the default limits, and SMALL_SERVER takes messages of 4,096 bytes. A result that came from the
 // second in pieces must have the bits that the first gives in one. CHEAP_SERVER is like the second,
 // with a --max_request_cost of 100,000.
 
@@ -57,7 +57,8 @@ class PiecesTest : public testing::Test {
  protected:
   static Client Connect(const char* variable) {
     const char* address = std::getenv(variable);
-    return Client::Create(address != nullptr ? address : variable).value();
+    return Client::Create(address != nullptr ? address : variable, {.shared_memory = false})
+        .value();
   }
 
   Tensor Noise(const Lengths& shape, bool column_major = false) {

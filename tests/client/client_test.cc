@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <openssl/crypto.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,6 +21,7 @@
 #include <set>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
@@ -29,6 +31,7 @@
 #include "grpcpp/generic/callback_generic_service.h"
 #include "grpcpp/grpcpp.h"
 #include "gtest/gtest.h"
+#include "proto/frames.h"
 #include "spectrad/v1/spectral.grpc.pb.h"
 
 namespace spectrad {
@@ -127,9 +130,10 @@ class EchoService : public v1::SpectralService::Service {
     return request_;
   }
 
+  // Those since the last time.
   std::set<std::string> peers() {
     const std::lock_guard lock(mutex_);
-    return peers_;
+    return std::exchange(peers_, {});
   }
 
   grpc::Status Compute(grpc::ServerContext* context, const v1::ComputeRequest* request,
@@ -215,7 +219,16 @@ class EchoService : public v1::SpectralService::Service {
     return grpc::Status::OK;
   }
 
+  grpc::Status ShareMemory(grpc::ServerContext*, const v1::ShareMemoryRequest*,
+                           v1::ShareMemoryResponse* response) override {
+    ++grants;
+    *response = grant;
+    return grpc::Status::OK;
+  }
+
   std::function<void(v1::ExplainResponse&)> damage_explanation;
+  v1::ShareMemoryResponse grant;
+  std::atomic<int> grants = 0;
   std::atomic<bool> explains = false;
   std::atomic<int> explanations = 0;
   std::atomic<std::int64_t> max_message_bytes = 1 << 30;
@@ -800,6 +813,134 @@ TEST_F(ClientTest, PiecesThatDoNotFitTogetherAreAnError) {
   EXPECT_THAT(Connect().Fft(input_).status(), Fails(Code::kInternal, "does not fit the rows"));
 }
 
+TEST_F(ClientTest, PiecesUseFewerConnectionsWhileTheServerIsFull) {
+  service_.explains = true;
+  service_.damage_explanation = [](v1::ExplainResponse& explanation) {
+    explanation.set_fits(true);
+  };
+  const Client client = Client::Create(address_, {.retry_for = absl::ZeroDuration()}).value();
+  std::vector<double> large(2 << 20);
+  std::iota(large.begin(), large.end(), 0);
+  const TensorView rows = TensorView::Of(large, {8, 1 << 18});
+
+  std::latch all_arrived(8);
+  service_.SetEdit([&](grpc::ServerContext&, v1::ComputeResponse&) {
+    if (all_arrived.try_wait()) return grpc::Status::OK;
+    all_arrived.arrive_and_wait();
+    return full_;
+  });
+  EXPECT_TRUE(ElementsOf<double>(client.Fft(rows).value().output) == large);
+  EXPECT_EQ(service_.peers().size(), 8);
+  EXPECT_TRUE(ElementsOf<double>(client.Fft(rows).value().output) == large);
+  EXPECT_LE(service_.peers().size(), 2);
+}
+
+TEST_F(ClientTest, AProcessThatPosesAsTheServerGetsOnlyAHello) {
+  for (const std::string_view answer : {"the server's secreT", "the server's", "", "silence"}) {
+    const std::string name = absl::StrCat("spectrad-client-test-", getpid(), "-", answer.size());
+    service_.grant.set_socket(name);
+    service_.grant.set_client_secret("the client's secret");
+    service_.grant.set_server_secret("the server's secret");
+    const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+    const absl::Cleanup release = [listener] { close(listener); };
+    sockaddr_un place = {AF_UNIX, {}};
+    const socklen_t size =
+        offsetof(sockaddr_un, sun_path) + 1 + name.copy(place.sun_path + 1, name.size());
+    ASSERT_EQ(bind(listener, reinterpret_cast<sockaddr*>(&place), size), 0);
+    ASSERT_EQ(listen(listener, 1), 0);
+
+    const std::jthread poser([&] {
+      const int peer = accept(listener, nullptr, nullptr);
+      shutdown(listener, SHUT_RDWR);
+      frames::RequestHeader hello;
+      std::array<char, 256> rest = {};
+      EXPECT_EQ(recv(peer, &hello, sizeof(hello), MSG_WAITALL), sizeof(hello));
+      EXPECT_EQ(recv(peer, rest.data(), rest.size(), 0), hello.size);
+      EXPECT_EQ(hello.kind, frames::Kind::kHello);
+      if (answer != "silence") {
+        const frames::AnswerHeader header = {.size = static_cast<std::uint32_t>(answer.size()),
+                                             .call = hello.call};
+        send(peer, &header, sizeof(header), MSG_NOSIGNAL);
+        send(peer, answer.data(), answer.size(), MSG_NOSIGNAL);
+      }
+      EXPECT_LE(recv(peer, rest.data(), rest.size(), 0), 0);
+      close(peer);
+    });
+    EXPECT_EQ(Connect().Fft(input_).value().execution.device(), "echo");
+  }
+}
+
+TEST_F(ClientTest, SharedMemoryIsAskedForOnceOrNotAtAll) {
+  for (const bool shared_memory : {false, true}) {
+    const Client client = Client::Create(address_, {.shared_memory = shared_memory}).value();
+    for (int i = 0; i < 3; ++i) ASSERT_EQ(client.Fft(input_).status(), absl::OkStatus());
+    EXPECT_EQ(service_.grants, shared_memory ? 1 : 0);
+  }
+}
+
+TEST(ClientKeptTest, ATensorCrossesOnceForEachOfTheServersBehindAProxy) {
+  // Each RPC goes to the next of three servers, which keep the input's digest.
+  class Proxy : public v1::SpectralService::Service {
+   public:
+    std::array<std::atomic<int>, 3> uploads = {};
+
+   private:
+    // False if the server lacks the tensor.
+    bool Answer(int server, const v1::Tensor& input, v1::ComputeResponse& response,
+                v1::Refusal& refusal) {
+      if (!input.data().empty()) ++uploads[server];
+      *response.mutable_output() = ToProto(TensorView::Of(std::array{server}));
+      refusal.set_reason(v1::Refusal::REASON_NOT_KEPT);
+      refusal.add_missing_digests(input.digest());
+      return uploads[server] > 0;
+    }
+
+    grpc::Status Compute(grpc::ServerContext*, const v1::ComputeRequest* request,
+                         v1::ComputeResponse* response) override {
+      v1::StatusDetails trailer;
+      v1::StatusDetails::Detail& detail = *trailer.add_details();
+      detail.set_type_url("type.googleapis.com/spectrad.v1.Refusal");
+      if (Answer(turn_++ % 3, request->input(), *response, *detail.mutable_value()))
+        return grpc::Status::OK;
+      return {grpc::NOT_FOUND, "", trailer.SerializeAsString()};
+    }
+
+    grpc::Status ComputeStream(
+        grpc::ServerContext*,
+        grpc::ServerReaderWriter<v1::ComputeStreamResponse, v1::ComputeStreamRequest>* stream)
+        override {
+      const int server = turn_++ % 3;
+      for (v1::ComputeStreamRequest request; stream->Read(&request);) {
+        v1::ComputeStreamResponse response;
+        v1::ComputeStreamResponse::Failure failure;
+        failure.set_code(grpc::NOT_FOUND);
+        if (!Answer(server, request.request().input(), *response.mutable_response(),
+                    *failure.mutable_refusal())) {
+          *response.mutable_failure() = failure;
+        }
+        stream->Write(response);
+      }
+      return grpc::Status::OK;
+    }
+
+    std::atomic<int> turn_ = 0;
+  } proxy;
+  int port = 0;
+  const std::unique_ptr<grpc::Server> server =
+      grpc::ServerBuilder()
+          .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
+          .RegisterService(&proxy)
+          .BuildAndStart();
+  const Client client = Client::Create(absl::StrCat("127.0.0.1:", port)).value();
+  const Client::Kept kept = client.Keep(TensorView::Of(std::array{1.0F, 2.0F})).value();
+  for (int round = 0; round < 2; ++round) {
+    for (int i = 0; i < 40; ++i)
+      ASSERT_EQ(client.Compute(kept.view(), {}).status(), absl::OkStatus());
+    // This evicts it.
+    for (std::atomic<int>& uploads : proxy.uploads) EXPECT_EQ(uploads.exchange(0), 1);
+  }
+}
+
 TEST_F(ClientTest, AsynchronousCallsOverlapAndOutliveTheirInputs) {
   constexpr std::int32_t kCalls = 8;
   std::latch all_arrived(kCalls);
@@ -935,6 +1076,17 @@ TEST(ClientWithoutServerTest, SaysThatNoServerIsThere) {
   Client::Stream stream = client.OpenStream({}, nullptr);
   EXPECT_EQ(stream.Write(TensorView::Of(input)), absl::OkStatus());
   EXPECT_THAT(stream.Finish(), absent);
+}
+
+TEST(ClientWithoutServerTest, CreateRefusesALocalAddressThatCannotWork) {
+  for (const std::string& path : {std::string(), std::string(108, 'x')}) {
+    EXPECT_THAT(Client::Create("local:" + path).status(),
+                Fails(Code::kInvalidArgument, "1 to 107"));
+  }
+  EXPECT_THAT(Client::Create("local:a", {.tls = Client::Tls{}}).status(),
+              Fails(Code::kInvalidArgument, "does not use TLS"));
+  EXPECT_THAT(Client::Create("local:a", {.shared_memory = false}).status(),
+              Fails(Code::kInvalidArgument, "needs shared_memory"));
 }
 
 TEST(ClientWithoutServerTest, CreateRefusesAnAddressWithoutAPort) {

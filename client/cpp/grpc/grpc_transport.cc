@@ -1,6 +1,7 @@
 #include "client/cpp/grpc/grpc_transport.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -26,6 +27,43 @@ const char* MethodOf(Rpc rpc) {
   if (rpc == Rpc::kFft) return "/spectrad.v1.SpectralService/Fft";
   if (rpc == Rpc::kTopK) return "/spectrad.v1.SpectralService/TopK";
   return "/spectrad.v1.SpectralService/Compute";
+}
+
+struct UnaryCall {
+  // False if `time` comes first.
+  bool AwaitEnd(absl::Time time) {
+    void* tag = nullptr;
+    bool ok = false;
+    grpc::CompletionQueue::NextStatus next = grpc::CompletionQueue::GOT_EVENT;
+    while (next == grpc::CompletionQueue::GOT_EVENT) {
+      next = queue.AsyncNext(&tag, &ok, absl::ToChronoTime(time));
+      if (next == grpc::CompletionQueue::GOT_EVENT) time = absl::InfiniteFuture();
+    }
+    return next == grpc::CompletionQueue::SHUTDOWN;
+  }
+
+  grpc::CompletionQueue queue;
+  grpc::ClientContext context;
+  grpc::ByteBuffer response;
+  grpc::Status status;
+  std::unique_ptr<grpc::GenericClientAsyncResponseReader> reader;
+};
+
+// While a write to its connection is blocked, as by a frozen server, gRPC does not end a call even
+// at its deadline. This leaves such a call to a thread, and returns false. Each still holds its
+// request, so beyond a few the caller waits after all.
+bool AwaitOrLeave(const std::shared_ptr<UnaryCall>& call, const Deadline& deadline) {
+  constexpr absl::Duration kGrace = absl::Milliseconds(50);
+  constexpr int kMostLeft = 64;
+  static std::atomic<int> left = 0;
+  if (call->AwaitEnd(deadline.time + kGrace)) return true;
+  if (left >= kMostLeft) return call->AwaitEnd(absl::InfiniteFuture());
+  ++left;
+  std::thread([call] {
+    call->AwaitEnd(absl::InfiniteFuture());
+    --left;
+  }).detach();
+  return false;
 }
 
 // gRPC makes these statuses up for a stream that is reset, or that ends with no status. This client
@@ -170,20 +208,19 @@ Attempt GrpcTransport::Call(Channels& channels, const std::string& method, const
   if (deadline.HasPassed()) return {TimedOut(address_, deadline)};
   const absl::StatusOr<grpc::ByteBuffer> bytes = ToBuffer(request);
   if (!bytes.ok()) return {bytes.status()};
-  grpc::ClientContext context;
+  const std::shared_ptr<grpc::Channel> channel = channels.Get();
+  const auto call = std::make_shared<UnaryCall>();
+  grpc::ClientContext& context = call->context;
   context.set_deadline(absl::ToChronoTime(deadline.time));
   if (method != kHealthCheck) Authorize(context);
-  const std::shared_ptr<grpc::Channel> channel = channels.Get();
-  grpc::CompletionQueue queue;
-  grpc::Status status;
-  const auto call = grpc::GenericStub(channel).PrepareUnaryCall(&context, method, *bytes, &queue);
-  call->StartCall();
-  call->Finish(&response, &status, &status);
-  queue.Shutdown();
-  void* tag = nullptr;
-  bool ok = false;
-  while (queue.Next(&tag, &ok)) {
-  }
+  call->reader =
+      grpc::GenericStub(channel).PrepareUnaryCall(&context, method, *bytes, &call->queue);
+  call->reader->StartCall();
+  call->reader->Finish(&call->response, &call->status, call.get());
+  call->queue.Shutdown();
+  if (!AwaitOrLeave(call, deadline)) return {TimedOut(address_, deadline)};
+  const grpc::Status& status = call->status;
+  response.Swap(&call->response);
   if (status.error_code() == grpc::DEADLINE_EXCEEDED) return {TimedOut(address_, deadline)};
   if (status.error_code() == grpc::UNIMPLEMENTED && status.error_message().empty()) {
     return {absl::UnimplementedError(

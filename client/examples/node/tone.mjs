@@ -1,5 +1,7 @@
-// Transforms 8 MiB of I/Q samples on a spectrad server, and checks every bin of the answer.
+// Transforms 8 MiB of I/Q samples on a spectrad server, and checks every bin of the answer. Then
+// transforms them again without sending them.
 
+import { createHash } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
@@ -25,11 +27,23 @@ for (let i = 0; i < LENGTH; i++) {
   data.writeFloatLE(Math.sin(phase), 8 * i + 4);
 }
 
-const { output, execution } = await promisify(client.fft.bind(client))(
-  { input: { dtype: "DTYPE_COMPLEX64", data }, options: { norm: "NORM_FORWARD" } },
-  { deadline: Date.now() + 60_000 },
-);
+const fft = (input) =>
+  promisify(client.fft.bind(client))(
+    { input, options: { norm: "NORM_FORWARD" } },
+    { deadline: Date.now() + 60_000 },
+  );
+
+// With its digest, the server keeps a payload, and later requests can leave it out. They get
+// NOT_FOUND if the server no longer has it.
+const digest = createHash("sha256").update(data).digest();
+const kept = { dtype: "DTYPE_COMPLEX64", shape: [LENGTH], digest };
+const { output, execution } = await fft({ ...kept, data });
+const again = await fft(kept).catch((error) => {
+  if (error.code !== grpc.status.NOT_FOUND) throw error;
+  return fft({ ...kept, data });
+});
 client.close();
+if (!again.output.data.equals(output.data)) throw new Error("the two answers differ");
 
 // A Float32Array over output.data would need an alignment that the buffer may not have.
 for (let bin = 0; bin < LENGTH; bin++) {

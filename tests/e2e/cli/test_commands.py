@@ -18,10 +18,12 @@ from support.cli import (
     SERVER_ERROR,
     USAGE_ERROR,
     as_read,
+    assert_agrees,
     columns,
     contents,
     noise,
     numbers,
+    saved,
     tone,
 )
 from support.paths import ROOT
@@ -299,6 +301,27 @@ def test_a_local_server_is_not_sought_through_a_proxy(spectra, dead_address):
 def test_describe_gives_the_version_and_the_device(spectra, server):
     version = re.fullmatch(r"spectra (\d+\.\d+\.\d+)\n", spectra("--version"))[1]
     assert spectra("describe").startswith(f"version: {version}\ndevice: {server.device} (")
+
+
+@pytest.mark.parametrize("scheme", ["unix", "local"])
+def test_a_socket_path_leads_to_shared_memory(spectra, start_server, tmp_path_factory, scheme):
+    folder = tmp_path_factory.mktemp("s")
+    flags = f"--local_socket={folder}/local", "--max_message_bytes=4096"
+    server = start_server(*flags, listen=f"unix:{folder}/unix")
+    address = f"--server {scheme}:{folder}/{scheme}"
+    assert spectra(f"health {address}") == "serving\n"
+    assert spectra(f"describe {address}").endswith("shared memory: yes\n")
+    x = noise(100_000)
+    np.save("x.npy", x)
+    assert_agrees(saved(spectra, f"fft x.npy {address}"), scipy.fft.fft(x))
+    server.stop()
+    assert "no spectrad server answers" in spectra(f"health {address}", code=SERVER_ERROR)
+
+
+def test_describe_says_whether_memory_is_shared(spectra, start_server):
+    assert spectra("describe").endswith("shared memory: yes\n")
+    address = start_server("--local_socket=off").address
+    assert spectra(f"describe --server {address}").endswith("shared memory: no\n")
 
 
 @pytest.fixture

@@ -23,6 +23,18 @@ def test_results_in_pieces_equal_whole_ones(build_dir, server, start_server):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_every_transport_gives_the_same_results_through_restarts(build_dir, device_option):
+    settings = {"SERVER_PROGRAM": str(build_dir / "bin/spectrad"), "SERVER_DEVICE": device_option}
+    # After a hang, timeout(1) also ends the servers that the program has started.
+    done = subprocess.run(
+        ["timeout", "900", build_dir / "libexec/spectrad_transport_checks", "--gtest_brief=1"],
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @needs_sources
 @pytest.mark.unsanitized
 def test_a_project_outside_the_tree_builds_against_the_installed_client(

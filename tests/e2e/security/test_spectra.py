@@ -42,7 +42,8 @@ MUTUAL = "--tls_ca ca.pem --tls_cert client.pem --tls_key client.key"
 def test_spectra_computes_with_mutual_tls_and_a_token(spectra, mtls_token_server, tmp_path):
     spectra(mtls_token_server, f"fft pair.npy {MUTUAL} --token_file token -o {tmp_path}/out.npy")
     assert np.load(tmp_path / "out.npy").tolist() == [4, 2]
-    assert spectra(mtls_token_server, f"{MUTUAL} describe", SPECTRAD_TOKEN=SECOND)
+    said = spectra(mtls_token_server, f"{MUTUAL} describe", SPECTRAD_TOKEN=SECOND)
+    assert "shared memory: yes" in said
     assert spectra(mtls_token_server, f"health {MUTUAL}") == "serving\n"
 
 
@@ -58,6 +59,19 @@ def test_spectra_sends_a_token_beyond_loopback_without_tls_only_if_told_to(spect
     assert f"unencrypted to {address}: give --tls, or --insecure_token" in said
     assert spectra(token_server, "describe --insecure_token", **env)
     assert spectra(token_server, "health", **env) == "serving\n"
+
+
+def test_spectra_shows_its_token_on_the_local_socket(spectra, start_server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("s")
+    (folder / "tokens").write_text(f"{FIRST}\n")
+    server = start_server(f"--token_file={folder}/tokens", f"--local_socket={folder}/local")
+    address = f"--server local:{folder}/local"
+    assert "shared memory: yes" in spectra(server, f"describe {address}", SPECTRAD_TOKEN=FIRST)
+    said = spectra(server, f"describe {address}", SERVER_ERROR, SPECTRAD_TOKEN=WRONG)
+    assert "token is not one of this server's" in said
+    assert "needs a token" in spectra(server, f"describe {address}", SERVER_ERROR)
+    assert spectra(server, f"health {address}") == "serving\n"
+    assert "does not use TLS" in spectra(server, f"health {address} --tls", USAGE_ERROR)
 
 
 def test_spectra_prefers_the_token_file_to_the_environment(spectra, token_server):
