@@ -68,7 +68,8 @@ void SetElements(const Payload& payload, v1::Tensor& tensor) {
     return;
   }
   const auto* values = reinterpret_cast<const double*>(bytes.data());
-  tensor.mutable_values()->Assign(values, values + bytes.size() / sizeof(double));
+  const std::size_t count = bytes.size() / sizeof(double);
+  tensor.mutable_values()->Assign(values, values + count);
 }
 
 // What precedes the `size` bytes of a message or of `bytes` in the field `number`, below 16.

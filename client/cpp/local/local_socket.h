@@ -73,7 +73,7 @@ class LocalSocket {
     friend class LocalSocket;
 
     std::uint64_t number_ = 0;
-    frames::Kind kind_ = {};
+    frames::Kind kind_ = frames::Kind::kHello;
     bool background_ = false;
     std::atomic<bool> answered_ = false;
     frames::AnswerHeader answer_;
