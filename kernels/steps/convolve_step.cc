@@ -190,7 +190,7 @@ absl::StatusOr<View> LowerConvolve(const v1::ConvolveOptions& step, const View& 
     part = {shorter - 1, std::max(n, m) - shorter + 1};
   if (shorter <= kMostDirectTaps) return Directly(input, operand, part, builder);
   const std::int64_t block =
-      std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(1024, 8 * shorter));
+      std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(1024, 8 * (shorter - 1)));
   if (part.length >= 4 * block) return ByBlocks(input, operand, part, block, builder);
   // What wraps around falls before the part that is kept.
   const std::int64_t length =

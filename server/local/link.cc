@@ -13,8 +13,13 @@ namespace {
 
 // How long a client may leave an answer unread. It is the same as over gRPC.
 constexpr std::chrono::seconds kLongestUnread{20};
-const std::chrono::microseconds kSpin{getenv("X_SPIN") ? atoi(getenv("X_SPIN")) : 0};
-std::atomic<int> spinners = 0;
+
+// While a client's calls come less than this far apart, its thread spins between them, since being
+// woken is a fifth of a small call. That takes a core, so one thread at a time may, on a machine
+// with enough of them.
+constexpr std::chrono::microseconds kSpinTime{300};
+constexpr int kFewestCoresToSpin = 8;
+std::atomic<bool> may_spin = AvailableCores() >= kFewestCoresToSpin;
 
 }  // namespace
 
@@ -35,18 +40,8 @@ bool Link::Await() {
                                    pollfd{bell_.get(), POLLIN, 0}};
   lock.Release();
 
-  // With no call open, only the client can have news, and one system call waits for it and reads.
   if (idle) {
-    if (kSpin.count() > 0) {
-      if (spinners++ == 0) {
-        for (const auto end = Clock::now() + kSpin; !reader_.HasFrame() && Clock::now() < end;) {
-          if (!reader_.Receive(socket_.get(), /*wait=*/false)) break;
-        }
-      }
-      --spinners;
-      if (reader_.HasFrame()) return true;
-    }
-    if (!reader_.Receive(socket_.get(), /*wait=*/true)) End();
+    if (!AwaitWhileIdle()) End();
     return true;
   }
   poll(watched.data(), watched.size(), /*timeout=*/writing ? 1000 : -1);
@@ -57,6 +52,20 @@ bool Link::Await() {
     End();
   }
   return true;
+}
+
+bool Link::AwaitWhileIdle() {
+  const Clock::time_point end = Clock::now() + kSpinTime;
+  bool open = true;
+  if (calls_come_quickly_ && may_spin && may_spin.exchange(false)) {
+    while (open && !reader_.HasFrame() && Clock::now() < end) {
+      open = reader_.Receive(socket_.get(), /*wait=*/false);
+    }
+    may_spin = true;
+  }
+  if (open && !reader_.HasFrame()) open = reader_.Receive(socket_.get(), /*wait=*/true);
+  calls_come_quickly_ = Clock::now() < end;
+  return open;
 }
 
 std::optional<Frame> Link::Next() {

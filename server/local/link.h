@@ -69,13 +69,18 @@ class Link {
   bool MayRead() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return state_ == State::kOpen && CountCalls() < frames::kMaxOpenCalls;
   }
+  // With no call open, only the client can have news, so one system call waits for it and reads.
+  // False if the client has gone.
+  bool AwaitWhileIdle();
   void EndLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Ends the poll() in Await().
   void Ring() const;
 
   const Descriptor socket_;
   const Descriptor bell_;
+  // Only the session's thread uses these two.
   FrameReader reader_;
+  bool calls_come_quickly_ = false;
 
   Mutex mutex_;
   State state_ ABSL_GUARDED_BY(mutex_) = State::kOpen;

@@ -23,7 +23,7 @@ class BroadcastBatch final : public ArrayBatch {
 
   void Read(int input, std::int64_t offset, absl::Span<std::byte> to) override {
     if (input == 0) return ArrayBatch::Read(input, offset, to);
-    EXPECT_EQ(kept_, nullptr) << "the kept operand was copied";
+    EXPECT_TRUE(kept_ == nullptr || to.empty()) << "the kept operand was copied";
     for (std::byte& byte : to) byte = operand_[offset++ % operand_.size()];
   }
   Place InputPlace(int input, std::int64_t /*offset*/) override {

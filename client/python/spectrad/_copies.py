@@ -8,7 +8,7 @@ import ctypes
 import functools
 import itertools
 import mmap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -20,7 +20,7 @@ from spectrad._memory import Memory
 MOST_THREADS = min(_threads.CORES, 8)
 # A smaller copy is not worth waking threads for.
 _SHARED_FROM_BYTES = 4 << 20
-_SHARE_BYTES = 1 << 20
+_SHARE_BYTES = 2 << 20
 # b"".join holds the GIL, but is quicker for less than this.
 _JOINED_WITHOUT_GIL_BYTES = 512 << 10
 
@@ -60,15 +60,22 @@ def join(parts: list[bytes | Array], threads: int = MOST_THREADS) -> bytes:
     _allocation.expect_blocks_of(size := sum(sizes))
     if size < _JOINED_WITHOUT_GIL_BYTES or not hasattr(ctypes, "pythonapi"):
         return b"".join([part if isinstance(part, bytes) else _bytes_of(part) for part in parts])
-    # Python's C API lets the maker of a bytes object fill it in, before anyone else sees it.
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)
-    joined: bytes = prototype(("PyBytes_FromStringAndSize", ctypes.pythonapi))(None, size)
+    joined = _new_bytes()(None, size)
     block = np.asarray(_Filling(joined))
     for part, start in zip(parts, itertools.accumulate(sizes, initial=0), strict=False):
-        source = np.frombuffer(part, np.uint8) if isinstance(part, bytes) else part
-        target: Array = np.ndarray(source.shape, source.dtype.newbyteorder("<"), block, start)
-        copy([(target, source)], threads)
+        if isinstance(part, bytes):
+            block.data[start : start + len(part)] = part
+        else:
+            target: Array = np.ndarray(part.shape, part.dtype.newbyteorder("<"), block, start)
+            copy([(target, part)], threads)
     return joined
+
+
+@functools.cache
+def _new_bytes() -> Callable[[None, int], bytes]:
+    """Python's C API lets the maker of a bytes object fill it in, before anyone else sees it."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)
+    return prototype(("PyBytes_FromStringAndSize", ctypes.pythonapi))
 
 
 class _Filling(Memory):

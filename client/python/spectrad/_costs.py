@@ -1,8 +1,7 @@
 """Estimates how long a transform takes with SciPy on this machine, and with a server.
 
 scipy_backend calls the server only if that is estimated to be quicker. The figures are those of
-docs/performance.md. To measure them again, time Client.fft and scipy.fft.fft on one small array, on
-4 MiB at a smooth length, and on 1 MiB at a prime length.
+docs/performance.md, from `./dev bench jobs` and `./dev bench fft`.
 """
 
 import math
@@ -10,9 +9,11 @@ import math
 from spectrad._arrays import is_double
 from spectrad._transforms import Transform
 
-# A call on loopback: its fixed cost, and the rate at which it moves bytes there and back.
+# A call on loopback: the most that its fixed cost comes to, and the rates at which it moves bytes
+# there and back.
 _CALL_SECONDS = 0.5e-3
 _CALL_BYTES_PER_SECOND = 0.4e9
+_SHARED_MEMORY_BYTES_PER_SECOND = 4e9
 
 # SciPy on a fast core, for each point of a single row.
 _SECONDS_PER_DOUBLING = 0.5e-9
@@ -25,11 +26,12 @@ _ROWS_AT_ONCE = 4
 FEWEST_POINTS = round(_CALL_SECONDS / _SECONDS_WITH_LARGE_FACTOR)
 
 
-def seconds_with_server(transform: Transform) -> float:
+def seconds_with_server(transform: Transform, shared_memory: bool) -> float:
     """Leaves out the transform itself, which takes a GPU next to no time."""
     number_bytes = 8 if is_double(transform.x) else 4
     received = math.prod(transform.shape) * number_bytes * (1 if transform.is_real else 2)
-    return _CALL_SECONDS + (transform.x.nbytes + received) / 2 / _CALL_BYTES_PER_SECOND
+    rate = _SHARED_MEMORY_BYTES_PER_SECOND if shared_memory else _CALL_BYTES_PER_SECOND
+    return _CALL_SECONDS + (transform.x.nbytes + received) / 2 / rate
 
 
 def seconds_with_scipy(transform: Transform, workers: int) -> float:

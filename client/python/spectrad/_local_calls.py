@@ -27,9 +27,11 @@ from spectrad._results import Description
 from spectrad._staging import Staging
 
 # A call that copies this much, in and out together, goes in pieces of about the second size. Each
-# lane copies a piece in, waits for it and copies it out, so the lanes' stages overlap.
-_OVERLAP_FROM_BYTES = 8 << 20
-_PIECE_BYTES = 4 << 20
+# lane copies a piece in, waits for it and copies it out, so the lanes' stages overlap. Lanes take
+# turns at the GIL, so a smaller call is quicker whole, with only its copies shared among threads.
+# The jobs fft_2048_rows and potential of `./dev bench jobs` lie on either side.
+_OVERLAP_FROM_BYTES = 48 << 20
+_PIECE_BYTES = 8 << 20
 _LANES = max(_copies.MOST_THREADS, 2)
 # The most that `repeat` copies.
 _REPEATED_BYTES = 4 << 20

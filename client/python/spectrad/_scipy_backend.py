@@ -88,7 +88,8 @@ class _Backend:
 
         threads = _transforms.worker_count(workers or self._scipy_fft.get_workers())
         scipy_seconds = _costs.seconds_with_scipy(transform, threads)
-        if _costs.seconds_with_server(transform) >= scipy_seconds:
+        shared_memory = self._client._transports.may_share_memory()
+        if _costs.seconds_with_server(transform, shared_memory) >= scipy_seconds:
             return None
         return self._try_server(transform, scipy_seconds)
 

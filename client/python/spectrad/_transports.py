@@ -76,6 +76,10 @@ class Transports:
     def uses_grpc(self) -> bool:
         return self.has_grpc and self.local is None
 
+    def may_share_memory(self) -> bool:
+        """Whether the next call goes through shared memory, or will try to."""
+        return self.local is not None or time.monotonic() >= self._next_try
+
     def may_work(self) -> bool:
         """False in a forked process that has neither transport."""
         return self.has_grpc or time.monotonic() >= self._next_try

@@ -151,18 +151,20 @@ def test_what_is_not_for_the_server_goes_as_without_it(client, calls, clock, how
     np.testing.assert_allclose(spectrum, np.fft.rfft(AWKWARD.astype(float)), atol=1e-3)
 
 
-def test_only_what_gains_makes_a_trip(client, clock):
+@pytest.mark.parametrize("shared_memory", [False, True])
+def test_only_what_gains_makes_a_trip(connect, server, clock, shared_memory):
+    client = connect(server.address, shared_memory=shared_memory)
     signal = np.resize(AWKWARD, 2**17)
     for compute, trips in [
         (lambda: scipy.signal.welch(signal[:20_000])[1], 0),
         (lambda: scipy.signal.spectrogram(signal)[2], 0),
         (lambda: scipy.signal.stft(signal)[2], 0),
-        (lambda: scipy.signal.fftconvolve(signal, AWKWARD), 0),
+        (lambda: scipy.signal.fftconvolve(signal[:50_000], AWKWARD), 0),
         (lambda: scipy.signal.oaconvolve(signal, AWKWARD[:100]), 0),
-        (lambda: scipy.fft.fft(signal), 0),
+        (lambda: scipy.fft.fft(signal), int(shared_memory)),
         (lambda: scipy.fft.fft2(signal.reshape(256, -1)), 0),
         (lambda: scipy.fft.fft(signal, 1009), 0),
-        (lambda: scipy.fft.fft(np.resize(signal, (64, 1009))), 0),
+        (lambda: scipy.fft.fft(np.resize(signal, (64, 1009))), int(shared_memory)),
         (lambda: scipy.fft.fft(AWKWARD, 2**15), 0),
         (lambda: scipy.fft.fft(AWKWARD), 1),
         (lambda: scipy.fft.irfft(signal, 2 * 65537), 1),
