@@ -142,10 +142,9 @@ absl::StatusOr<Recording> ReadWhole(Reader& reader) {
   if (signal.unit != 1) signal.dtype = Dtype::kComplex64;
   const std::int64_t frame_bytes = MultiplySizes(ElementCount(signal.rows), BytesOf(signal.dtype));
   const std::int64_t most = frame_bytes == 0 ? kTooLarge : kMaxRecordingBytes / frame_bytes;
-  absl::Status too_large = absl::ResourceExhaustedError(
-      absl::StrCat("as ", NameOf(signal.dtype),
-                   " it is over the 2 GiB that a request holds; only psd, peaks and spectrogram "
-                   "take more"));
+  absl::Status too_large = absl::ResourceExhaustedError(absl::StrCat(
+      "as ", NameOf(signal.dtype),
+      " it is over the 2 GiB that spectra reads whole; only psd, peaks and spectrogram take more"));
   if (signal.length > most) return too_large;
   ABSL_ASSIGN_OR_RETURN(Tensor samples, reader.Read(most, absl::InfiniteFuture()));
   if (!reader.ended()) return too_large;
