@@ -14,7 +14,17 @@ inline constexpr std::int64_t kMaxTensorBytes = std::int64_t{64} << 10;
 // The server stops reading while a session has this many calls.
 inline constexpr int kMaxOpenCalls = 1024;
 
-enum class Kind : std::uint16_t {
+// Whether a request is a piece of a larger call. A server that is stopping lets such a call finish.
+enum class Piece : std::uint8_t {
+  kNone,
+  // No piece of its call has been answered yet.
+  kEarly,
+  kLater,
+};
+// Over gRPC, the piece's number is in this metadata.
+inline constexpr char kPieceMetadata[] = "spectrad-piece";
+
+enum class Kind : std::uint8_t {
   kHello = 1,
   kFft,
   kTopK,
@@ -33,6 +43,7 @@ enum class Kind : std::uint16_t {
 struct RequestHeader {
   std::uint32_t size = 0;
   Kind kind = {};
+  Piece piece = {};
   std::uint8_t inputs = 0;
   std::uint8_t outputs = 0;
   std::uint64_t call = 0;

@@ -28,7 +28,8 @@ void Stop(Server& server, LocalServer& local, milliseconds drain_timeout, const 
   server.Drain();
   const Clock::time_point end = Clock::now() + drain_timeout;
   const auto has_open_calls = [&] { return server.HasOpenCalls() || local.HasOpenCalls(); };
-  while (has_open_calls() && Clock::now() < end && !stop.Wait(milliseconds(10))) {
+  while ((has_open_calls() || server.ExpectsPieces()) && Clock::now() < end &&
+         !stop.Wait(milliseconds(10))) {
     server.Sweep();
   }
   milliseconds linger(500);

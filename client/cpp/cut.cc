@@ -1,6 +1,7 @@
 #include "client/cpp/cut.h"
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 #include <utility>
 #include <vector>
@@ -207,14 +208,17 @@ absl::StatusOr<Results> CutAndJoin(const Request& request, const v1::ExplainResp
 
   Mutex mutex;
   v1::ComputeResponse joined;
+  std::atomic<bool> has_answer = request.piece == frames::Piece::kLater;
   const auto run_rows = [&](Rows rows) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(const Request piece, PieceOf(request, axis, rows, memory));
+    ABSL_ASSIGN_OR_RETURN(Request piece, PieceOf(request, axis, rows, memory));
+    piece.piece = has_answer ? frames::Piece::kLater : frames::Piece::kEarly;
     std::vector<Memory> outputs(wholes.size());
     for (int i = 0; i < wholes.size(); ++i) {
       if (axis.results[i].blocks == 1)
         outputs[i].bytes = axis.results[i].Run(wholes[i].bytes, 0, rows);
     }
     ABSL_ASSIGN_OR_RETURN(const Results results, run(piece, outputs));
+    has_answer = true;
     const std::vector<const Tensor*> parts = TensorsOf(results);
     if (parts.size() != wholes.size()) return Malformed("results", "not those that were explained");
     for (int i = 0; i < parts.size(); ++i) {

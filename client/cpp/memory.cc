@@ -17,11 +17,10 @@ namespace {
 
 // Below this, malloc reuses memory well enough.
 constexpr std::int64_t kSmallestCachedBytes = 128 << 10;
-// Enough for all the pieces that one call has under way.
-constexpr std::int64_t kIdleBytes = 32 << 20;
 // Beyond this, only the latest memory is kept.
 constexpr std::int64_t kMostUnusedBytes = 1 << 30;
-constexpr absl::Duration kUnusedLifetime = absl::Seconds(5);
+// Less than the default of `retry_for`, so that a caller whom this memory keeps out gets its turn.
+constexpr absl::Duration kUnusedLifetime = absl::Seconds(4);
 
 }  // namespace
 
@@ -104,7 +103,7 @@ void MemoryCache::Put(Memory memory) {
   bytes_ += memory.bytes.size();
   while (bytes_ > kMostUnusedBytes && !unused_.empty()) freed.push_back(TakeOldest());
   unused_.push_back({std::move(memory), absl::Now() + kUnusedLifetime});
-  if (bytes_ <= kIdleBytes || timing_) return;
+  if (timing_) return;
   if (!expirer_.joinable()) expirer_ = std::thread(&MemoryCache::FreeExpired, this);
   changed_.notify_one();
 }
@@ -119,7 +118,7 @@ Memory MemoryCache::TakeOldest() {
 void MemoryCache::FreeExpired() {
   const Lock lock(mutex_);
   while (!stopping_) {
-    timing_ = bytes_ > kIdleBytes;
+    timing_ = !unused_.empty();
     if (!timing_) {
       changed_.wait(mutex_);
     } else if (const absl::Time expiry = unused_.front().expiry; absl::Now() < expiry) {

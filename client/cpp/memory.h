@@ -26,7 +26,7 @@ struct Memory {
 };
 
 // Keeps memory for reuse, since first touching a page costs many times as much as copying it.
-// Whatever is beyond 32 MiB goes once it has lain unused for 5 seconds.
+// Memory goes once it has lain unused for 4 seconds.
 //
 // Thread-safe. Make it with std::make_shared. What it has lent may outlive it.
 class MemoryCache : public std::enable_shared_from_this<MemoryCache> {

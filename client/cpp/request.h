@@ -16,6 +16,7 @@
 #include "client/cpp/kept.h"
 #include "client/cpp/memory.h"
 #include "client/cpp/tensor.h"
+#include "proto/frames.h"
 #include "spectrad/v1/spectral.pb.h"
 
 namespace spectrad::client_internal {
@@ -59,6 +60,7 @@ struct Request {
   v1::ComputeRequest steps;
   // The input's is first, and the others are in the order of PartsOf(steps).
   absl::InlinedVector<Payload, 1> payloads;
+  frames::Piece piece = {};
 };
 
 // A serialized message, in two parts. The second is the input's own bytes, or empty.

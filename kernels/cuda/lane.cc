@@ -20,6 +20,8 @@ namespace {
 constexpr std::int64_t kChunkBytes = std::int64_t{2} << 20;
 // Fewer bytes are quicker through the staging than in a trip of their own across PCIe.
 constexpr std::int64_t kDirectBytes = std::int64_t{64} << 10;
+// The size of every element divides this.
+constexpr std::int64_t kLargestElementBytes = 16;
 // A lane checks whether to stop after this many bytes of direct copies: some milliseconds.
 constexpr std::int64_t kUnwatchedBytes = std::int64_t{256} << 20;
 
@@ -269,7 +271,10 @@ class CudaLane final : public Lane {
       const std::int64_t size = place.bytes.size();
       const std::int64_t all = size * place.repeats;
       // The first and the last part of a large tensor may be small.
-      if (place.location == Location::kPageable || (all < kDirectBytes && ++small_parts > 2)) break;
+      if (place.location == Location::kPageable || (all < kDirectBytes && ++small_parts > 2)) {
+        // A part may end within an element, but the staging must go on with a whole one.
+        return offset - offset % kLargestElementBytes;
+      }
       std::byte* const ours = buffer.data() + offset;
       std::byte* const theirs = place.bytes.data();
       ABSL_RETURN_IF_ERROR(inward ? copy(ours, theirs, size) : copy(theirs, ours, size));

@@ -10,7 +10,6 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "proto/frames.h"
 #include "server/batching/scheduler.h"
 #include "server/codec/refusal.h"
 
@@ -22,6 +21,9 @@ namespace {
 constexpr std::int64_t kStreamBytes = std::int64_t{24} << 10;
 // How long a large request may wait for its memory.
 constexpr std::chrono::seconds kLongestWait{2};
+
+// Enough for a client to copy one piece out and the next in, and to retry once.
+constexpr std::chrono::milliseconds kLongestGapBetweenPieces{500};
 
 // Enough for a client to keep several pieces of a large call under way.
 constexpr std::int64_t kModestBufferBytes = std::int64_t{64} << 20;
@@ -81,7 +83,9 @@ absl::StatusOr<Admission::AdmittedCall> Admission::AdmitCall(Session& session, C
     ABSL_RETURN_IF_ERROR(CheckToken(call));
   }
   session.authenticated.store(true, std::memory_order_relaxed);
-  if (draining_) return ServerIsStopping();
+  // A piece may first need an explanation, a buffer or a connection, none of which computes.
+  const bool continues = kind.piece == frames::Piece::kLater || !(kind.computes || kind.stream);
+  if (draining_ && !(continues && ExpectsPieces())) return ServerIsStopping();
   if (!find_room()) return ServerIsFull("it has no room for another connection");
   if (kind.stream) {
     call.stream =
@@ -89,7 +93,15 @@ absl::StatusOr<Admission::AdmittedCall> Admission::AdmitCall(Session& session, C
     if (call.stream == nullptr) return ServerIsFull("it has no room for another stream");
   }
   if (kind.computes && ledger_.HasHadItsShare(session.requests)) return ServerIsFull();
+  if (kind.piece != frames::Piece::kNone) {
+    ++open_pieces_;
+    call.piece.reset(this);
+  }
   return call;
+}
+
+bool Admission::ExpectsPieces() const {
+  return open_pieces_ > 0 || Clock::now() - kLongestGapBetweenPieces < last_piece_end_.load();
 }
 
 std::optional<Tokens::Digest> Admission::DigestOfToken(std::string_view token) const {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string_view>
 
@@ -10,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/backend/backend.h"
 #include "kernels/steps/compile.h"
+#include "proto/frames.h"
 #include "server/core/limits.h"
 #include "server/core/session.h"
 #include "server/security/tokens.h"
@@ -43,12 +45,21 @@ class Admission {
     bool stream = false;
     // Its requests will need memory.
     bool computes = false;
+    frames::Piece piece = {};
+  };
+
+  struct EndPiece {
+    void operator()(Admission* admission) const {
+      admission->last_piece_end_ = Clock::now();
+      --admission->open_pieces_;
+    }
   };
 
   // What an admitted call holds until it ends.
   struct AdmittedCall {
     std::optional<Tokens::Digest> token;
     Ledger::Reservation stream;
+    std::unique_ptr<Admission, EndPiece> piece;
   };
 
   // The bytes of a request's tensors, by where they lie.
@@ -132,10 +143,14 @@ class Admission {
   // How long a caller that got `status` should wait before it tries again; 0 for no advice.
   int RetryPauseMillis(const absl::Status& status) const;
 
-  // From now on, new calls are refused.
+  // From now on, new calls are refused, but for what a call in pieces needs to finish.
   void Drain() { draining_ = true; }
+  // Whether a client may be about to send the next piece of a call.
+  bool ExpectsPieces() const;
   bool draining() const { return draining_; }
 
+  // The one with the least memory.
+  const Backend::Device& device() const { return backend_.device(); }
   const Limits& limits() const { return limits_; }
   Ledger& ledger() { return ledger_; }
 
@@ -144,6 +159,8 @@ class Admission {
   const Limits limits_;
   const Tokens* const tokens_;
   std::atomic<bool> draining_ = false;
+  std::atomic<int> open_pieces_ = 0;
+  std::atomic<Clock::time_point> last_piece_end_ = Clock::time_point::min();
   alignas(64) std::atomic<std::int64_t> arriving_bytes_ = 0;
   alignas(64) Ledger ledger_;
 };

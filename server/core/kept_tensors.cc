@@ -63,9 +63,9 @@ Place KeptTensor::PlaceFor(Backend& device, std::int64_t offset) const {
   return {Location::kDevice, absl::MakeSpan(copy->second.get() + offset, size_ - offset)};
 }
 
-KeptTensors::KeptTensors(Admission& admission, const Backend::Device& device)
+KeptTensors::KeptTensors(Admission& admission)
     : admission_(admission),
-      max_bytes_(std::min(admission.limits().kept_bytes(), device.memory_bytes / 8)) {}
+      max_bytes_(std::min(admission.limits().kept_bytes(), admission.device().memory_bytes / 8)) {}
 
 std::shared_ptr<const KeptTensor> KeptTensors::Find(const Identity& owner,
                                                     const std::string& digest) {

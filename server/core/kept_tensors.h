@@ -47,8 +47,7 @@ class KeptTensor final : public Source {
 // that holds one can use it to the end. Thread-safe; must outlive its tensors.
 class KeptTensors {
  public:
-  // `device` is the one with the least memory.
-  KeptTensors(Admission& admission, const Backend::Device& device);
+  explicit KeptTensors(Admission& admission);
 
   // Null if it is not kept.
   std::shared_ptr<const KeptTensor> Find(const Identity& owner, const std::string& digest);

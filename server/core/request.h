@@ -37,7 +37,7 @@ struct Core {
   // Null if nobody asks for them.
   Metrics* metrics = nullptr;
   RequestCache cache{admission};
-  KeptTensors kept{admission, batcher.devices().backend(0).device()};
+  KeptTensors kept{admission};
   Grants grants = {};
   // Cleared to fail health while calls are still served.
   std::atomic<bool> healthy = true;

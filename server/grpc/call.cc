@@ -15,10 +15,18 @@
 namespace spectrad {
 namespace {
 
-std::string_view AuthorizationOf(const grpc::CallbackServerContext& context) {
-  const auto found = context.client_metadata().find("authorization");
+std::string_view MetadataOf(const grpc::CallbackServerContext& context, const char* key) {
+  const auto found = context.client_metadata().find(key);
   if (found == context.client_metadata().end()) return "";
   return {found->second.data(), found->second.size()};
+}
+
+Admission::CallKind KindOf(const Call::Arguments& arguments) {
+  Admission::CallKind kind = arguments.kind;
+  if (!kind.computes || kind.stream) return kind;
+  const std::string_view piece = MetadataOf(arguments.context, frames::kPieceMetadata);
+  if (!piece.empty()) kind.piece = piece == "2" ? frames::Piece::kLater : frames::Piece::kEarly;
+  return kind;
 }
 
 grpc::Status ToGrpc(const absl::Status& status) {
@@ -32,7 +40,7 @@ grpc::Status ToGrpc(const absl::Status& status) {
 Call::Call(const Arguments& arguments)
     : context_(arguments.context),
       shared_(arguments.shared),
-      kind_(arguments.kind),
+      kind_(KindOf(arguments)),
       label_(arguments.label),
       connection_(shared_.connections.Find(ConnectionNumberOf(context_.peer()))) {
   ++shared_.open_calls;
@@ -54,7 +62,7 @@ void Call::Open(const std::shared_ptr<Call>& self) {
   Admission& admission = core().admission;
   const std::int64_t flow_control_bytes = admission.limits().flow_control_bytes();
   absl::StatusOr<Admission::AdmittedCall> admitted = admission.AdmitCall(
-      connection_->session(), kind_, AuthorizationOf(context_),
+      connection_->session(), kind_, MetadataOf(context_, "authorization"),
       [&] { return connection_->has_room() || shared_.connections.limit().Admit(connection_); });
   if (!admitted.ok()) {
     connection_->Refused(flow_control_bytes);

@@ -103,6 +103,7 @@ void Server::Drain() {
   parts_->connections->TellCalls(&OpenCall::Drain);
 }
 
+bool Server::ExpectsPieces() const { return parts_->core.admission.ExpectsPieces(); }
 bool Server::HasOpenCalls() const { return parts_->calls.open_calls > 0; }
 int Server::connections() const { return parts_->connections->count(); }
 int Server::streams() const { return parts_->calls.open_streams; }

@@ -45,6 +45,8 @@ class Server {
   // Fails health, refuses new calls, and has streams end once they have answered what they read.
   void Drain();
   bool HasOpenCalls() const;
+  // As in Admission, so for both transports.
+  bool ExpectsPieces() const;
   // Waits, for `linger` at most, until each client has acknowledged its connection's last bytes.
   // Then cancels the calls that are open, and waits until their jobs have stopped.
   void Close(std::chrono::milliseconds linger);

@@ -19,6 +19,7 @@ struct LocalCall {
   // Empty for the kinds that are no RPC.
   std::optional<Metrics::Method> label;
   std::atomic<bool> cancelled = false;
+  Admission::AdmittedCall admission;
   absl::InlinedVector<BufferRegion, 2> regions;
   std::optional<Request> request;
 };

@@ -139,7 +139,7 @@ absl::Status LocalSession::Begin(const Frame& frame, LocalCall& call) {
       return BeginRequest(frame, Method::kCompute, call);
     case Kind::kExplain:
     case Kind::kDescribe: {
-      ABSL_RETURN_IF_ERROR(AdmitCall({}));
+      ABSL_RETURN_IF_ERROR(AdmitCall({}, call));
       const auto answer = kind == Kind::kExplain ? Explain : Describe;
       Reply(call, answer(core_, MessageBytes({frame.body}), /*local=*/true));
       return absl::OkStatus();
@@ -157,17 +157,19 @@ absl::Status LocalSession::Begin(const Frame& frame, LocalCall& call) {
   }
 }
 
-absl::Status LocalSession::AdmitCall(Admission::CallKind kind) {
+absl::Status LocalSession::AdmitCall(Admission::CallKind kind, LocalCall& call) {
   if (!core_.grants.Holds(grant_)) {
     link_.Finish();
     return absl::UnavailableError(
         "the certificate has expired, or the client CA has changed; connect again");
   }
-  return core_.admission.AdmitCall(*session_, kind, grant_.identity, [] { return true; }).status();
+  ABSL_ASSIGN_OR_RETURN(call.admission, core_.admission.AdmitCall(*session_, kind, grant_.identity,
+                                                                  [] { return true; }));
+  return absl::OkStatus();
 }
 
 absl::Status LocalSession::BeginRequest(const Frame& frame, Method method, LocalCall& call) {
-  ABSL_RETURN_IF_ERROR(AdmitCall({.computes = true}));
+  ABSL_RETURN_IF_ERROR(AdmitCall({.computes = true, .piece = frame.header.piece}, call));
   Attachments attachments = {.identify = [this] { return grant_.identity; }, .local = true};
   std::int64_t input_bytes = 0;
   std::int64_t output_bytes = 0;
@@ -211,7 +213,7 @@ absl::Status LocalSession::BeginBufferCall(const Frame& frame, LocalCall& call) 
     Reply(call, "");
     return absl::OkStatus();
   }
-  ABSL_RETURN_IF_ERROR(AdmitCall({}));
+  ABSL_RETURN_IF_ERROR(AdmitCall({}, call));
   if (frame.header.kind == Kind::kPinBuffer) {
     return buffers_.Pin(place.buffer, call.cancelled, [this, &call] { Reply(call, ""); });
   }

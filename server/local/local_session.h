@@ -44,7 +44,7 @@ class LocalSession {
   absl::Status Begin(const Frame& frame, LocalCall& call);
   absl::Status BeginRequest(const Frame& frame, Method method, LocalCall& call);
   absl::Status BeginBufferCall(const Frame& frame, LocalCall& call);
-  absl::Status AdmitCall(Admission::CallKind kind);
+  absl::Status AdmitCall(Admission::CallKind kind, LocalCall& call);
   // Gives the batcher the jobs of one read.
   void RunJobs();
 

@@ -149,6 +149,18 @@ TEST_P(TransportTest, DescribeAndHealthAnswer) {
               Fails(Code::kUnavailable, "no spectrad server answers at"));
 }
 
+TEST_P(TransportTest, AServerThatIsStoppingLetsACallInPiecesFinish) {
+  // A prime length keeps the pieces slow.
+  const Tensor input = Noise({2000, 4099});
+  const Outcome expected = Expected(input.view());
+  std::thread stopper([&] {
+    EXPECT_TRUE(Eventually([&] { return server_.Metric(kFfts) > 8; }));
+    server_.Stop(SIGTERM);
+  });
+  ExpectSame(Dial({.retry_for = {}}).Fft(input.view()), expected);
+  stopper.join();
+}
+
 TEST_P(TransportTest, AnImpulseHasAFlatSpectrumAtEverySize) {
   for (const std::int64_t rows : {1, 5, 128, 1500}) {
     std::vector<std::complex<float>> samples(rows * 1024);
@@ -517,7 +529,7 @@ TEST(LocalSocketTest, ARestartBetweenCallsNeedsNoRetry) {
   EXPECT_EQ(client.Fft(Noise({8}).view()).status(), absl::OkStatus());
 }
 
-TEST(LocalSocketTest, AnIdleClientGivesLargeBuffersBack) {
+TEST(LocalSocketTest, AnIdleClientGivesItsBuffersBack) {
   const ServerProcess server;
   const Client client = Connect(server.local_address());
   const auto held = [&] { return server.Metric("spectrad_shared_bytes"); };
@@ -525,7 +537,7 @@ TEST(LocalSocketTest, AnIdleClientGivesLargeBuffersBack) {
   EXPECT_TRUE(Eventually([&] { return held() == 0; }));
   ASSERT_EQ(client.Compute(Noise({5 << 20}).view(), Parse({"reduce {}"})).status(),
             absl::OkStatus());
-  EXPECT_TRUE(Eventually([&] { return held() <= 32 << 20; }));
+  EXPECT_TRUE(Eventually([&] { return held() == 0; }));
 }
 
 TEST(LocalSocketTest, AChildIsToldToMakeItsOwnClientAndLeavesItsParentsAlone) {

@@ -165,7 +165,7 @@ Attempt GrpcTransport::SendOn(Channels& channels, const Request& request, Output
   const auto where = [](const Payload& payload) { return InMessageUnlessKept(payload, {}); };
   grpc::ByteBuffer response;
   Attempt attempt = Call(channels, MethodOf(request.rpc), Encode(request, /*wrapped=*/false, where),
-                         deadline, response);
+                         deadline, response, request.piece);
   if (ReasonOf(attempt.status) == v1::Refusal::REASON_NOT_KEPT) {
     kept_hits_ = 0;
     return SendWithUploads(channels, request, deadline, results);
@@ -204,7 +204,8 @@ Attempt GrpcTransport::Call(const std::string& method, const Encoded& request,
 }
 
 Attempt GrpcTransport::Call(Channels& channels, const std::string& method, const Encoded& request,
-                            const Deadline& deadline, grpc::ByteBuffer& response) {
+                            const Deadline& deadline, grpc::ByteBuffer& response,
+                            frames::Piece piece) {
   if (deadline.HasPassed()) return {TimedOut(address_, deadline)};
   const absl::StatusOr<grpc::ByteBuffer> bytes = ToBuffer(request);
   if (!bytes.ok()) return {bytes.status()};
@@ -213,6 +214,9 @@ Attempt GrpcTransport::Call(Channels& channels, const std::string& method, const
   grpc::ClientContext& context = call->context;
   context.set_deadline(absl::ToChronoTime(deadline.time));
   if (method != kHealthCheck) Authorize(context);
+  if (piece != frames::Piece::kNone) {
+    context.AddMetadata(frames::kPieceMetadata, absl::StrCat(static_cast<int>(piece)));
+  }
   call->reader =
       grpc::GenericStub(channel).PrepareUnaryCall(&context, method, *bytes, &call->queue);
   call->reader->StartCall();

@@ -61,7 +61,7 @@ class GrpcTransport {
 
  private:
   Attempt Call(Channels& channels, const std::string& method, const Encoded& request,
-               const Deadline& deadline, grpc::ByteBuffer& response);
+               const Deadline& deadline, grpc::ByteBuffer& response, frames::Piece piece = {});
   Attempt Call(const std::string& method, const Encoded& request, const Deadline& deadline,
                google::protobuf::MessageLite& response);
   Attempt SendOn(Channels& channels, const Request& request, Outputs offered,

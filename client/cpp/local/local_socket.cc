@@ -183,6 +183,7 @@ bool LocalSocket::Write(const Frame& frame, std::uint64_t call, absl::Duration t
   const frames::RequestHeader header = {
       .size = static_cast<std::uint32_t>(frame.body.size()),
       .kind = frame.kind,
+      .piece = frame.piece,
       .inputs = static_cast<std::uint8_t>(frame.inputs.size()),
       .outputs = static_cast<std::uint8_t>(frame.outputs.size()),
       .call = call,

@@ -61,6 +61,7 @@ class LocalSocket {
     absl::Span<const frames::Place> outputs = {};
     // Its answer may be awaited much later, or never. The server then gets no timeout.
     bool background = false;
+    frames::Piece piece = {};
   };
 
   class Call {

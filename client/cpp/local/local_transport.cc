@@ -24,7 +24,9 @@ frames::Kind KindOf(Rpc rpc) {
 
 LocalSocket::Frame FrameWithTensors(const Request& request, Digests missing) {
   const auto where = [&](const Payload& payload) { return InMessageUnlessKept(payload, missing); };
-  return {KindOf(request.rpc), Encode(request, /*wrapped=*/false, where)};
+  return {.kind = KindOf(request.rpc),
+          .body = Encode(request, /*wrapped=*/false, where),
+          .piece = request.piece};
 }
 
 // A longer body would end the session, for other threads too.
@@ -138,7 +140,9 @@ Attempt LocalTransport::SendInBuffers(const Request& request, Digests missing, O
     input_places.push_back(place_for(payload.view.bytes));
     return inputs.size() - 1;
   };
-  LocalSocket::Frame frame = {KindOf(request.rpc), Encode(request, /*wrapped=*/false, where)};
+  LocalSocket::Frame frame = {.kind = KindOf(request.rpc),
+                              .body = Encode(request, /*wrapped=*/false, where),
+                              .piece = request.piece};
   if (absl::Status status = CheckLength(frame); !status.ok()) return {status};
   if (outputs.size() > kMostPlaces) return {Malformed("results", "there are too many")};
   bool writes_in_place = false;

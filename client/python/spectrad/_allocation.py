@@ -15,7 +15,7 @@ from spectrad._spares import Spares
 _LARGEST_FOR_MALLOC = (32 << 20) - (64 << 10)
 _SPARES_OF_A_SIZE = 2
 
-_spares = Spares(idle_bytes=0)
+_spares = Spares()
 
 
 def new_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -34,7 +34,6 @@ def new_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 def _take_back(block: Array) -> None:
     if _spares.count(len(block)) < _SPARES_OF_A_SIZE:
         _spares.put(block)
-        _spares.trim_later()
 
 
 def expect_blocks_of(size: int) -> None:
@@ -56,4 +55,4 @@ def _let_malloc_reuse_large_blocks() -> None:
 @_fork.in_child
 def _forget_spares() -> None:
     global _spares
-    _spares = Spares(idle_bytes=0)
+    _spares = Spares()

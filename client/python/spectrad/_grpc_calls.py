@@ -35,12 +35,19 @@ class Rpc(Action):
     request: bytes
     deadline: float
     channel: int = 0
+    # As in Job.
+    piece: int = 0
+
+    @property
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        marks = [("spectrad-piece", str(self.piece))] if self.piece else []
+        return *self.connection.metadata, *marks
 
     def run(self) -> bytes:
         timeout = _procedures.seconds_until(self.deadline)
         try:
             with self.connection.method(self.method, self.channel) as method:
-                response: bytes = method(self.request, timeout, self.connection.metadata)
+                response: bytes = method(self.request, timeout, self.metadata)
                 return response
         except grpc.RpcError as failure:
             raise self.connection.error_from(failure) from None
@@ -51,7 +58,7 @@ class Rpc(Action):
         timeout = _procedures.seconds_until(self.deadline)
         try:
             with self.connection.method(self.method, self.channel) as method:
-                future = method.future(self.request, timeout, self.connection.metadata)
+                future = method.future(self.request, timeout, self.metadata)
                 future.add_done_callback(notify)
                 try:
                     await ended
@@ -93,7 +100,7 @@ class GrpcCalls:
     def compute(self, job: Job, deadline: float) -> Procedure[Outcome | Cut]:
         """Computes the job, or else cuts it."""
         known = self._known(job)
-        is_large = job.size >= _OVERLAP_FROM_BYTES and not job.is_piece
+        is_large = job.size >= _OVERLAP_FROM_BYTES and not job.piece
         if known is None and is_large:
             known = yield from self._explain(job, deadline, was_refused=False)
         if known and (cut := self._cut(job, known, is_large)):
@@ -136,7 +143,7 @@ class GrpcCalls:
         # the digests, they could all go to servers that do not lack them.
         channel = CONNECTIONS if job.carried and self._connection.parsed.is_name else job.lane
         response = yield from self._send(
-            "Compute", (yield Work(encode, size)), size, deadline, channel
+            "Compute", (yield Work(encode, size)), size, deadline, channel, job.piece
         )
         return (yield from job.receive(*_wire.decode_results(response, job.request)))
 
@@ -175,10 +182,10 @@ class GrpcCalls:
         return known
 
     def _send(
-        self, method: str, request: bytes, size: int, deadline: float, channel: int
+        self, method: str, request: bytes, size: int, deadline: float, channel: int, piece: int = 0
     ) -> Procedure[bytes]:
         try:
-            response: bytes = yield Rpc(self._connection, method, request, deadline, channel)
+            response: bytes = yield Rpc(self._connection, method, request, deadline, channel, piece)
             return response
         except CutOffError:
             yield from self.raise_hidden_refusal(size, deadline)

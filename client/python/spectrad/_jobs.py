@@ -37,7 +37,9 @@ class Job:
     request: Message
     # The arrays that take the first results. The others get new ones.
     targets: Sequence[Array] = ()
-    is_piece: bool = False
+    # 0 for a whole call. A piece has 1, or 2 once another of its call has been answered. A server
+    # that is stopping still takes those with 2.
+    piece: int = 0
     # Which of the pieces that are under way together this is, and on how many threads it may copy.
     lane: int = 0
     threads: int = _copies.MOST_THREADS

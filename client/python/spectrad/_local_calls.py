@@ -149,7 +149,7 @@ class LocalCalls:
         explanation = plan.explanation
         job.check_targets(explanation.layouts)
         placement = _Placement(job, explanation, self.session)
-        is_large = placement.copied_bytes >= _OVERLAP_FROM_BYTES and not job.is_piece
+        is_large = placement.copied_bytes >= _OVERLAP_FROM_BYTES and not job.piece
         if is_large and (cut := _pieces.to_overlap(job, explanation, _PIECE_BYTES, _LANES)):
             return cut
         if not explanation.fits:
@@ -166,13 +166,15 @@ class LocalCalls:
         try:
             if block is None and placement.copied_bytes:
                 body = _wire.encode("ComputeRequest", job.request, job.form_of)
-                exchange, views = self.session.send(kind, body, deadline), None
+                exchange, views = self.session.send(kind, body, deadline, piece=job.piece), None
             else:
                 places, copies, views = placement.lay_out(block)
                 yield from job.copy(copies)
                 body = plan.body_with_digests(job) if placement.has_kept else plan.body
                 outputs, writes_out = len(views), placement.writes_out
-                exchange = self.session.send(kind, body, deadline, places, outputs, writes_out)
+                exchange = self.session.send(
+                    kind, body, deadline, places, outputs, writes_out, job.piece
+                )
             exchanges[exchange] = self.session
             response = yield Finish(self.session, exchange, deadline)
             if views is None:

@@ -32,7 +32,7 @@ PLACE = struct.Struct("<QQQ")
 # The most bytes of tensors in the body of a request or of an answer.
 INLINE_BYTES = 64 << 10
 
-_REQUEST = struct.Struct("<IHBBQQ")
+_REQUEST = struct.Struct("<IBBBBQQ")
 _ANSWER = struct.Struct("<IHHQ")
 _LONGEST_ANSWER = 1 << 20
 _TIMEVAL = struct.Struct("@ll")
@@ -149,6 +149,7 @@ class Session:
         places: bytes = b"",
         outputs: int = 0,
         writes_out: bool = False,
+        piece: int = 0,
     ) -> Exchange:
         """Never blocks. The last `outputs` of the places are for results."""
         left = deadline - time.monotonic()
@@ -156,7 +157,7 @@ class Session:
         number = next(self._numbers)
         self._unanswered[number] = exchange = Exchange(number, writes_out)
         inputs = len(places) // 24 - outputs
-        header = _REQUEST.pack(len(body), kind, inputs, outputs, number, micros)
+        header = _REQUEST.pack(len(body), kind, piece, inputs, outputs, number, micros)
         if not (self.is_open and self._write(header + places + body)):
             self._unanswered.pop(number, None)
             error = self._error_from(_LOST)
@@ -214,7 +215,7 @@ class Session:
 
     def cancel(self, exchange: Exchange) -> None:
         if exchange.answer is None:
-            self._write(_REQUEST.pack(0, Kind.CANCEL, 0, 0, exchange.number, 0))
+            self._write(_REQUEST.pack(0, Kind.CANCEL, 0, 0, 0, exchange.number, 0))
 
     def new_buffer(self, size: int) -> tuple[int, int]:
         """Blocks, and returns the buffer's number and its descriptor."""

@@ -72,7 +72,7 @@ class Cut:
         self.starts = range(0, axis.length, rows)
         self.lanes = min(lanes, len(self.starts))
 
-    def piece(self, start: int, lane: int) -> Job:
+    def piece(self, start: int, lane: int, has_answer: bool) -> Job:
         stop = min(start + self.starts.step, self._axis.length)
         request = self._job.request
         for path, axis in self._axis.places:
@@ -82,7 +82,8 @@ class Cut:
             for layout, whole in zip(self._layouts, self._wholes, strict=True)
         ]
         threads = max(self._job.threads // self.lanes, 1)
-        return Job(request, targets, is_piece=True, lane=self._job.lane or lane, threads=threads)
+        piece = 2 if has_answer else max(self._job.piece, 1)
+        return Job(request, targets, piece, lane=self._job.lane or lane, threads=threads)
 
     def outcome(self, executions: Sequence[Execution]) -> Outcome:
         execution = Execution(

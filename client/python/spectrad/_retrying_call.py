@@ -112,7 +112,7 @@ class RetryingCall:
                     return
                 try:
                     # This cuts again a row that is too large, or a piece from a stale explanation.
-                    outcome = yield from self._compute(cut.piece(start, number))
+                    outcome = yield from self._compute(cut.piece(start, number, bool(executions)))
                     executions[start] = outcome.execution
                 except BaseException as error:
                     if number > 0 and isinstance(error, UnavailableError):
@@ -126,7 +126,7 @@ class RetryingCall:
         # One piece goes first with a new kept array, so that the others find it.
         if new := [each for each in map(snapshot_of, job.tensors) if each and not each.was_used]:
             first = starts.popleft()
-            executions[first] = (yield from self._compute(cut.piece(first, 0))).execution
+            executions[first] = (yield from self._compute(cut.piece(first, 0, False))).execution
             for snapshot in new:
                 snapshot.was_used = True
         if cut.lanes > 1:

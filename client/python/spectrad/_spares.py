@@ -14,12 +14,10 @@ _KEEP_SECONDS = 4.0
 class Spares:
     """Blocks of bytes that are not in use, by size. Thread-safe, and a finalizer may call it.
 
-    After `trim_later`, those that have lain unused for a few seconds are passed to `release`, the
-    largest first, until `idle_bytes` or fewer remain.
+    Those that have lain unused for a few seconds are passed to `release`.
     """
 
-    def __init__(self, idle_bytes: int, release: Callable[[Array], None] = lambda _: None) -> None:
-        self._idle_bytes = idle_bytes
+    def __init__(self, release: Callable[[Array], None] = lambda _: None) -> None:
         self._release = release
         # Each block with the time when it came, the latest last.
         self._blocks: dict[int, list[tuple[Array, float]]] = {}
@@ -33,6 +31,8 @@ class Spares:
 
     def put(self, block: Array) -> None:
         self._blocks.setdefault(len(block), []).append((block, time.monotonic()))
+        if not self._will_trim:
+            self._trim_later()
 
     def count(self, size: int) -> int:
         return len(self._blocks.get(size, ()))
@@ -50,13 +50,12 @@ class Spares:
                     held -= size
         return held <= most_bytes
 
-    def trim_later(self) -> None:
-        if not self._will_trim:
-            self._will_trim = True
-            _threads.post(self._trim_after_pause)
+    def _trim_later(self) -> None:
+        self._will_trim = True
+        _threads.post(self._trim_after_pause)
 
     def _trim_after_pause(self) -> None:
         time.sleep(_KEEP_SECONDS / 4)
         self._will_trim = False
-        if not self.trim(self._idle_bytes, _KEEP_SECONDS):
-            self.trim_later()
+        if not self.trim(0, _KEEP_SECONDS) and not self._will_trim:
+            self._trim_later()

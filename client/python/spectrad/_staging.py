@@ -20,8 +20,6 @@ from spectrad._local_socket import Session
 from spectrad._procedures import Procedure, Wait
 from spectrad._spares import Spares
 
-# Enough for the pieces of one large call.
-_IDLE_BYTES = 32 << 20
 # When a new buffer is needed, the unused ones of other sizes are cut down to this.
 _SPARE_BYTES = 1 << 30
 # With this many of one size in use, a call waits for one of them.
@@ -44,14 +42,13 @@ class Staging:
     def __init__(self, session: Session, connection: Connection) -> None:
         self._session = session
         self._connection = connection
-        self._spares = Spares(_IDLE_BYTES, _free)
+        self._spares = Spares(_free)
         self.take_spare = self._spares.take
         # Guards the two below.
         self._lock = threading.Lock()
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
         # The sizes of the buffers that are being made.
         self._ordered: list[int] = []
-        self._needs_trimming = False
         self._waiters: dict[int, collections.deque[concurrent.futures.Future[None]]] = {}
         # The latest refusal, the size that it was for, and when it is forgotten.
         self._refusal: tuple[Error, int, float] | None = None
@@ -68,7 +65,6 @@ class Staging:
                 count = sizes.count(size) + self._ordered.count(size)
                 if may_order := refusal is None and count < _MOST_OF_A_SIZE:
                     self._ordered.append(size)
-                    self._needs_trimming = sum(sizes) + sum(self._ordered) > _IDLE_BYTES
             if may_order:
                 made = _threads.in_background(lambda: self._add(size))
                 if not (yield Wait(made, deadline)):
@@ -86,8 +82,6 @@ class Staging:
         self._spares.put(block)
         if self._waiters.get(len(block)):
             self._wake_one(len(block))
-        if self._needs_trimming:
-            self._spares.trim_later()
 
     def new_buffer(self, size: int) -> Buffer:
         """Blocks. If the server has no room, it frees the unused buffers and asks again."""
@@ -110,7 +104,6 @@ class Staging:
             with self._lock:
                 self._buffers.add(buffer)
             self._spares.put(np.asarray(buffer))
-            self._spares.trim_later()
         except Error as error:
             if not is_shortage(error):
                 raise
@@ -128,13 +121,18 @@ class Staging:
 
     def _wait_for_spare(self, size: int, deadline: float) -> Procedure[None]:
         turn: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self._waiters.setdefault(size, collections.deque()).append(turn)
+        waiters = self._waiters.setdefault(size, collections.deque())
+        waiters.append(turn)
+        # A buffer that is freed wakes nobody, so look again from time to time. The more calls
+        # wait, the longer each leaves that to the others.
+        patience = _REFUSAL_SECONDS * len(waiters)
         try:
-            # A buffer that is freed wakes nobody, so look again from time to time.
             if not self._spares.count(size):
-                yield Wait(turn, min(deadline, time.monotonic() + _REFUSAL_SECONDS))
+                yield Wait(turn, min(deadline, time.monotonic() + patience))
         finally:
-            turn.cancel()
+            if turn.cancel():
+                with contextlib.suppress(ValueError, IndexError):
+                    waiters.remove(turn)
         if time.monotonic() >= deadline:
             raise self._connection.timed_out()
 

@@ -1,6 +1,8 @@
 """Calls of the Python client that go in pieces, and the reasons for refusals."""
 
+import os
 import pickle
+import signal
 import subprocess
 import threading
 
@@ -13,13 +15,14 @@ from spectrad import Steps
 from spectrad.v1 import spectral_pb2 as pb
 
 from support import tensors
-from support.pressure import METRICS, answered
+from support.pressure import METRICS, answered, numbered, wait_until
 from support.python_fakes import refuse
 from support.random_cases import pick
 from support.random_pipelines import pipeline_case
 from support.reference import assert_same_bits, describe
 from support.scrape import scrape
 from support.server_process import PATIENCE_SECONDS, ServerProcess
+from support.service import Service
 
 LIMIT = 2**16
 RNG = np.random.default_rng(0)
@@ -139,7 +142,10 @@ def test_pieces_that_overlap_have_the_bits_of_the_whole(
     assert_same(either(server.address).compute(x, steps, branches=branches or [S]), whole)
 
 
-def test_a_large_array_goes_in_pieces_and_one_long_row_whole(start_server, either):
+def test_a_large_array_goes_in_pieces_and_one_long_row_whole(start_server, either, monkeypatch):
+    for transport in "grpc", "local":
+        monkeypatch.setattr(f"spectrad._{transport}_calls._OVERLAP_FROM_BYTES", 8 << 20)
+        monkeypatch.setattr(f"spectrad._{transport}_calls._PIECE_BYTES", 4 << 20)
     server = start_server(METRICS)
     client = either(server.address)
     x = RNG.standard_normal((1024, 4096), np.float32)
@@ -147,6 +153,32 @@ def test_a_large_array_goes_in_pieces_and_one_long_row_whole(start_server, eithe
     assert answered(server, "Compute", "OK") == 8
     assert np.array_equal(client.compute(x.ravel(), S.shift()).output, np.fft.fftshift(x.ravel()))
     assert answered(server, "Compute", "OK") == 9
+
+
+def test_a_server_that_is_stopping_lets_a_call_in_pieces_finish(start_server, either, monkeypatch):
+    for transport in "grpc", "local":
+        monkeypatch.setattr(f"spectrad._{transport}_calls._OVERLAP_FROM_BYTES", 1)
+        monkeypatch.setattr(f"spectrad._{transport}_calls._PIECE_BYTES", 80_000)
+    server = start_server()
+    client, make_piece = either(server.address, retry_for=0), spectrad._pieces.Cut.piece
+
+    def is_draining():
+        with Service(server.address) as service:
+            return service.start(numbered(1)).exception() is not None
+
+    def piece(cut, start, *others):
+        if start == cut.starts[20]:
+            os.kill(server.pid, signal.SIGTERM)
+            wait_until(is_draining)
+        return make_piece(cut, start, *others)
+
+    monkeypatch.setattr("spectrad._pieces.Cut.piece", piece)
+    # The last piece is shorter, and so needs an explanation and a buffer of its own.
+    x = RNG.standard_normal((1003, 1000), np.float32)
+    assert np.array_equal(client.compute(x, S.shift()).output, np.fft.fftshift(x, -1))
+    with pytest.raises(spectrad.Error) as caught:
+        client.compute(x, S.shift())
+    assert caught.value.code == "UNAVAILABLE" and server.wait() == 0
 
 
 def test_over_grpc_pieces_go_side_by_side_on_connections_of_their_own(dial, fake_server):

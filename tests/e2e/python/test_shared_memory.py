@@ -271,12 +271,12 @@ def test_calls_succeed_when_shared_memory_is_short(
     assert_same_bits(small.fft(row), client.fft(row))
 
 
-def test_an_idle_client_gives_its_large_buffers_back(connect, own_server, monkeypatch):
+def test_an_idle_client_gives_its_buffers_back(connect, own_server, monkeypatch):
     monkeypatch.setattr("spectrad._spares._KEEP_SECONDS", 0.2)
     client = connect(own_server.address)
     client.compute(np.ones(24 * MIB, "i1"), S.shift())
     client.fft(PAIR)
-    wait_until(lambda: 0 < shared_bytes(own_server) <= MIB)
+    wait_until(lambda: shared_bytes(own_server) == 0)
     assert client.compute(np.ones(24 * MIB, "i1"), S.shift()).output.all()
 
 
@@ -305,6 +305,8 @@ def test_a_call_that_is_given_up_stops_on_the_server(connect, own_server, how):
             client.compute(x, steps)
         assert caught.value.code == "CANCELLED"
     elif how == "interrupt":
+        # A program that was started in the background ignores SIGINT.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         once_busy(lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
         with pytest.raises(KeyboardInterrupt):
             client.compute(x, steps)

@@ -60,5 +60,40 @@ TEST_P(Places, PinnedAndDeviceMemorySkipTheStagingAndGiveTheSameBits) {
   }
 }
 
+// The GPU can reach only the first bytes of its input and output, which end within an element.
+struct PartlyPinnedBatch final : ArrayBatch {
+  using ArrayBatch::ArrayBatch;
+
+  void Read(int port, std::int64_t offset, absl::Span<std::byte> to) override {
+    EXPECT_EQ(offset % 8, 0);
+    ArrayBatch::Read(port, offset, to);
+  }
+  void Write(int port, std::int64_t offset, absl::Span<const std::byte> from) override {
+    EXPECT_EQ(offset % 8, 0);
+    ArrayBatch::Write(port, offset, from);
+  }
+  Place InputPlace(int, std::int64_t offset) override { return offset == 0 ? input : Place{}; }
+  Place OutputPlace(int, std::int64_t offset) override { return offset == 0 ? output : Place{}; }
+
+  Place input, output;
+};
+
+TEST_P(Places, WhatFollowsAPinnedPartIsStagedInWholeElements) {
+  constexpr std::size_t kPinned = 100'003;
+  const Array input = Array::Noise({Dtype::kComplex64, {300, 1024}}, random_);
+  const std::vector<std::byte> expected = Run(input, {FftStep{}})[0].bytes;
+  const auto pinned =
+      static_cast<CudaBackend&>(*backend_).gpu().AllocatePinned(2 * kPinned).value();
+  const Compiled compiled = CompileSteps(input.type, {FftStep{}}).value();
+  std::vector<Array> outputs = {input};
+  PartlyPinnedBatch batch(compiled, input, outputs);
+  batch.input = {Location::kPinned, {pinned.get(), kPinned}};
+  batch.output = {Location::kPinned, {pinned.get() + kPinned, kPinned}};
+  std::copy_n(input.bytes.begin(), kPinned, pinned.get());
+  ASSERT_TRUE(lane_->Run(compiled.program, plans_->Build(compiled.program).value(), batch).ok());
+  std::ranges::copy(batch.output.bytes, outputs[0].bytes.begin());
+  EXPECT_TRUE(outputs[0].bytes == expected);
+}
+
 }  // namespace
 }  // namespace spectrad

@@ -21,9 +21,12 @@ namespace spectrad {
 inline std::string FrameBytes(frames::Kind kind, std::uint64_t call, std::string_view body = "",
                               std::vector<frames::Place> inputs = {},
                               const std::vector<frames::Place>& outputs = {}) {
-  const frames::RequestHeader header = {static_cast<std::uint32_t>(body.size()), kind,
+  const frames::RequestHeader header = {static_cast<std::uint32_t>(body.size()),
+                                        kind,
+                                        frames::Piece::kNone,
                                         static_cast<std::uint8_t>(inputs.size()),
-                                        static_cast<std::uint8_t>(outputs.size()), call};
+                                        static_cast<std::uint8_t>(outputs.size()),
+                                        call};
   std::string bytes(reinterpret_cast<const char*>(&header), sizeof(header));
   inputs.insert(inputs.end(), outputs.begin(), outputs.end());
   for (const frames::Place& place : inputs) {
