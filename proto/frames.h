@@ -25,7 +25,8 @@ enum class Piece : std::uint8_t {
 inline constexpr char kPieceMetadata[] = "spectrad-piece";
 
 enum class Kind : std::uint8_t {
-  kHello = 1,
+  kNone,
+  kHello,
   kFft,
   kTopK,
   kCompute,

@@ -16,8 +16,10 @@
 namespace spectrad {
 namespace {
 
-// The driver launches nothing while it pins, so a buffer is pinned in parts of about a millisecond.
-const std::int64_t kPinBytes = std::int64_t{getenv("X_PIN") ? atoi(getenv("X_PIN")) : 8} << 20;
+// The driver launches nothing while it pins, so a buffer is pinned in parts. Smaller ones hold
+// other callers up for less, but each is a copy of its own across PCIe. `./dev bench jobs` shows
+// both, in its parts `pinning` and `calls`.
+constexpr std::int64_t kPinBytes = std::int64_t{4} << 20;
 
 // A process may have 65,530 mappings by default. Sessions that have many buffers stop earlier, so
 // that every session can get a few.

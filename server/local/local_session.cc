@@ -56,14 +56,14 @@ Clock::time_point DeadlineOf(const frames::RequestHeader& header) {
 
 bool LocalSession::Greet(bool by_path, absl::FunctionRef<bool()> find_room) {
   link_.Receive();
-  const std::optional<Frame> first = link_.Next();
-  const Kind kind = first && !first->too_long() ? first->header.kind : Kind{};
+  const Frame first = link_.Next().value_or(Frame());
+  const Kind kind = first.too_long() ? Kind::kNone : first.header.kind;
   absl::StatusOr<std::string> body = absl::InvalidArgumentError(
       "the first frame must be a hello or a health check, and must come in one write");
-  if (kind == Kind::kHello) body = Admit(*first, by_path, find_room);
+  if (kind == Kind::kHello) body = Admit(first, by_path, find_room);
   if (kind == Kind::kHealth) body = Health();
   const bool admitted = kind == Kind::kHello && body.ok();
-  link_.Send(nullptr, AnswerTo(first ? first->header.call : 0, std::move(body)));
+  link_.Send(nullptr, AnswerTo(first.header.call, std::move(body)));
   return admitted;
 }
 
@@ -186,7 +186,7 @@ absl::Status LocalSession::BeginRequest(const Frame& frame, Method method, Local
     (is_input ? input_bytes : output_bytes) += region->size();
     regions.push_back(&call.regions.emplace_back(*std::move(region)));
   }
-  if (core_.metrics != nullptr) {
+  if (core_.metrics != nullptr && call.label) {
     core_.metrics->CountReceived(*call.label, frame.body.size() + input_bytes);
   }
 

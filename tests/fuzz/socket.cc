@@ -33,7 +33,7 @@ absl::Status FuzzSocket(std::string_view input) {
     ServedSocket socket(server.core, host);
     socket.Send(input);
     for (int due = AnswersDue(input); due > 0; --due) {
-      const std::optional<ServedSocket::Received> answer = socket.Receive();
+      const std::unique_ptr<ServedSocket::Received> answer = socket.Receive();
       // A session ends early only after an error.
       CHECK(answer || !first.ok());
       if (!answer) break;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <system_error>
 
@@ -22,6 +23,11 @@ constexpr int kMostOpenCalls = frames::kMaxOpenCalls * 3 / 4;
 // Far more than a server sends.
 constexpr std::size_t kLongestAnswer = 1 << 20;
 constexpr std::size_t kReadBytes = 128 << 10;
+// A lone caller tries to read for this long before it sleeps, since being woken would add a fifth
+// to a small call; bench_caller with 1 row shows that. If the answer comes later twice in a row,
+// the calls are long or the cores are busy, and it does not spin for many reads.
+constexpr std::chrono::microseconds kLongestSpin{100};
+constexpr int kReadsAfterMisses = 64;
 
 // The events that came before the deadline.
 int PollUntil(int descriptor, int events, const Deadline& deadline) {
@@ -267,10 +273,25 @@ bool LocalSocket::ReadUntil(absl::FunctionRef<bool()> done, const Deadline& dead
 
 bool LocalSocket::Receive(const Deadline& deadline) {
   const bool flushed = Flush();
+  if (flushed && open_calls_ == 1 && background_calls_ == 0 && --reads_before_spinning_ <= 0) {
+    const auto end = std::chrono::steady_clock::now() + kLongestSpin;
+    reads_before_spinning_ = 0;
+    for (const std::size_t before = received_size_; std::chrono::steady_clock::now() < end;) {
+      const bool open = ReadOnce(MSG_DONTWAIT);
+      if (open && received_size_ == before) continue;
+      spin_missed_ = false;
+      return open;
+    }
+    reads_before_spinning_ = std::exchange(spin_missed_, true) ? kReadsAfterMisses : 0;
+  }
   if (!flushed || deadline.time != absl::InfiniteFuture()) {
     const int events = PollUntil(descriptor_.get(), flushed ? POLLIN : POLLIN | POLLOUT, deadline);
     if ((events & ~POLLOUT) == 0) return true;
   }
+  return ReadOnce(0);
+}
+
+bool LocalSocket::ReadOnce(int flags) {
   iovec room = {received_.data() + received_size_, received_.size() - received_size_};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control;
   msghdr message = {};
@@ -278,7 +299,7 @@ bool LocalSocket::Receive(const Deadline& deadline) {
   message.msg_iovlen = 1;
   message.msg_control = control.data();
   message.msg_controllen = CMSG_LEN(sizeof(int));
-  const ssize_t size = recvmsg(descriptor_.get(), &message, MSG_CMSG_CLOEXEC);
+  const ssize_t size = recvmsg(descriptor_.get(), &message, flags | MSG_CMSG_CLOEXEC);
   if (size <= 0) return size < 0 && MustWait();
   received_size_ += size;
 

@@ -128,6 +128,8 @@ class LocalSocket {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Waits for bytes, until the deadline at most. False at the end of the connection.
   bool Receive(const Deadline& deadline);
+  // One recvmsg() with these flags, likewise.
+  bool ReadOnce(int flags);
   // Gives the answers that have arrived whole to their calls. False if one makes no sense.
   bool Dispatch(std::vector<std::shared_ptr<void>>& released) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Attempt Lost() const;
@@ -144,6 +146,8 @@ class LocalSocket {
   std::vector<char> received_;
   std::size_t received_size_ = 0;
   std::deque<FileDescriptor> descriptors_;
+  int reads_before_spinning_ = 0;
+  bool spin_missed_ = false;
 
   Mutex mutex_;
   std::unordered_map<std::uint64_t, std::shared_ptr<Call>> calls_ ABSL_GUARDED_BY(mutex_);

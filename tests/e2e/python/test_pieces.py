@@ -184,14 +184,14 @@ def test_a_server_that_is_stopping_lets_a_call_in_pieces_finish(start_server, ei
 def test_over_grpc_pieces_go_side_by_side_on_connections_of_their_own(dial, fake_server):
     all_there = threading.Barrier(8, timeout=PATIENCE_SECONDS)
     fake_server.handlers = [lambda _: all_there.wait() and None] * 8
-    x = RNG.standard_normal((1024, 4096), np.float32)
+    x = RNG.standard_normal((2048, 4096), np.float32)
     assert np.array_equal(dial(fake_server.address).compute(x, S).output, x)
     assert len(fake_server.peers) == 8
 
 
 def test_over_grpc_a_full_server_gets_fewer_connections(dial, fake_server):
     client = dial(fake_server.address, retry_for=0)
-    x = RNG.standard_normal((1024, 4096), np.float32)
+    x = RNG.standard_normal((2048, 4096), np.float32)
     client.compute(x[:1], S)
     (first,) = fake_server.peers
     refused = []

@@ -101,7 +101,7 @@ TEST_F(LocalSessionTest, EachOfManyCallsIsAnsweredOnceToAClientThatReadsLate) {
       [&] { return admission_.ledger().available() < admission_.ledger().budget() - 15 * kMib; }));
   std::set<std::uint64_t> answered;
   for (int i = 0; i < kCalls; ++i) {
-    const ServedSocket::Received answer = socket.Receive().value();
+    const ServedSocket::Received answer = std::move(*socket.Receive());
     v1::ComputeResponse response;
     EXPECT_TRUE(response.ParseFromString(answer.body));
     EXPECT_EQ(response.output().data(), data(answer.header.call));

@@ -6,7 +6,7 @@
 
 #include <array>
 #include <cstring>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -47,11 +47,11 @@ class ServedSocket {
   ServedSocket(Core& core, BufferHost& host) {
     std::array<int, 2> ends = {};
     PCHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
-    socket_.emplace(ends[0]);
+    socket_ = std::make_unique<Descriptor>(ends[0]);
     auto session = std::make_unique<LocalSession>(core, host, Descriptor(ends[1]),
                                                   Descriptor(eventfd(0, EFD_NONBLOCK)));
     Send(FrameBytes(frames::Kind::kHello, 0));
-    CHECK(session->Greet(/*by_path=*/true, [] { return true; }) && Receive().has_value());
+    CHECK(session->Greet(/*by_path=*/true, [] { return true; }) && Receive() != nullptr);
     thread_ = std::thread([session = std::move(session)] { session->Serve(); });
   }
 
@@ -65,13 +65,13 @@ class ServedSocket {
     send(socket_->get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   }
 
-  // Nothing at the end of the connection.
-  std::optional<Received> Receive() {
+  // Null at the end of the connection.
+  std::unique_ptr<Received> Receive() {
     frames::AnswerHeader header;
     iovec part = {&header, sizeof(header)};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control = {};
     msghdr message = {nullptr, 0, &part, 1, control.data(), control.size(), 0};
-    if (recvmsg(socket_->get(), &message, MSG_WAITALL) != sizeof(header)) return std::nullopt;
+    if (recvmsg(socket_->get(), &message, MSG_WAITALL) != sizeof(header)) return nullptr;
     int descriptor = -1;
     if (const cmsghdr* rights = CMSG_FIRSTHDR(&message)) {
       std::memcpy(&descriptor, CMSG_DATA(rights), sizeof(descriptor));
@@ -79,11 +79,11 @@ class ServedSocket {
     std::string body(header.size, '\0');
     CHECK(body.empty() ||
           recv(socket_->get(), body.data(), body.size(), MSG_WAITALL) == body.size());
-    return Received{header, std::move(body), Descriptor(descriptor)};
+    return std::make_unique<Received>(header, std::move(body), Descriptor(descriptor));
   }
 
  private:
-  std::optional<Descriptor> socket_;
+  std::unique_ptr<Descriptor> socket_;
   std::thread thread_;
 };
 
