@@ -71,7 +71,9 @@ class ServedSocket {
     iovec part = {&header, sizeof(header)};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control = {};
     msghdr message = {nullptr, 0, &part, 1, control.data(), control.size(), 0};
-    if (recvmsg(socket_->get(), &message, MSG_WAITALL) != sizeof(header)) return nullptr;
+    // libFuzzer's timer interrupts a read.
+    if (TEMP_FAILURE_RETRY(recvmsg(socket_->get(), &message, MSG_WAITALL)) != sizeof(header))
+      return nullptr;
     int descriptor = -1;
     if (const cmsghdr* rights = CMSG_FIRSTHDR(&message)) {
       std::memcpy(&descriptor, CMSG_DATA(rights), sizeof(descriptor));
