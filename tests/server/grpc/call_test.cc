@@ -3,8 +3,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <chrono>
-#include <functional>
 #include <memory>
 #include <string>
 #include <thread>
@@ -17,6 +15,7 @@
 #include "server/grpc/server.h"
 #include "spectrad/v1/spectral.grpc.pb.h"
 #include "tests/kernels/fake_backend.h"
+#include "tests/server/eventually.h"
 
 namespace spectrad {
 namespace {
@@ -38,13 +37,6 @@ v1::Refusal::Reason ReasonOf(const grpc::Status& status) {
   EXPECT_TRUE(details.ParseFromString(status.error_details()));
   return details.details().empty() ? v1::Refusal::REASON_UNSPECIFIED
                                    : details.details(0).value().reason();
-}
-
-bool Eventually(const std::function<bool()>& condition) {
-  for (int i = 0; i < 30'000 && !condition(); ++i) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  return condition();
 }
 
 class CallTest : public testing::Test {

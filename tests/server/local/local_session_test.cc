@@ -4,14 +4,13 @@
 #include <sys/mman.h>
 
 #include <atomic>
-#include <chrono>
-#include <functional>
 #include <set>
 #include <thread>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/kernels/fake_backend.h"
+#include "tests/server/eventually.h"
 #include "tests/server/local/served_socket.h"
 
 namespace spectrad {
@@ -35,13 +34,6 @@ std::string EchoOfPlace(std::int64_t bytes) {
   request.mutable_input()->add_shape(bytes);
   request.mutable_input()->set_place(0);
   return request.SerializeAsString();
-}
-
-bool Eventually(const std::function<bool()>& condition) {
-  for (int i = 0; i < 30'000 && !condition(); ++i) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-  return condition();
 }
 
 struct PinningBackend : FakeBackend {
