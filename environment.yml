@@ -15,11 +15,16 @@ dependencies:
   - cli11=2.7
   - fast_float=8
   - fftw=3.3.11
+  - font-ttf-dejavu-sans-mono=2.37
+  - libarchive=3.8.*=lgpl*
   - libgrpc=1.83
+  - liblzma-devel=5.8
   - libpng=1.6
   - libsndfile=1.2
   - nlohmann_json=3.12
+  - plutovg=1.3
   - prometheus-cpp=1.3
+  - zlib=1.3
   # Tests
   - compiler-rt=22.1
   - grpcio=1.83
