@@ -35,7 +35,7 @@ if(SPECTRAD_TESTS)
   file(CONFIGURE OUTPUT ${python_dir}/spectrad.dist-info/METADATA
     CONTENT "Metadata-Version: 2.1\nName: spectrad\nVersion: ${PROJECT_VERSION}\n")
   set(sources ${PROJECT_SOURCE_DIR}/client/python)
-  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${sources} ${sources}/spectrad/*.py)
+  file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${sources} ${sources}/spectrad/*.py)
   foreach(module IN LISTS modules ITEMS spectrad/py.typed)
     add_custom_command(
       OUTPUT ${python_dir}/${module}

@@ -38,6 +38,7 @@ consteval Dtype DtypeOf() {
   else if constexpr (std::is_same_v<T, std::int16_t>) return Dtype::kInt16;
   else if constexpr (std::is_same_v<T, std::int32_t>) return Dtype::kInt32;
   else if constexpr (std::is_same_v<T, std::int64_t>) return Dtype::kInt64;
+  else if constexpr (std::is_same_v<T, bool>) return Dtype::kBool;
   else static_assert(sizeof(T) == 0, "no Dtype stores this type: use the tensor's bytes");
   // clang-format on
 }
@@ -56,8 +57,8 @@ absl::Status CheckTensorBytes(Dtype dtype, const std::vector<std::int64_t>& shap
 //   TensorView::Of(pixels, {48, 64})  // 48 rows of 64.
 //   TensorView{.dtype = Dtype::kComplexInt16, .bytes = std::as_bytes(std::span(iq))}
 struct TensorView {
-  // Views a vector, array or span of float, double, std::complex of either, std::uint8_t, or a
-  // signed integer of 8 to 64 bits.
+  // Views a vector, array or span of float, double, std::complex of either, bool, std::uint8_t, or
+  // a signed integer of 8 to 64 bits.
   template <std::ranges::contiguous_range Range>
   static TensorView Of(const Range& elements, std::vector<std::int64_t> shape = {}) {
     if (shape.empty()) shape.push_back(std::ranges::ssize(elements));

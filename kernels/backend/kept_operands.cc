@@ -16,13 +16,28 @@ struct Redirect {
     buffer = to;
     row_stride = 0;
   }
+  void Change(auto& source) const { Change(source.buffer, source.elements); }
 
   void operator()(Gather& gather) const { Change(gather.source, gather.source_elements); }
-  void operator()(Combine& combine) const {
-    Change(combine.first.buffer, combine.first.elements);
-    Change(combine.second.buffer, combine.second.elements);
+  void operator()(Map& map) const {
+    for (Map::Argument& argument : map.arguments) Change(argument);
   }
-  void operator()(Convolve& convolve) const { (*this)(convolve.pairs); }
+  void operator()(Convolve& convolve) const {
+    Change(convolve.pairs.first);
+    Change(convolve.pairs.second);
+  }
+  void operator()(Take& take) const {
+    Change(take.source);
+    Change(take.indices);
+  }
+  void operator()(Concatenate& concatenate) const {
+    for (Concatenate::Part& part : concatenate.parts) Change(part.source);
+  }
+  void operator()(Matmul& matmul) const {
+    Change(matmul.source);
+    Change(matmul.matrix);
+  }
+  void operator()(Upfirdn& upfirdn) const { Change(upfirdn.taps); }
   void operator()(auto& /*other*/) const {}
 };
 

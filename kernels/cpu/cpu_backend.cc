@@ -16,8 +16,6 @@
 #include "kernels/cpu/grain.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/normalize.h"
-#include "kernels/cpu/vectors.h"
-#include "kernels/formulas/products.h"
 #include "kernels/formulas/spectral.h"
 #include "kernels/threads/worker_pool.h"
 
@@ -77,10 +75,11 @@ struct ScratchBytes {
   std::int64_t operator()(const PickPeaks& pick) const {
     return OnEachThread(pick.runs, PeakCells::CountFor(pick) * sizeof(std::int32_t));
   }
-  template <OneOf<Gather, Normalize, Pointwise, Combine, Convolve, Fold, Window, MarkPeaks> T>
+  template <OneOf<Gather, Normalize, Map, Window, MarkPeaks> T>
   std::int64_t operator()(const T&) const {
     return 0;
   }
+  std::int64_t operator()(const HasFormula auto&) const { return 0; }
 };
 
 // Runs one primitive on the buffers of a batch.
@@ -111,21 +110,9 @@ struct PrimitiveRunner {
   }
   void operator()(const MarkPeaks& mark) const { RunPeaks(mark, rows, buffers, workers); }
   void operator()(const PickPeaks& pick) const { RunPeaks(pick, rows, buffers, workers); }
-
-  // Those of elementwise.h.
-  void operator()(const auto& primitive) const {
-    ForEachElement(primitive, rows, buffers, [&](std::int64_t count, const auto& body) {
-      workers.ParallelFor(count, GrainFor(primitive.Cost() * rows / count),
-                          [&](std::int64_t i, std::int64_t end) {
-                            if constexpr (requires { body.Line(i, end); }) {
-                              WithWideVectors([&] {
-                                while (i < end) i += body.Line(i, end - i);
-                              });
-                            } else {
-                              while (i < end) body(i++);
-                            }
-                          });
-    });
+  void operator()(const Map& map) const { RunMap(map, rows, buffers, workers); }
+  void operator()(const HasFormula auto& primitive) const {
+    RunFormula(primitive, rows, buffers, workers);
   }
 };
 

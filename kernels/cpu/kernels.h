@@ -16,6 +16,11 @@ namespace spectrad::cpu {
 void RunGather(const Gather& gather, std::int64_t rows, const void* source, void* target,
                Workers& workers);
 
+void RunMap(const Map& map, std::int64_t rows, std::byte* const* buffers, Workers& workers);
+
+template <HasFormula T>
+void RunFormula(const T& primitive, std::int64_t rows, std::byte* const* buffers, Workers& workers);
+
 // What each thread of RunSelect() allocates at most.
 std::int64_t SelectScratchBytes(const Select& select);
 void RunSelect(const Select& select, std::int64_t rows, const void* source, void* values,

@@ -35,9 +35,8 @@ struct ScratchBytes {
   std::int64_t operator()(const OneOf<MarkPeaks, PickPeaks> auto& peaks) const {
     return PeaksScratchBytes(peaks, rows);
   }
-  std::int64_t operator()(const OneOf<Gather, Pointwise, Combine, Convolve, Fold> auto&) const {
-    return 0;
-  }
+  std::int64_t operator()(const OneOf<Gather, Map> auto&) const { return 0; }
+  std::int64_t operator()(const HasFormula auto&) const { return 0; }
 };
 
 struct Enqueuer {
@@ -119,10 +118,8 @@ std::int64_t PartsOf(const Primitive& primitive, std::int64_t rows) {
   }
   if (const auto* segments = std::get_if<Segments>(&primitive))
     return SegmentsParts(*segments, rows);
-  if (const auto* convolve = std::get_if<Convolve>(&primitive))
-    return ConvolveParts(*convolve, rows);
   if (const auto* pick = std::get_if<PickPeaks>(&primitive)) return PickParts(*pick);
-  return 1;
+  return FormulaParts(primitive, rows);
 }
 
 absl::Status Enqueue(const Gpu& gpu, const Primitive& primitive, Plan* plan, std::int64_t rows,

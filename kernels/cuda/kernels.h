@@ -25,12 +25,12 @@ struct KernelCall {
 cudaError_t EnqueueGather(const Gather& gather, std::int64_t rows, const void* source, void* target,
                           cudaStream_t stream);
 
-cudaError_t EnqueueKernel(const Pointwise& pointwise, const KernelCall& call);
-cudaError_t EnqueueKernel(const Combine& combine, const KernelCall& call);
-cudaError_t EnqueueKernel(const Fold& fold, const KernelCall& call);
+cudaError_t EnqueueKernel(const Map& map, const KernelCall& call);
 
-std::int64_t ConvolveParts(const Convolve& convolve, std::int64_t rows);
-cudaError_t EnqueueKernel(const Convolve& convolve, const KernelCall& call);
+// 1 for a primitive that has no formula.
+std::int64_t FormulaParts(const Primitive& primitive, std::int64_t rows);
+template <HasFormula T>
+cudaError_t EnqueueKernel(const T& primitive, const KernelCall& call);
 
 // These need SweepScratchBytes().
 cudaError_t EnqueueKernel(const Normalize& normalize, const KernelCall& call);

@@ -1,6 +1,6 @@
 // The primitives that compute each element of their target by itself, written once for both back
-// ends. Each becomes a functor, `body(i)`, that a back end calls for every i below a count.
-// Those with two arguments are in products.h.
+// ends. Each becomes a functor, `body(i)`, that a back end calls for every i below a count. This
+// file has Fold, and the arithmetic that the others share.
 
 #ifndef SPECTRAD_KERNELS_FORMULAS_ELEMENTWISE_H_
 #define SPECTRAD_KERNELS_FORMULAS_ELEMENTWISE_H_
@@ -13,7 +13,21 @@
 #include "kernels/graph/primitives.h"
 #include "kernels/tensor/element.h"
 
+// Unrolls the next loop on a GPU, so that its loads are in flight together.
+#ifdef __CUDA_ARCH__
+#define SPECTRAD_PRAGMA(text) _Pragma(#text)
+#define SPECTRAD_UNROLL(times) SPECTRAD_PRAGMA(unroll times)
+#else
+#define SPECTRAD_UNROLL(times)
+#endif
+
 namespace spectrad {
+
+// The elements of one of a program's buffers.
+template <typename T>
+T* ElementsOf(std::byte* const* buffers, int buffer) {
+  return reinterpret_cast<T*>(buffers[buffer]);
+}
 
 // Returns `visit(T{})` for float or double.
 template <typename Visitor>
@@ -68,57 +82,36 @@ SPECTRAD_HOST_DEVICE bool IsFinite(T x) {
   }
 }
 
-// One more element for a sum, a maximum or a minimum. A NaN stays.
+// a + b c. A GPU rounds once. Not every CPU has that instruction, so a CPU rounds twice.
+template <typename A, typename B>
+SPECTRAD_HOST_DEVICE A WithProduct(A a, A b, B c) {
+  if constexpr (kIsComplex<B>) {
+    return {WithProduct(WithProduct(a.re, b.re, c.re), -b.im, c.im),
+            WithProduct(WithProduct(a.im, b.re, c.im), b.im, c.re)};
+  } else if constexpr (kIsComplex<A>) {
+    return {WithProduct(a.re, b.re, c), WithProduct(a.im, b.im, c)};
+  } else {
+#ifdef __CUDA_ARCH__
+    return std::fma(b, c, a);
+#else
+    return a + b * c;
+#endif
+  }
+}
+
+// One more element for a sum, a maximum or a minimum. A NaN stays, and +0 is above -0, so the order
+// of the elements changes no maximum or minimum.
 template <typename Real>
 SPECTRAD_HOST_DEVICE Real FoldIn(Fold::Kind kind, Real folded, Real x) {
   if (kind == Fold::Kind::kSum) return folded + x;
-  return (kind == Fold::Kind::kMax ? x > folded : x < folded) || std::isnan(x) ? x : folded;
+  using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
+  const Bits a = BitCast<Bits>(folded), b = BitCast<Bits>(x);
+  const bool max = kind == Fold::Kind::kMax;
+  // Equal numbers differ at most in the sign of zero.
+  const Real joined = BitCast<Real>(max ? a & b : a | b);
+  const Real other = (max ? x > folded : x < folded) || std::isnan(x) ? x : folded;
+  return x == folded ? joined : other;
 }
-
-template <typename Real>
-struct PointwiseBody {
-  const Real* source;
-  Real* target;
-  Function function;
-  bool complex_source, complex_target;
-
-  SPECTRAD_HOST_DEVICE Complex<Real> Of(Complex<Real> z) const {
-    switch (function) {
-      case Function::kConj:
-        return Conjugate(z);
-      case Function::kReal:
-        return z;
-      case Function::kImag:
-        return {z.im, 0};
-      case Function::kAbs:
-        return {std::hypot(z.re, z.im), 0};
-      case Function::kAngle:
-        return {std::atan2(z.im, z.re), 0};
-      case Function::kPower:
-        return {PowerOf(z), 0};
-      case Function::kDecibels:
-        return {10 * std::log10(z.re), 0};
-      case Function::kUnit:
-        break;
-    }
-    if (z.re == 0 && z.im == 0) return {0, 0};
-    // Scaled first, so that the magnitude neither overflows nor loses digits.
-    const Real larger = std::fmax(std::fabs(z.re), std::fabs(z.im));
-    z = {z.re / larger, z.im / larger};
-    const Real magnitude = std::sqrt(PowerOf(z));
-    return {z.re / magnitude, z.im / magnitude};
-  }
-
-  SPECTRAD_HOST_DEVICE void operator()(std::uint64_t i) const {
-    const Complex<Real> z = Of(complex_source ? reinterpret_cast<const Complex<Real>*>(source)[i]
-                                              : Complex<Real>{source[i], 0});
-    if (complex_target) {
-      reinterpret_cast<Complex<Real>*>(target)[i] = z;
-    } else {
-      target[i] = z.re;
-    }
-  }
-};
 
 // A sum of doubles, and the same on a scale where it cannot overflow.
 struct WideSum {
@@ -144,11 +137,13 @@ struct FoldBody {
                         outer = i / step;
     const From* block = source + outer * size;
     std::uint64_t at = i - outer * step;
+    const int terms = (size - at + step - 1) / step;
     if constexpr (!std::is_same_v<From, float> && !std::is_same_v<To, float>) {
       if (fold.kind == Fold::Kind::kSum) {
         WideSum sum = size > 0 ? WideSum::Of(block[at]) : WideSum{};
-        for (at += step; at < size; at += step) {
-          const WideSum term = WideSum::Of(block[at]);
+        SPECTRAD_UNROLL(8)
+        for (int j = 1; j < terms; ++j) {
+          const WideSum term = WideSum::Of(block[at + j * step]);
           sum = {sum.plain + term.plain, sum.small + term.small};
         }
         if constexpr (std::is_same_v<To, WideSum>) {
@@ -166,8 +161,9 @@ struct FoldBody {
         const double other = block[fold.kind == Fold::Kind::kLast ? at : at - step];
         if (!std::isnan(folded)) folded = other == block[at] ? other : other / 2 + block[at] / 2.0;
       } else {
-        for (at += step; at < size; at += step) {
-          folded = FoldIn<double>(fold.kind, folded, block[at]);
+        SPECTRAD_UNROLL(8)
+        for (int j = 1; j < terms; ++j) {
+          folded = FoldIn<double>(fold.kind, folded, block[at + j * step]);
         }
       }
       target[i] = static_cast<To>(folded * fold.scale);
@@ -175,23 +171,10 @@ struct FoldBody {
   }
 };
 
-// Each returns `run(count, body)`. `buffers` holds the address of each of the program's buffers.
-
+// Each primitive's ForEachElement() calls `run(count, body)` for each of its passes, in order.
+// `buffers` holds the address of each of the program's buffers.
 template <typename Runner>
-decltype(auto) ForEachElement(const Pointwise& pointwise, std::int64_t rows,
-                              std::byte* const* buffers, Runner run) {
-  return VisitPrecision(pointwise.from, [&]<typename Real>(Real) {
-    return run(
-        rows * pointwise.elements,
-        PointwiseBody<Real>{reinterpret_cast<const Real*>(buffers[pointwise.source]),
-                            reinterpret_cast<Real*>(buffers[pointwise.target]), pointwise.function,
-                            IsComplex(pointwise.from), IsComplex(pointwise.to)});
-  });
-}
-
-template <typename Runner>
-decltype(auto) ForEachElement(const Fold& fold, std::int64_t rows, std::byte* const* buffers,
-                              Runner run) {
+void ForEachElement(const Fold& fold, std::int64_t rows, std::byte* const* buffers, Runner run) {
   const auto run_typed = [&]<typename From, typename To>(From, To) {
     return run(rows * fold.results,
                FoldBody<From, To>{reinterpret_cast<const From*>(buffers[fold.source]),

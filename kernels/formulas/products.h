@@ -1,6 +1,5 @@
-// Combine and Convolve, written once for both back ends, as functors like those of elementwise.h.
-// These also have `Line(i, most)`, which does many elements in loops that a CPU can vectorise, with
-// the same bits.
+// Convolve, written once for both back ends, as a functor like those of elementwise.h. It also has
+// `Line(i, most)`, which does many elements in loops that a CPU can vectorise, with the same bits.
 
 #ifndef SPECTRAD_KERNELS_FORMULAS_PRODUCTS_H_
 #define SPECTRAD_KERNELS_FORMULAS_PRODUCTS_H_
@@ -23,10 +22,6 @@ bool AllFinite(const T* elements, std::int64_t count) {
   for (std::int64_t i = 0; i < count * (kIsComplex<T> ? 2 : 1); ++i) others |= !IsFinite(parts[i]);
   return others == 0;
 }
-
-// Strides that the compiler knows, so that it can vectorise a loop.
-inline constexpr std::integral_constant<int, 0> kStays;
-inline constexpr std::integral_constant<int, 1> kDense;
 
 // A sum of `count` products, along two sequences.
 template <typename A, typename B>
@@ -69,35 +64,32 @@ struct Products {
   }
 };
 
-// Walks the two arguments of a Combine together, over all rows.
+// Walks the two arguments of a Pairing together, over all rows.
 template <typename A, typename B>
 struct Pairs {
   struct Pair {
     const A* a;
     const B* b;
-    // Along the last axis.
-    std::int64_t place;
   };
 
-  Pairs(const Combine& combine, std::int64_t rows, std::byte* const* buffers)
-      : first(reinterpret_cast<const A*>(buffers[combine.first.buffer]) + combine.first.offset),
-        second(reinterpret_cast<const B*>(buffers[combine.second.buffer]) + combine.second.offset) {
-    std::vector<CombineAxis> merged;
-    AppendAxis({rows, combine.first.elements, combine.second.elements}, merged);
-    for (const CombineAxis& axis : combine.axes) AppendAxis(axis, merged);
+  Pairs(const Pairing& pairing, std::int64_t rows, std::byte* const* buffers)
+      : first(reinterpret_cast<const A*>(buffers[pairing.first.buffer]) + pairing.first.offset),
+        second(reinterpret_cast<const B*>(buffers[pairing.second.buffer]) + pairing.second.offset) {
+    std::vector<PairAxis> merged;
+    AppendAxis({rows, pairing.first.elements, pairing.second.elements}, merged);
+    for (const PairAxis& axis : pairing.axes) AppendAxis(axis, merged);
     if (merged.empty()) merged.emplace_back();
-    for (const CombineAxis& axis : merged) {
+    for (const PairAxis& axis : merged) {
       axes[rank++] = axis;
       count *= axis.length;
     }
   }
 
   SPECTRAD_HOST_DEVICE Pair At(std::uint64_t i) const {
-    Pair pair = {first, second, 0};
+    Pair pair = {first, second};
     for (int axis = rank - 1; axis >= 0; --axis) {
       const std::uint64_t outer = axis > 0 ? i / axes[axis].length : 0;
       const std::int64_t place = i - outer * axes[axis].length;
-      if (axis == rank - 1) pair.place = place;
       pair.a += place * axes[axis].first_stride;
       pair.b += place * axes[axis].second_stride;
       i = outer;
@@ -110,51 +102,7 @@ struct Pairs {
   std::int64_t count = 1;
   // A tensor's axes, one for blocks, and one for the rows.
   int rank = 0;
-  CombineAxis axes[34];
-};
-
-template <typename A, typename B, typename To>
-struct CombineBody {
-  Pairs<A, B> pairs;
-  To* target;
-
-  SPECTRAD_HOST_DEVICE static To Of(A a, B b) {
-    if constexpr (kIsComplex<To> && !kIsComplex<A>) {
-      return {a, b};
-    } else {
-      return ProductOf(a, b);
-    }
-  }
-
-  SPECTRAD_HOST_DEVICE void operator()(std::uint64_t i) const {
-    const auto pair = pairs.At(i);
-    if constexpr (kIsComplex<B>) {
-      target[i] = Products<A, B>{pair.a, 0, pair.b, 0, 1}.Sum();
-    } else {
-      target[i] = Of(*pair.a, *pair.b);
-    }
-  }
-
-  // Up to `most` elements from the i-th. Returns how many.
-  std::int64_t Line(std::int64_t i, std::int64_t most) const {
-    const auto [a, b, place] = pairs.At(i);
-    const CombineAxis last = pairs.axes[pairs.rank - 1];
-    const std::int64_t count = std::min(most, last.length - place);
-    const auto write = [&](auto a_step, auto b_step) {
-      for (std::int64_t j = 0; j < count; ++j) target[i + j] = Of(a[j * a_step], b[j * b_step]);
-    };
-    if (last.first_stride == 1 && last.second_stride == 1) {
-      write(kDense, kDense);
-    } else if (last.first_stride == 1 && last.second_stride == 0) {
-      write(kDense, kStays);
-    } else {
-      write(last.first_stride, last.second_stride);
-    }
-    if (kIsComplex<B> && !AllFinite(target + i, count)) {
-      for (std::int64_t j = 0; j < count; ++j) (*this)(i + j);
-    }
-    return count;
-  }
+  PairAxis axes[34];
 };
 
 // Each sum has only the terms that lie within both sequences, in the order of the second.
@@ -178,8 +126,8 @@ struct ConvolveBody {
 
   SPECTRAD_HOST_DEVICE void operator()(std::uint64_t i) const { target[i] = TermsOf(i).Sum(); }
 
-  // As CombineBody::Line(). Where the shorter sequence lies wholly within the longer, neighbouring
-  // sums differ only in where they start on the longer.
+  // Up to `most` elements from the i-th. Returns how many. Where the shorter sequence lies wholly
+  // within the longer, neighbouring sums differ only in where they start on the longer.
   std::int64_t Line(std::int64_t i, std::int64_t most) const {
     const std::int64_t place = i % length;
     const std::int64_t count = std::min({most, static_cast<std::int64_t>(length) - place,
@@ -240,42 +188,28 @@ struct ConvolveBody {
   }
 };
 
-// Returns `visit(A{}, B{})` for the types of the two arguments.
+// Calls `visit(A{}, B{})` for two float types of one precision. If only one is complex, it is the
+// first.
 template <typename Visitor>
-decltype(auto) VisitArguments(const Combine& combine, Visitor visit) {
-  return VisitPrecision(combine.first.dtype, [&]<typename Real>(Real x) {
+void VisitFactors(Dtype first, Dtype second, Visitor visit) {
+  VisitPrecision(first, [&]<typename Real>(Real x) {
     const Complex<Real> z = {};
-    if (IsComplex(combine.second.dtype)) return visit(z, z);
-    return IsComplex(combine.first.dtype) ? visit(z, x) : visit(x, x);
+    if (IsComplex(second)) return visit(z, z);
+    return IsComplex(first) ? visit(z, x) : visit(x, x);
   });
 }
 
 template <typename Runner>
-decltype(auto) ForEachElement(const Combine& combine, std::int64_t rows, std::byte* const* buffers,
-                              Runner run) {
-  return VisitArguments(combine, [&]<typename A, typename B>(A, B) {
-    const Pairs<A, B> pairs(combine, rows, buffers);
-    const auto run_to = [&]<typename To>(To) {
-      return run(pairs.count,
-                 CombineBody<A, B, To>{pairs, reinterpret_cast<To*>(buffers[combine.target])});
-    };
-    if constexpr (!kIsComplex<A>) {
-      if (combine.makes_complex) return run_to(Complex<A>{});
-    }
-    return run_to(A{});
-  });
-}
-
-template <typename Runner>
-decltype(auto) ForEachElement(const Convolve& convolve, std::int64_t rows,
-                              std::byte* const* buffers, Runner run) {
-  return VisitArguments(convolve.pairs, [&]<typename A, typename B>(A, B) {
-    const Pairs<A, B> pairs(convolve.pairs, rows, buffers);
-    return run(pairs.count * convolve.length,
-               ConvolveBody<A, B>{pairs, reinterpret_cast<A*>(buffers[convolve.pairs.target]),
-                                  convolve.first, convolve.second, convolve.start,
-                                  static_cast<std::uint64_t>(convolve.length)});
-  });
+void ForEachElement(const Convolve& convolve, std::int64_t rows, std::byte* const* buffers,
+                    Runner run) {
+  VisitFactors(convolve.pairs.first.dtype, convolve.pairs.second.dtype,
+               [&]<typename A, typename B>(A, B) {
+                 const Pairs<A, B> pairs(convolve.pairs, rows, buffers);
+                 run(pairs.count * convolve.length,
+                     ConvolveBody<A, B>{pairs, reinterpret_cast<A*>(buffers[convolve.target]),
+                                        convolve.first, convolve.second, convolve.start,
+                                        static_cast<std::uint64_t>(convolve.length)});
+               });
 }
 
 }  // namespace spectrad

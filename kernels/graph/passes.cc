@@ -29,6 +29,7 @@ void MergeEqualValues(Graph& graph) {
     for (int i = 0; i < kept.size(); ++i) merged_into[*dropped[i]] = *kept[i];
   }
   for (int& output : graph.outputs) output = merged_into[output];
+  for (Graph::Check& check : graph.checks) check.value = merged_into[check.value];
 }
 
 void DropUnusedValues(Graph& graph) {
@@ -39,10 +40,12 @@ void DropUnusedValues(Graph& graph) {
   for (Primitive& primitive : std::views::reverse(graph.primitives)) {
     if (std::ranges::none_of(WritesOf(primitive), is_used)) continue;
     for (const int* value : ReadsOf(primitive)) used[*value] = true;
+    for (const int* value : WritesOf(primitive)) used[*value] = true;
     kept.push_back(std::move(primitive));
   }
   graph.primitives.assign(kept.rbegin(), kept.rend());
   std::erase_if(graph.inputs, [&](const Graph::Input& input) { return !used[input.value]; });
+  std::erase_if(graph.checks, [&](const Graph::Check& check) { return !used[check.value]; });
 }
 
 Program AssignBuffers(const Graph& graph) {
@@ -54,7 +57,9 @@ Program AssignBuffers(const Graph& graph) {
   for (int i = 0; i < end; ++i) {
     for (const int* value : ReadsOf(program.primitives[i])) last_read[*value] = i;
   }
-  for (const int output : graph.outputs) last_read[output] = end;
+  std::vector<int> outputs = graph.outputs;
+  for (const Graph::Check& check : graph.checks) outputs.push_back(check.value);
+  for (const int output : outputs) last_read[output] = end;
 
   std::vector<int> buffer_of(graph.value_bytes.size(), -1);
   std::vector<int> busy_until;
@@ -81,7 +86,7 @@ Program AssignBuffers(const Graph& graph) {
     for (int* value : WritesOf(primitive)) *value = place(*value, i);
     program.cost = AddSizes(program.cost, CostOf(primitive));
   }
-  for (const int output : graph.outputs) program.outputs.push_back(port(output, end));
+  for (const int output : outputs) program.outputs.push_back(port(output, end));
   program.hash = absl::HashOf(program);
   return program;
 }

@@ -1,6 +1,7 @@
 // The graph that steps are lowered to, and the passes that turn it into a Program:
 //
 //   MergeEqualValues(graph);
+//   MergeMaps(graph);
 //   DropUnusedValues(graph);
 //   Program program = AssignBuffers(graph);
 //
@@ -10,6 +11,7 @@
 #define SPECTRAD_KERNELS_GRAPH_PASSES_H_
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "kernels/graph/program.h"
@@ -24,10 +26,17 @@ struct Graph {
     Feed feed;
   };
 
+  // One int32, which a primitive sets if its data are invalid for this reason.
+  struct Check {
+    int value = 0;
+    std::string reason;
+  };
+
   // The size of each value in one row.
   std::vector<std::int64_t> value_bytes;
   std::vector<Input> inputs;
   std::vector<int> outputs;
+  std::vector<Check> checks;
   // Each comes after those that write what it reads.
   std::vector<Primitive> primitives;
 };
@@ -35,11 +44,15 @@ struct Graph {
 // Where two primitives do the same to the same values, keeps only the first.
 void MergeEqualValues(Graph& graph);
 
-// Removes the primitives and the inputs that no output depends on.
+// Lets each Map read past the conversions before it, and take over the chain of a Map that only it
+// reads, as long as both have one arithmetic and the value between them loses nothing.
+void MergeMaps(Graph& graph);
+
+// Removes the primitives and the inputs that no output depends on, with their checks.
 void DropUnusedValues(Graph& graph);
 
 // Gives each value a buffer, taking over one whose last reader has run where it can. The program's
-// inputs and outputs are the graph's, in order.
+// inputs and outputs are the graph's, in order, and the checks are its last outputs.
 Program AssignBuffers(const Graph& graph);
 
 }  // namespace spectrad

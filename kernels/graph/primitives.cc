@@ -34,18 +34,12 @@ std::int64_t Select::Cost() const {
   return MultiplySizes(count, AddSizes(scan, sort));
 }
 
-std::int64_t Pointwise::Cost() const { return MultiplySizes(elements, 32); }
-
-std::int64_t Combine::Cost() const {
-  std::int64_t cost = BytesOf(first.dtype);
-  for (const CombineAxis& axis : axes) cost = MultiplySizes(cost, axis.length);
-  return cost;
-}
-
 // A term of a sum takes about a quarter of the time of a product that is stored.
 std::int64_t Convolve::Cost() const {
   const std::int64_t terms = std::min(first.length, second.length);
-  return MultiplySizes(pairs.Cost(), MultiplySizes(length, 1 + terms / 4));
+  std::int64_t cost = MultiplySizes(length, BytesOf(pairs.first.dtype) * (1 + terms / 4));
+  for (const PairAxis& axis : pairs.axes) cost = MultiplySizes(cost, axis.length);
+  return cost;
 }
 
 std::int64_t Fold::Cost() const {
@@ -82,7 +76,7 @@ std::vector<GatherAxis> MergeAxes(const std::vector<GatherAxis>& axes) {
   return merged;
 }
 
-void AppendAxis(const CombineAxis& axis, std::vector<CombineAxis>& axes) {
+void AppendAxis(const PairAxis& axis, std::vector<PairAxis>& axes) {
   if (axis.length == 1) return;
   if (!axes.empty() && axes.back().first_stride == MultiplySizes(axis.first_stride, axis.length) &&
       axes.back().second_stride == MultiplySizes(axis.second_stride, axis.length)) {

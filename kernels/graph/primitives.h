@@ -12,6 +12,8 @@
 //   SPECTRAD_FIELDS     all its fields, so that equal work is recognized and shares a batch
 //   ScratchBytes        in each back end, beside the code that runs it
 //
+// map.h, indexing.h and filters.h have more of them.
+//
 // Device code includes this file, so it includes no Abseil.
 
 #ifndef SPECTRAD_KERNELS_GRAPH_PRIMITIVES_H_
@@ -20,26 +22,17 @@
 #include <array>
 #include <concepts>
 #include <cstdint>
-#include <utility>
 #include <variant>
 #include <vector>
 
+#include "kernels/graph/fields.h"
+#include "kernels/graph/filters.h"
+#include "kernels/graph/indexing.h"
+#include "kernels/graph/map.h"
 #include "kernels/graph/options.h"
 #include "kernels/tensor/dtype.h"
 
-// Defines equality and a hash over a struct's fields. Leaving a field out does not compile.
-#define SPECTRAD_FIELDS(Type, ...)                     \
-  bool operator==(const Type&) const = default;        \
-  template <typename H>                                \
-  friend H AbslHashValue(H state, const Type& whole) { \
-    const auto& [__VA_ARGS__] = whole;                 \
-    return H::combine(std::move(state), __VA_ARGS__);  \
-  }
-
 namespace spectrad {
-
-// Points at the fields of a primitive that name values, so that a pass can renumber them.
-using ValueFields = std::vector<int*>;
 
 // One axis of a gather's target. Place p holds the source's place (p + rotation) % length, or zero
 // if that is not below `valid`.
@@ -174,35 +167,20 @@ struct Select {
   SPECTRAD_FIELDS(Select, source, values, indices, dtype, count, n, k, smallest, sorted, inner)
 };
 
-// A function of each of `elements` floats, real or complex.
-struct Pointwise {
-  int source = 0;
-  int target = 0;
-  Dtype from = Dtype::kFloat32;
-  Dtype to = Dtype::kFloat32;
-  Function function = Function::kConj;
-  std::int64_t elements = 1;
-
-  ValueFields Reads() { return {&source}; }
-  ValueFields Writes() { return {&target}; }
-  std::int64_t Cost() const;
-  SPECTRAD_FIELDS(Pointwise, source, target, from, to, function, elements)
-};
-
-struct CombineAxis {
+struct PairAxis {
   std::int64_t length = 1;
   std::int64_t first_stride = 0;
   std::int64_t second_stride = 0;
 
-  SPECTRAD_FIELDS(CombineAxis, length, first_stride, second_stride)
+  SPECTRAD_FIELDS(PairAxis, length, first_stride, second_stride)
 };
 
 // Adds a faster axis, unless it has one place or merges with the last.
-void AppendAxis(const CombineAxis& axis, std::vector<CombineAxis>& axes);
+void AppendAxis(const PairAxis& axis, std::vector<PairAxis>& axes);
 
-// The products of two strided views of one precision, as a dense target. If only one is complex, it
-// is the first.
-struct Combine {
+// Two strided views of floats of one precision, which are walked together. If only one is complex,
+// it is the first.
+struct Pairing {
   struct Argument {
     int buffer = 0;
     Dtype dtype = Dtype::kFloat32;
@@ -215,15 +193,9 @@ struct Combine {
 
   Argument first;
   Argument second;
-  int target = 0;
-  // Instead of products, the complex numbers that have these real and imaginary parts.
-  bool makes_complex = false;
-  std::vector<CombineAxis> axes = {};
+  std::vector<PairAxis> axes = {};
 
-  ValueFields Reads() { return {&first.buffer, &second.buffer}; }
-  ValueFields Writes() { return {&target}; }
-  std::int64_t Cost() const;
-  SPECTRAD_FIELDS(Combine, first, second, target, makes_complex, axes)
+  SPECTRAD_FIELDS(Pairing, first, second, axes)
 };
 
 // Convolves by direct sums. `pairs` picks the first elements of two sequences, and each such pair
@@ -237,16 +209,17 @@ struct Convolve {
     SPECTRAD_FIELDS(Sequence, length, stride)
   };
 
-  Combine pairs;
+  Pairing pairs;
+  int target = 0;
   Sequence first;
   Sequence second;
   std::int64_t start = 0;
   std::int64_t length = 1;
 
-  ValueFields Reads() { return pairs.Reads(); }
-  ValueFields Writes() { return pairs.Writes(); }
+  ValueFields Reads() { return {&pairs.first.buffer, &pairs.second.buffer}; }
+  ValueFields Writes() { return {&target}; }
   std::int64_t Cost() const;
-  SPECTRAD_FIELDS(Convolve, pairs, first, second, start, length)
+  SPECTRAD_FIELDS(Convolve, pairs, target, first, second, start, length)
 };
 
 // Real [outer, n, inner] to [outer, partials, inner]. Partial w folds the elements w, w + partials,
@@ -393,12 +366,18 @@ struct PickPeaks {
                   candidates, k, distance)
 };
 
-using Primitive = std::variant<Gather, Transform, Normalize, Select, Pointwise, Combine, Convolve,
-                               Fold, Window, Segments, MarkPeaks, PickPeaks>;
+using Primitive = std::variant<Gather, Transform, Normalize, Select, Map, Convolve, Fold, Window,
+                               Segments, MarkPeaks, PickPeaks, Take, Concatenate, OverlapAdd,
+                               Matmul, Upfirdn, Sosfilt, Phasors>;
 
 // For a visitor that treats several primitives alike.
 template <typename T, typename... Kinds>
 concept OneOf = (std::same_as<T, Kinds> || ...);
+
+// The primitives that both back ends run through the same functors, in kernels/formulas.
+template <typename T>
+concept HasFormula =
+    OneOf<T, Convolve, Fold, Take, Concatenate, OverlapAdd, Matmul, Upfirdn, Sosfilt, Phasors>;
 
 std::int64_t CostOf(const Primitive& primitive);
 ValueFields ReadsOf(Primitive& primitive);

@@ -25,14 +25,45 @@ TensorType Rows::AddTensor(ShapedMessage message, TensorType type, bool column_m
   return type;
 }
 
+int Rows::Tie(int first, int second) {
+  if (first == kNoOrigin || second == kNoOrigin) {
+    Spoil(std::max(first, second));
+    return kNoOrigin;
+  }
+  const auto [low, high] = std::minmax({RootOf(first), RootOf(second)});
+  if (low != high) {
+    axes_[high].tied_to = low;
+    axes_[low].spoiled |= axes_[high].spoiled;
+  }
+  return low;
+}
+
+void Rows::Spoil(int origin) {
+  if (origin != kNoOrigin) axes_[RootOf(origin)].spoiled = true;
+}
+
+void Rows::Settle() {
+  for (const auto& [argument, result] : std::exchange(followed_, {})) {
+    const Origins before = RootsOf(argument);
+    const Origins after = RootsOf(result);
+    for (const int root : before) {
+      if (std::ranges::count(before, root) != 1 || std::ranges::count(after, root) != 1)
+        Spoil(root);
+    }
+  }
+}
+
 std::vector<RowAxis> Rows::RowAxes(absl::Span<const View> results) const {
+  std::vector<Origins> roots;
+  for (const View& result : results) roots.push_back(RootsOf(result.origins));
   std::vector<RowAxis> row_axes;
   for (const Tensor& tensor : tensors_) {
     for (const int origin : tensor.order) {
       RowAxis found = {axes_[origin].length};
-      for (const View& result : results) {
-        const int axis = std::ranges::find(result.origins, origin) - result.origins.begin();
-        if (axis < result.rank()) found.result_axes.push_back(axis);
+      for (const Origins& result : roots) {
+        const auto* axis = std::ranges::find(result, origin);
+        if (axis == result.end()) break;
+        found.result_axes.push_back(axis - result.begin());
       }
       if (found.length == 0 || found.result_axes.size() < results.size()) continue;
       for (int other = 0; other < axes_.size(); ++other) {
@@ -103,13 +134,22 @@ int Rows::RootOf(int origin) const {
   return origin;
 }
 
+Origins Rows::RootsOf(const Origins& origins) const {
+  Origins roots = origins;
+  for (int& origin : roots) {
+    if (origin != kNoOrigin) origin = RootOf(origin);
+    if (origin != kNoOrigin && axes_[origin].spoiled) origin = kNoOrigin;
+  }
+  return roots;
+}
+
 bool Rows::CanStack(const View& result) const {
   Origins slowest;
   for (const int axis : MemoryOrder(result.rank(), column_major())) {
     if (result.shape[axis] != 1) slowest.push_back(result.origins[axis]);
   }
   slowest.resize(chosen_.size(), kNoOrigin);
-  return slowest == chosen_;
+  return RootsOf(slowest) == chosen_;
 }
 
 bool Rows::CanStack(const Tensor& operand, std::int64_t result_bytes) const {

@@ -1,14 +1,17 @@
 // Works out which axes of a request are rows.
 //
 // The compiler lowers a request twice. The first time, Rows numbers every axis of every tensor, and
-// the steps carry those numbers along as the origins of their views. An axis whose origin reaches
-// every result is a *row axis*: no step has mixed its indices. Choose() then picks those row axes
-// that a batch can stack, and the second lowering sees one row: each tensor has length 1 there.
+// the steps carry those numbers along as the origins of their views. Axes that a step pairs index
+// by index are *tied*, and count as one from then on. An axis is *spoiled*, with all that are tied
+// to it, once any step mixes its indices. One that is not spoiled and reaches every result is a
+// *row axis*. Choose() picks those row axes that a batch can stack, and the second lowering sees
+// one row: each tensor has length 1 there.
 
 #ifndef SPECTRAD_KERNELS_GRAPH_ROWS_H_
 #define SPECTRAD_KERNELS_GRAPH_ROWS_H_
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -32,12 +35,12 @@ struct Feed {
     std::int64_t stride;
   };
 
-  // Null if each row is just `scalar`.
+  // Null if each row is just `scalars`.
   ShapedMessage tensor = nullptr;
   // The axes that count the request's rows, from slowest to fastest. Empty if the tensor has
   // exactly the request's rows, in their order.
   absl::InlinedVector<Axis, 2> axes = {};
-  double scalar = 0;
+  std::vector<double> scalars = {};
 };
 
 // An axis along which a request can be cut into smaller requests. See ExplainResponse.RowAxis.
@@ -59,11 +62,21 @@ class Rows {
   // request's input must be the first.
   TensorType AddTensor(ShapedMessage tensor, TensorType type, bool column_major, Origins& origins);
 
-  // Notes that an operand's axis is broadcast against one of equal length, so both are cut
-  // together.
-  void Tie(int operand_origin, int origin) { axes_[operand_origin].tied_to = origin; }
+  // Notes that a step pairs two axes of equal length, so both are cut together. Returns the origin
+  // of the pair. If either has none, the other is spoiled.
+  int Tie(int first, int second);
   // Notes that an entry of a reshape's shape repeats the length of the axis `origin`.
   void Tie(RowAxis::ShapeEntry entry, int origin) { axes_[origin].places.push_back(entry); }
+  // Notes that a step works along this axis, which may be kNoOrigin.
+  void Spoil(int origin);
+  // Notes the origins of a step's argument and of its result. Those that the result does not have
+  // exactly once will be spoiled. That covers a step with one argument; one with more must call
+  // Spoil() too, since an axis that it works along in one may reach the result through another.
+  void Follow(const Origins& argument, const Origins& result) {
+    followed_.emplace_back(argument, result);
+  }
+  // Call it after the last step of the first lowering, when all ties are known.
+  void Settle();
 
   // These take the results of the first lowering. Choose() ends it, and returns whether it chose
   // any axis, so that a second lowering is needed.
@@ -85,6 +98,8 @@ class Rows {
     std::int64_t length;
     std::vector<RowAxis::ShapeEntry> places;
     int tied_to = kNoOrigin;
+    // Only valid at the end of its ties.
+    bool spoiled = false;
     bool chosen = false;
   };
   struct Tensor {
@@ -96,8 +111,10 @@ class Rows {
     Origins order = {};
   };
 
-  // Follows the ties from `origin` to their end.
+  // Follows the ties from `origin` to their end, which is the lowest of them.
   int RootOf(int origin) const;
+  // The same for each; kNoOrigin for one that is spoiled.
+  Origins RootsOf(const Origins& origins) const;
   // Whether the chosen axes are the slowest in a result, so that its rows lie one after another.
   bool CanStack(const View& result) const;
   // The same for an operand, which must also be worth sending with each row.
@@ -105,6 +122,7 @@ class Rows {
 
   std::vector<Axis> axes_;
   std::vector<Tensor> tensors_;
+  std::vector<std::pair<Origins, Origins>> followed_;
   // Axes of the request's input, from slowest to fastest.
   Origins chosen_;
 };

@@ -58,6 +58,35 @@ View View::WithoutAxis(int axis) const {
   return result;
 }
 
+View View::WithRank(int least) const {
+  View result = *this;
+  while (result.rank() < least) result = result.WithAxis(0);
+  return result;
+}
+
+View View::Transposed(const Axes& axes) const {
+  View result = *this;
+  for (int axis = 0; axis < rank(); ++axis) {
+    result.shape[axis] = shape[axes[axis]];
+    result.strides[axis] = strides[axes[axis]];
+    result.origins[axis] = origins[axes[axis]];
+  }
+  return result;
+}
+
+View View::WithAxisMoved(int from, int to) const {
+  Axes axes = MemoryOrder(rank(), false);
+  axes.erase(axes.begin() + from);
+  axes.insert(axes.begin() + to, from);
+  return Transposed(axes);
+}
+
+std::int64_t CountBefore(int axis, const Shape& shape, const Axes& order) {
+  std::int64_t count = 1;
+  for (int i = 0; order[i] != axis; ++i) count = MultiplySizes(count, shape[order[i]]);
+  return count;
+}
+
 View DenseView(int value, const TensorType& type, const Axes& order) {
   const int rank = type.shape.size();
   View view = {value, 1, type.dtype, type.shape, Shape(rank), Origins(rank, kNoOrigin)};

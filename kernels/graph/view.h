@@ -49,7 +49,16 @@ struct View {
   // With a new axis of length 1 at `axis`; without `axis`, which must have length 1.
   View WithAxis(int axis) const;
   View WithoutAxis(int axis) const;
+  // With axes of length 1 in front, until it has at least `least`.
+  View WithRank(int least) const;
+  // Axis i of the result is axis `axes[i]` of this.
+  View Transposed(const Axes& axes) const;
+  // With the axis `from` at `to`, and the others in their order.
+  View WithAxisMoved(int from, int to) const;
 };
+
+// The product of the lengths of the axes that come before `axis` in `order`.
+std::int64_t CountBefore(int axis, const Shape& shape, const Axes& order);
 
 // The whole of a value, with its axes in `order` from slowest to fastest.
 View DenseView(int value, const TensorType& type, const Axes& order);

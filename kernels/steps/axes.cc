@@ -44,6 +44,12 @@ absl::Status NeedAnAxis(const Shape& shape) {
                        : absl::OkStatus();
 }
 
+absl::Status NeedAtLeast(std::string_view field, std::int64_t number, int least) {
+  if (number >= least) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(field, " is ", number, ", but must be at least ", least));
+}
+
 absl::Status TooManyAxes(std::string_view what, int count) {
   return absl::ResourceExhaustedError(
       absl::StrCat(what, " has ", count, " axes, but the limit is ", kMaxAxes));

@@ -23,6 +23,8 @@ absl::StatusOr<Axes> ResolveAxes(std::string_view field, absl::Span<const int> a
 // For a step that works on the last axis.
 absl::Status NeedAnAxis(const Shape& shape);
 
+absl::Status NeedAtLeast(std::string_view field, std::int64_t number, int least);
+
 absl::Status TooManyAxes(std::string_view what, int count);
 
 }  // namespace spectrad

@@ -10,6 +10,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -30,7 +31,7 @@ struct Result {
 
 // `row_axes` and `feeds` point into the request.
 struct Compiled {
-  // One for each of the program's outputs, branch by branch.
+  // One for each of the program's first outputs, branch by branch.
   std::vector<Result> results;
   std::vector<RowAxis> row_axes = {};
   // 0, with an empty program, if the results have no elements.
@@ -38,6 +39,9 @@ struct Compiled {
   Program program = {};
   // One for each of the program's inputs.
   std::vector<Feed> feeds = {};
+  // One for each of the program's other outputs, which hold an int32 for each row. If that is not 0
+  // in any row, the request is invalid for this reason.
+  std::vector<std::string> checks = {};
 };
 
 // Each tensor of the request must have a valid dtype and shape, as DecodeRequest() leaves them.

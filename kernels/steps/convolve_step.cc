@@ -38,21 +38,33 @@ absl::StatusOr<View> Directly(const View& signal, const View& kernel, Part part,
   };
   const View a = in_floats(signal, kernel);
   const View b = in_floats(kernel, signal);
-  ABSL_ASSIGN_OR_RETURN(Broadcast both, BroadcastTogether(a.Sliced(a.rank() - 1, 0, 1),
-                                                          b.Sliced(b.rank() - 1, 0, 1), builder));
-  const int last = both.type.shape.size() - 1;
-  both.type.shape[last] = part.length;
+  // A complex operand of a real input comes first.
+  const bool swapped = IsComplex(b.dtype) && !IsComplex(a.dtype);
+  ABSL_ASSIGN_OR_RETURN(
+      Broadcast both,
+      BroadcastTogether({a.Sliced(a.rank() - 1, 0, 1), b.Sliced(b.rank() - 1, 0, 1)}, builder));
+  const View& first = both.views[swapped ? 1 : 0];
+  const View& second = both.views[swapped ? 0 : 1];
+  Convolve convolve = {
+      .pairs = {{first.value, first.dtype, first.value_elements, first.offset},
+                {second.value, second.dtype, second.value_elements, second.offset}},
+      .first = {a.shape.back(), a.strides.back()},
+      .second = {b.shape.back(), b.strides.back()},
+      .start = part.start,
+      .length = part.length};
+  if (swapped) std::swap(convolve.first, convolve.second);
+  for (const int axis : both.order) {
+    AppendAxis({both.shape[axis], first.shape[axis] == 1 ? 0 : first.strides[axis],
+                second.shape[axis] == 1 ? 0 : second.strides[axis]},
+               convolve.pairs.axes);
+  }
+  const int last = first.rank() - 1;
+  both.shape[last] = part.length;
   both.order.erase(std::ranges::find(both.order, last));
   both.order.push_back(last);
-  View result = builder.NewValue(both.type, both.order);
+  View result = builder.NewValue({first.dtype, both.shape}, both.order);
   result.origins = both.origins;
-  Convolve convolve = {both.combine,
-                       {a.shape.back(), a.strides.back()},
-                       {b.shape.back(), b.strides.back()},
-                       part.start,
-                       part.length};
-  convolve.pairs.target = result.value;
-  if (both.swapped) std::swap(convolve.first, convolve.second);
+  convolve.target = result.value;
   if (!result.empty()) builder.Add(std::move(convolve));
   return result;
 }
@@ -162,12 +174,11 @@ absl::Status Check(const View& signal, const View& kernel) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<View> LowerConvolve(const v1::ConvolveOptions& step, const View& signal,
-                                   Builder& builder) {
-  ABSL_ASSIGN_OR_RETURN(const View kernel, LowerOperand(step.kernel(), ".kernel.", builder));
+absl::StatusOr<View> AlongLastAxis(const v1::ConvolveOptions& step, const View& signal,
+                                   const View& kernel, Builder& builder) {
   ABSL_RETURN_IF_ERROR(Check(signal, kernel));
+  builder.rows().Spoil(signal.origins.back());
+  builder.rows().Spoil(kernel.origins.back());
   const std::int64_t n = signal.shape.back();
   const std::int64_t m = kernel.shape.back();
   const bool double_precision = IsDoublePrecision(signal.dtype) || IsDoublePrecision(kernel.dtype);
@@ -196,6 +207,27 @@ absl::StatusOr<View> LowerConvolve(const v1::ConvolveOptions& step, const View& 
   const std::int64_t length =
       FastLength(std::max(n + m - 1 - part.start, part.start + part.length));
   return Circular(input, operand, length, part, builder);
+}
+
+}  // namespace
+
+absl::StatusOr<View> LowerConvolve(const v1::ConvolveOptions& step, const View& signal,
+                                   Builder& builder) {
+  ABSL_ASSIGN_OR_RETURN(const View kernel, LowerOperand(step.kernel(), ".kernel.", builder));
+  if (!step.has_axis()) return AlongLastAxis(step, signal, kernel, builder);
+  ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(".axis", step.axis(), signal.shape));
+  const int from_end = signal.rank() - axis;
+  if (kernel.rank() != 1 && kernel.rank() < from_end) {
+    return absl::InvalidArgumentError(absl::StrCat(".kernel has shape ",
+                                                   ShapeToString(kernel.shape),
+                                                   ", but needs one axis, or an axis ", -from_end));
+  }
+  const auto moved = [&](const View& view) {
+    return view.WithAxisMoved(std::max(0, view.rank() - from_end), view.rank() - 1);
+  };
+  ABSL_ASSIGN_OR_RETURN(const View result,
+                        AlongLastAxis(step, moved(signal), moved(kernel), builder));
+  return result.WithAxisMoved(result.rank() - 1, result.rank() - from_end);
 }
 
 }  // namespace spectrad

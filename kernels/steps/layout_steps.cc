@@ -1,4 +1,4 @@
-// shift, slice and reshape.
+// shift, slice, reshape, transpose and frames. Most of them only make another view.
 
 #include <algorithm>
 
@@ -32,6 +32,29 @@ absl::StatusOr<Shape> ShapeOf(const v1::ReshapeOptions& step, const Shape& from)
   }
   if (ElementCount(shape) == elements) return shape;
   return invalid("its input of shape ", ShapeToString(from), " has ", elements, " elements");
+}
+
+// For each axis of `to`, the axis of `from` that a reshape leaves as it is, or -1. Those two have
+// the same length, and as many elements before them.
+Axes UnchangedAxes(const Shape& from, const Shape& to) {
+  Axes unchanged(to.size(), -1);
+  std::int64_t before_from = 1;
+  std::int64_t before_to = 1;
+  for (int i = 0, j = 0; i < from.size() && j < to.size();) {
+    if (from[i] == 1) {
+      ++i;
+    } else if (before_from == before_to && from[i] == to[j]) {
+      unchanged[j] = i;
+      before_from = before_to = MultiplySizes(before_to, to[j]);
+      ++i;
+      ++j;
+    } else if (to[j] == 1 || before_to < before_from) {
+      before_to = MultiplySizes(before_to, to[j++]);
+    } else {
+      before_from = MultiplySizes(before_from, from[i++]);
+    }
+  }
+  return unchanged;
 }
 
 }  // namespace
@@ -69,25 +92,53 @@ absl::StatusOr<View> LowerReshape(const v1::ReshapeOptions& step, const View& in
                                   Builder& builder) {
   const Shape from = builder.rows().WholeShape(input);
   ABSL_ASSIGN_OR_RETURN(Shape shape, ShapeOf(step, from));
-  // Axes that stay as they are, at either end, keep their origins.
   const int rank = shape.size();
-  const int most = std::min(rank, input.rank());
+  const Axes unchanged = UnchangedAxes(from, shape);
   Origins origins(rank, kNoOrigin);
-  int leading = 0;
-  for (; leading < most && shape[leading] == from[leading]; ++leading) {
-    origins[leading] = input.origins[leading];
-  }
-  for (int i = 1; leading + i <= most && shape[rank - i] == from[input.rank() - i]; ++i) {
-    origins[rank - i] = input.origins[input.rank() - i];
-  }
+  // If only axes of length 1 come or go, the elements can stay where they are.
+  View result = input;
+  result.strides.assign(rank, input.value_elements);
+  bool moves = false;
   for (int axis = 0; axis < rank; ++axis) {
+    moves |= unchanged[axis] < 0 && shape[axis] != 1;
+    if (unchanged[axis] < 0) continue;
+    result.strides[axis] = input.strides[unchanged[axis]];
+    origins[axis] = input.origins[unchanged[axis]];
     if (origins[axis] != kNoOrigin) builder.rows().Tie({&step, axis}, origins[axis]);
     if (builder.rows().IsChosen(origins[axis])) shape[axis] = 1;
   }
-  const View dense = builder.Dense(input, input.type(), MemoryOrder(input.rank(), false));
-  View result = DenseView(dense.value, {input.dtype, shape}, MemoryOrder(rank, false));
+  result.shape = shape;
+  if (moves) {
+    const View dense = builder.Dense(input, input.type(), MemoryOrder(input.rank(), false));
+    result = DenseView(dense.value, result.type(), MemoryOrder(rank, false));
+  }
   result.origins = origins;
   return result;
+}
+
+absl::StatusOr<View> LowerTranspose(const v1::TransposeOptions& step, const View& input) {
+  if (step.axes().empty())
+    return input.Transposed(MemoryOrder(input.rank(), /*column_major=*/true));
+  if (step.axes_size() != input.rank()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(".axes has ", step.axes_size(), " entries, but shape ",
+                     ShapeToString(input.shape), " has ", input.rank(), " axes"));
+  }
+  ABSL_ASSIGN_OR_RETURN(const Axes axes, ResolveAxes(".axes", step.axes(), input.shape));
+  return input.Transposed(axes);
+}
+
+absl::StatusOr<View> LowerFrames(const v1::FramesOptions& step, const View& input) {
+  ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(".axis", AxisOf(step), input.shape));
+  const std::int64_t hop = step.hop() != 0 ? step.hop() : 1;
+  ABSL_RETURN_IF_ERROR(NeedAtLeast(".length", step.length(), 1));
+  ABSL_RETURN_IF_ERROR(NeedAtLeast(".hop", hop, 1));
+  if (input.rank() == kMaxAxes) return TooManyAxes(" has a result that", kMaxAxes + 1);
+  const std::int64_t spare = input.shape[axis] - step.length();
+  View frames = input.Sliced(axis, 0, spare < 0 ? 0 : spare / hop + 1, hop).WithAxis(input.rank());
+  frames.shape.back() = step.length();
+  frames.strides.back() = input.strides[axis];
+  return frames;
 }
 
 }  // namespace spectrad

@@ -9,7 +9,6 @@ namespace spectrad {
 namespace {
 
 absl::Status Check(const v1::PeaksOptions& step, const View& input) {
-  ABSL_RETURN_IF_ERROR(NeedAnAxis(input.shape));
   if (IsComplex(input.dtype)) {
     return absl::InvalidArgumentError(absl::StrCat(
         " takes real input, but its input is ", NameOf(input.dtype), "; apply ABS or POWER first"));
@@ -27,10 +26,8 @@ absl::Status Check(const v1::PeaksOptions& step, const View& input) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<Outputs> LowerPeaks(const v1::PeaksOptions& step, const View& input,
-                                   Builder& builder) {
+absl::StatusOr<Outputs> PeaksOfLastAxis(const v1::PeaksOptions& step, const View& input,
+                                        Builder& builder) {
   ABSL_RETURN_IF_ERROR(Check(step, input));
   const int last = input.rank() - 1;
   const Axes order = input.OrderEndingWith({last});
@@ -72,6 +69,21 @@ absl::StatusOr<Outputs> LowerPeaks(const v1::PeaksOptions& step, const View& inp
                         .k = step.k(),
                         .distance = distance});
   return Outputs{values, indices, positions};
+}
+
+}  // namespace
+
+absl::StatusOr<Outputs> LowerPeaks(const v1::PeaksOptions& step, const View& input,
+                                   Builder& builder) {
+  ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(".axis", AxisOf(step), input.shape));
+  const int last = input.rank() - 1;
+  ABSL_ASSIGN_OR_RETURN(Outputs outputs,
+                        PeaksOfLastAxis(step, input.WithAxisMoved(axis, last), builder));
+  outputs.output = outputs.output.WithAxisMoved(last, axis);
+  for (std::optional<View>* view : {&outputs.indices, &outputs.positions}) {
+    if (view->has_value()) *view = (*view)->WithAxisMoved(last, axis);
+  }
+  return outputs;
 }
 
 }  // namespace spectrad

@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "kernels/steps/lowering.h"
@@ -48,6 +52,31 @@ View AddFolds(const View& input, int axis, Fold fold, Dtype precision, Builder& 
   return result;
 }
 
+// The axes to fold, in rising order.
+absl::StatusOr<Axes> FoldedAxes(const v1::ReduceOptions& step, const Shape& shape) {
+  if (step.axes().empty()) return ResolveAxes(".axis", {AxisOf(step)}, shape);
+  if (step.has_axis()) return absl::InvalidArgumentError(" has both axis and axes, but takes one");
+  ABSL_ASSIGN_OR_RETURN(Axes axes, ResolveAxes(".axes", step.axes(), shape));
+  std::ranges::sort(axes);
+  return axes;
+}
+
+// `input` with the elements of all `axes` along the last of them, and length 1 on the others. They
+// come in row-major order whatever their layout, since that order decides the last bits of a sum.
+View Merged(const View& input, const Axes& axes, Builder& builder) {
+  if (axes.size() == 1) return input;
+  Axes order;
+  for (const int axis : input.Order()) {
+    if (axis == axes.back()) order.insert(order.end(), axes.begin(), axes.end());
+    if (std::ranges::count(axes, axis) == 0) order.push_back(axis);
+  }
+  View merged = builder.Dense(input, {FloatsFor(input.dtype), input.shape}, order);
+  std::int64_t n = 1;
+  for (const int axis : axes) n = MultiplySizes(n, std::exchange(merged.shape[axis], 1));
+  merged.shape[axes.back()] = n;
+  return merged.WithOriginsOf(input, axes);
+}
+
 }  // namespace
 
 absl::StatusOr<View> FoldAxis(const View& input, int axis, Reduction reduction, double scale,
@@ -67,7 +96,7 @@ absl::StatusOr<View> FoldAxis(const View& input, int axis, Reduction reduction, 
 
 absl::StatusOr<View> LowerReduce(const v1::ReduceOptions& step, const View& input,
                                  Builder& builder) {
-  ABSL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(".axis", AxisOf(step), input.shape));
+  ABSL_ASSIGN_OR_RETURN(const Axes axes, FoldedAxes(step, input.shape));
   const auto reduction = FromProto<Reduction>(step.reduction());
   const bool mean = reduction == Reduction::kMean;
   if (IsComplex(input.dtype) && !mean && reduction != Reduction::kSum) {
@@ -75,13 +104,20 @@ absl::StatusOr<View> LowerReduce(const v1::ReduceOptions& step, const View& inpu
                                                    NameOf(input.dtype),
                                                    "; only MEAN and SUM take that"));
   }
-  const std::int64_t n = input.shape[axis];
-  if (n == 0 && reduction != Reduction::kSum) {
-    return absl::InvalidArgumentError(absl::StrCat(".axis ", AxisOf(step), " of shape ",
-                                                   ShapeToString(input.shape),
-                                                   " is empty, which only SUM allows"));
+  for (const int axis : axes) {
+    if (input.shape[axis] > 0 || reduction == Reduction::kSum) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat(".axis ", step.axes().empty() ? AxisOf(step) : axis, " of shape ",
+                     ShapeToString(input.shape), " is empty, which only SUM allows"));
   }
-  return FoldAxis(input, axis, reduction, mean ? 1.0 / n : 1, input.dtype, builder);
+  const View merged = Merged(input, axes, builder);
+  const double scale = mean ? 1.0 / merged.shape[axes.back()] : 1;
+  ABSL_ASSIGN_OR_RETURN(View result,
+                        FoldAxis(merged, axes.back(), reduction, scale, input.dtype, builder));
+  result = result.WithAxis(axes.back());
+  if (step.keep_axes()) return result;
+  for (const int axis : std::views::reverse(axes)) result = result.WithoutAxis(axis);
+  return result;
 }
 
 }  // namespace spectrad

@@ -1,3 +1,3 @@
 spectrad_library(spectrad_tensor
-  SOURCES element.cc shape.cc
+  SOURCES shape.cc
   DEPS absl::inlined_vector absl::span absl::status absl::statusor absl::strings)

@@ -25,6 +25,7 @@ enum class Dtype {
   kComplexInt8,
   kComplexInt16,
   kComplexUint8,
+  kBool,
 };
 
 struct DtypeFacts {
@@ -36,7 +37,7 @@ struct DtypeFacts {
   bool double_precision;
 };
 
-inline constexpr std::array<DtypeFacts, 14> kDtypes = {{
+inline constexpr std::array<DtypeFacts, 15> kDtypes = {{
     {Dtype::kFloat16, "float16", 2, Dtype::kFloat16, false},
     {Dtype::kBfloat16, "bfloat16", 2, Dtype::kBfloat16, false},
     {Dtype::kFloat32, "float32", 4, Dtype::kFloat32, false},
@@ -51,6 +52,7 @@ inline constexpr std::array<DtypeFacts, 14> kDtypes = {{
     {Dtype::kComplexInt8, "complex_int8", 2, Dtype::kInt8, false},
     {Dtype::kComplexInt16, "complex_int16", 4, Dtype::kInt16, false},
     {Dtype::kComplexUint8, "complex_uint8", 2, Dtype::kUint8, false},
+    {Dtype::kBool, "bool", 1, Dtype::kBool, false},
 }};
 
 constexpr const DtypeFacts& FactsOf(Dtype dtype) { return kDtypes[static_cast<int>(dtype) - 1]; }
@@ -59,6 +61,7 @@ constexpr std::string_view NameOf(Dtype dtype) { return FactsOf(dtype).name; }
 constexpr std::int64_t BytesOf(Dtype dtype) { return FactsOf(dtype).bytes; }
 constexpr Dtype PartOf(Dtype dtype) { return FactsOf(dtype).part; }
 constexpr bool IsComplex(Dtype dtype) { return PartOf(dtype) != dtype; }
+constexpr bool IsInteger(Dtype dtype) { return dtype >= Dtype::kInt8 && dtype <= Dtype::kInt64; }
 
 // Whether arithmetic on this type is in double precision.
 constexpr bool IsDoublePrecision(Dtype dtype) { return FactsOf(dtype).double_precision; }

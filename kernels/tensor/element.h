@@ -3,6 +3,7 @@
 #ifndef SPECTRAD_KERNELS_TENSOR_ELEMENT_H_
 #define SPECTRAD_KERNELS_TENSOR_ELEMENT_H_
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -44,7 +45,7 @@ SPECTRAD_HOST_DEVICE To BitCast(From from) {
   return to;
 }
 
-// Returns `visit(T{})`, where T stores `dtype`.
+// Returns `visit(T{})`, where T stores `dtype`. A bool is stored as a std::uint8_t.
 template <typename Visitor>
 constexpr decltype(auto) VisitDtype(Dtype dtype, Visitor&& visit) {
   // clang-format off
@@ -56,6 +57,7 @@ constexpr decltype(auto) VisitDtype(Dtype dtype, Visitor&& visit) {
     case Dtype::kComplex64: return visit(Complex<float>{});
     case Dtype::kComplex128: return visit(Complex<double>{});
     case Dtype::kInt8: return visit(std::int8_t{});
+    case Dtype::kBool:
     case Dtype::kUint8: return visit(std::uint8_t{});
     case Dtype::kInt16: return visit(std::int16_t{});
     case Dtype::kInt32: return visit(std::int32_t{});
@@ -127,9 +129,25 @@ decltype(auto) VisitConversion(Dtype from, Dtype to, Visitor&& visit) {
   });
 }
 
+// Rounds once, straight from double: going through float would round twice.
+SPECTRAD_HOST_DEVICE std::uint16_t RoundTo16Bits(double x, int fraction_bits) {
+  const int infinity = 0x7fff >> fraction_bits << fraction_bits;
+  const auto bits = BitCast<std::uint64_t>(x);
+  const int sign = bits >> 63 << 15;
+  if (std::isnan(x)) return sign | infinity | 1 << (fraction_bits - 1);
+  const int bias = infinity >> (fraction_bits + 1);
+  int exponent = static_cast<int>(bits >> 52 & 0x7ff) - 1023;
+  if (exponent > bias) return sign | infinity;
+  if (exponent < 1 - bias) exponent = 1 - bias;
+  // The leading bit of the significand, or a carry out of it, adds to the exponent's field.
+  const int significand =
+      static_cast<int>(std::nearbyint(std::ldexp(std::fabs(x), fraction_bits - exponent)));
+  return sign | (((exponent + bias - 1) << fraction_bits) + significand);
+}
+
 // Round to nearest, ties to even.
-Float16 RoundToFloat16(double x);
-Bfloat16 RoundToBfloat16(double x);
+SPECTRAD_HOST_DEVICE Float16 RoundToFloat16(double x) { return {RoundTo16Bits(x, 10)}; }
+SPECTRAD_HOST_DEVICE Bfloat16 RoundToBfloat16(double x) { return {RoundTo16Bits(x, 7)}; }
 
 }  // namespace spectrad
 

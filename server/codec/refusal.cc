@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
@@ -11,10 +12,19 @@ namespace {
 
 constexpr std::string_view kRefusalUrl = "type.googleapis.com/spectrad.v1.Refusal";
 
+// The message of an error in a request starts with the path of the field at fault. Returns the part
+// of it that names a step, if any.
+std::string_view StepOf(std::string_view message) {
+  const std::size_t start = absl::StartsWith(message, "branches[") ? message.find(']') + 2 : 0;
+  if (start > message.size() || !absl::StartsWith(message.substr(start), "steps[")) return "";
+  return message.substr(0, message.find(']', start) + 1);
+}
+
 v1::Refusal RefusalOf(const absl::Status& status) {
   v1::Refusal refusal;
   const auto attached = status.GetPayload(kRefusalUrl);
   if (attached && refusal.ParseFromString(*attached)) return refusal;
+  refusal.set_step(StepOf(status.message()));
   if (absl::IsInvalidArgument(status)) refusal.set_reason(v1::Refusal::REASON_INVALID_REQUEST);
   if (absl::IsResourceExhausted(status)) refusal.set_reason(v1::Refusal::REASON_FIXED_LIMIT);
   if (absl::IsUnavailable(status)) refusal.set_reason(v1::Refusal::REASON_SERVER_BUSY);

@@ -13,6 +13,9 @@ namespace {
 
 using google::protobuf::DynamicCastMessage;
 
+// Each has up to three results, and a frame of the local socket has 255 places for them.
+constexpr int kMaxBranches = 64;
+
 // Calls `visit` with an empty message of the method's request type.
 auto VisitRequestType(Method method, auto visit) {
   if (method == Method::kFft) return visit(v1::FftRequest());
@@ -66,15 +69,20 @@ absl::StatusOr<DecodedRequest> DecodeRequest(Method method, const Scanned& scann
   if (!request.header.has_input()) {
     return absl::InvalidArgumentError("input is missing; send a tensor");
   }
-  if (const int branches = request.header.branches_size(); branches > kMaxSteps) {
+  if (const int branches = request.header.branches_size(); branches > kMaxBranches) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("branches has ", branches, " entries, but the limit is ", kMaxSteps));
+        absl::StrCat("branches has ", branches, " entries, but the limit is ", kMaxBranches));
   }
   int steps = 0;
+  int operands = 0;
   for (const auto& [path, part] : PartsOf(request.header)) {
     if (DynamicCastMessage<v1::Step>(part) != nullptr && ++steps > kMaxSteps) {
       return absl::ResourceExhaustedError(
           absl::StrCat(path, " takes the request over its limit of ", kMaxSteps, " steps in all"));
+    }
+    if (DynamicCastMessage<v1::Operand>(part) != nullptr && ++operands > kMaxOperands) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          path, " takes the request over its limit of ", kMaxOperands, " operands in all"));
     }
     if (auto* tensor = DynamicCastMessage<v1::Tensor>(part)) {
       ABSL_ASSIGN_OR_RETURN(request.tensors.emplace_back(),

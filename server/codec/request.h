@@ -18,8 +18,9 @@ namespace spectrad {
 // The RPCs whose requests have steps.
 enum class Method { kFft, kTopK, kCompute, kComputeStream, kExplain };
 
-// In a request, counting those in branches and operands. There may be as many branches.
-inline constexpr int kMaxSteps = 32;
+// The most in a request, counting those in branches and operands.
+inline constexpr int kMaxSteps = 256;
+inline constexpr int kMaxOperands = 1024;
 
 struct DecodedRequest {
   // The size that the tensors' payloads have by their types and shapes; saturates.

@@ -21,7 +21,7 @@ namespace {
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 
-// Protobuf's own limit, which a request within the limit on steps does not exceed.
+// Protobuf's own limit.
 constexpr int kMaxDepth = 100;
 constexpr std::string_view kMalformed = "is not well-formed protobuf, or is cut short";
 
@@ -157,6 +157,13 @@ class Scanner {
       ABSL_RETURN_IF_ERROR(CheckHeaderBytes(bytes));
       header_.resize(start + bytes);
       if (!in_.ReadRaw(header_.data() + start, bytes)) return Malformed();
+      // Protobuf would log a complaint about text that is not UTF-8, and not say where it is.
+      const auto is_ascii = [](char c) { return (c & 0x80) == 0; };
+      if (field.type() == FieldDescriptor::TYPE_STRING &&
+          (field.name() == "name" || field.name() == "source") &&
+          !std::all_of(header_.begin() + start, header_.end(), is_ascii)) {
+        return Invalid("is not ASCII, but a name has only letters, digits and underscores");
+      }
     }
     const std::size_t length = header_.size() - start;
     header_[start - 3] = static_cast<char>(length | 0x80);

@@ -11,8 +11,9 @@
 namespace spectrad {
 namespace {
 
-// A longer header is not remembered, which bounds the size of an entry.
-constexpr std::size_t kLongestHeader = 1024;
+// A request with a longer header or program is not remembered, which bounds the size of an entry.
+constexpr std::size_t kLongestHeader = 16 << 10;
+constexpr std::size_t kLongestProgram = 256;
 
 // Lists the tensors that have a place or a digest, and adds up their sizes.
 void AddReferences(const DecodedRequest& request, PreparedRequest& prepared,
@@ -89,7 +90,8 @@ absl::StatusOr<std::shared_ptr<const PreparedRequest>> RequestCache::Prepare(
     sources.push_back(std::move(tensor.source));
   }
   // A tensor that does not lie in place has values that must be checked each time.
-  if (entry->offsets.size() == sources.size() && entry->scanned.header.size() <= kLongestHeader) {
+  if (entry->offsets.size() == sources.size() && entry->scanned.header.size() <= kLongestHeader &&
+      entry->compiled.program.primitives.size() <= kLongestProgram) {
     const Lock lock(bucket.mutex);
     bucket.entries[1] = std::exchange(bucket.entries[0], entry);
   }

@@ -160,6 +160,7 @@ std::optional<Job> Request::MakeJob() {
              .max_lanes = allowance_.lanes,
              .done = [this](const Outcome& outcome) { Finish(outcome); }};
   std::ranges::copy(attachments_.outputs, job.outputs.begin());
+  for (int i = 0; i < compiled.checks.size(); ++i) job.outputs.push_back(&checks_.emplace_back());
   for (int i = 0; i < compiled.feeds.size(); ++i) {
     const Feed& feed = compiled.feeds[i];
     const int tensor = prepared.tensor_of_feed[i];
@@ -168,7 +169,7 @@ std::optional<Job> Request::MakeJob() {
       continue;
     }
     if (tensor < 0) {
-      sources_.push_back(std::make_unique<ScalarSource>(feed.scalar));
+      sources_.push_back(std::make_unique<ScalarSource>(feed.scalars));
     } else {
       sources_.push_back(std::make_unique<BroadcastSource>(*tensors_[tensor], feed.axes,
                                                            compiled.program.inputs[i].bytes));
@@ -178,20 +179,34 @@ std::optional<Job> Request::MakeJob() {
   return job;
 }
 
+void Request::Check::Write(std::int64_t /*offset*/, absl::Span<const std::byte> from) {
+  if (std::ranges::count(from, std::byte{0}) < from.size()) failed = true;
+}
+
+absl::Status Request::StatusOfChecks() const {
+  int i = 0;
+  for (const Check& check : checks_) {
+    if (check.failed) return Invalid((*prepared_)->compiled.checks[i]);
+    ++i;
+  }
+  return absl::OkStatus();
+}
+
 void Request::Finish(const Outcome& outcome) {
   sources_.clear();
   kept_.clear();
   message_ = MessageBytes({});
   Done done = std::move(done_);
   const DeviceSet& devices = core_.batcher.devices();
-  if (outcome.status.ok()) {
+  const absl::Status status = outcome.status.ok() ? StatusOfChecks() : outcome.status;
+  if (status.ok()) {
     if (core_.metrics != nullptr) core_.metrics->Observe(outcome);
     return done(response_.Finish(devices.backend(outcome.device).device().id, outcome));
   }
   response_ = {};
   allowance_ = {};
-  const bool stopping = devices.lost() && absl::IsUnavailable(outcome.status);
-  done(stopping ? Refuse(outcome.status, v1::Refusal::REASON_SERVER_STOPPING) : outcome.status);
+  const bool stopping = devices.lost() && absl::IsUnavailable(status);
+  done(stopping ? Refuse(status, v1::Refusal::REASON_SERVER_STOPPING) : status);
 }
 
 void Request::CountAsArriving(std::int64_t bytes) {

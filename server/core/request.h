@@ -12,8 +12,10 @@
 #ifndef SPECTRAD_SERVER_CORE_REQUEST_H_
 #define SPECTRAD_SERVER_CORE_REQUEST_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <memory>
 #include <optional>
 
@@ -91,6 +93,13 @@ class Request {
  private:
   using Reference = PreparedRequest::Reference;
 
+  // Takes the output of one of Compiled::checks.
+  struct Check final : Sink {
+    void Write(std::int64_t offset, absl::Span<const std::byte> from) override;
+
+    std::atomic<bool> failed = false;
+  };
+
   // Finds the tensors that are not in the message, and checks the regions' sizes.
   absl::Status ResolveReferences();
   absl::Status CheckOutputRegions() const;
@@ -101,6 +110,8 @@ class Request {
   // Allocates the response, and connects the program's inputs and outputs. Answers the request
   // instead if it has been refused, or has nothing to compute.
   std::optional<Job> MakeJob();
+  // INVALID_ARGUMENT if the kernels found a fault in the data.
+  absl::Status StatusOfChecks() const;
   void Finish(const Outcome& outcome);
   // Counts this much of the message among the arriving bytes, in place of what was counted before.
   void CountAsArriving(std::int64_t bytes);
@@ -120,6 +131,7 @@ class Request {
   absl::InlinedVector<const Source*, 2> tensors_;
   absl::StatusOr<std::shared_ptr<const PreparedRequest>> prepared_;
   Response response_;
+  std::list<Check> checks_;
 };
 
 }  // namespace spectrad

@@ -63,19 +63,21 @@ class BroadcastSource final : public Source {
   const std::int64_t row_bytes_;
 };
 
-// The same float64 for every row.
+// The same float64 numbers for every row. They must outlive it.
 class ScalarSource final : public Source {
  public:
-  explicit ScalarSource(double number) : number_(number) {}
+  explicit ScalarSource(absl::Span<const double> numbers) : numbers_(numbers) {}
 
-  void Read(std::int64_t /*offset*/, absl::Span<std::byte> to) const override {
-    for (std::size_t at = 0; at < to.size(); at += sizeof(number_)) {
-      std::memcpy(&to[at], &number_, sizeof(number_));
+  void Read(std::int64_t offset, absl::Span<std::byte> to) const override {
+    std::size_t next = offset / sizeof(double) % numbers_.size();
+    for (std::size_t at = 0; at < to.size(); at += sizeof(double)) {
+      std::memcpy(&to[at], &numbers_[next], sizeof(double));
+      if (++next == numbers_.size()) next = 0;
     }
   }
 
  private:
-  const double number_;
+  const absl::Span<const double> numbers_;
 };
 
 }  // namespace spectrad

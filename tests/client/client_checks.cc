@@ -3,6 +3,7 @@
 // second in pieces must have the bits that the first gives in one. CHEAP_SERVER is like the second,
 // with a --max_request_cost of 100,000.
 
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <random>
@@ -202,6 +203,27 @@ TEST_F(PiecesTest, EachBranchIsJoinedAlongItsOwnAxis) {
   const auto expected = whole_.Compute(input.view(), {}, branches).value();
   const auto actual = small_.Compute(input.view(), {}, branches).value();
   for (int i = 0; i < 2; ++i) ExpectSame(actual.at(i), expected[i]);
+}
+
+TEST_F(PiecesTest, AGraphIsCutWithItsLoadedTensorsAndAroundItsKeptOnes) {
+  const Tensor input = Noise({60, 24}), tail = Noise({60, 8}), matrix = Noise({32, 5});
+  const std::array<bool, 5> chosen = {true, false, true, true, false};
+  const auto run = [&](const Client& client) {
+    const Client::Kept kept = client.Keep(matrix.view()).value();
+    Steps steps = Parse({"load {}", "concatenate { operands { source: 'input' } }", "matmul {}",
+                         "where { otherwise { scalar: -1 } } name: 'y'"});
+    *steps[0].mutable_load()->mutable_tensor() = ToProto(tail.view());
+    *steps[2].mutable_matmul()->mutable_tensor() = ToProto(kept);
+    *steps[3].mutable_where()->mutable_condition()->mutable_tensor() =
+        ToProto(TensorView::Of(chosen));
+    const Steps equal = Parse({"binary { function: FUNCTION_EQUAL operand { scalar: -1 } }"});
+    return client.Compute(input.view(), steps, {Parse({"source: 'y' transpose {}"}), equal})
+        .value();
+  };
+  const std::vector<Client::Result> expected = run(whole_), actual = run(small_);
+  for (int i = 0; i < 2; ++i) ExpectSame(actual.at(i), expected[i]);
+  EXPECT_THAT(actual[1].output.As<bool>()->last(5),
+              testing::ElementsAre(false, true, false, false, true));
 }
 
 TEST_F(PiecesTest, RowsThatDependOnEachOtherAreNotCut) {

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <memory>
 #include <random>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -53,7 +54,8 @@ class ArrayBatch : public Batch {
   std::int64_t rows() const override { return compiled_.rows; }
   void Read(int input, std::int64_t offset, absl::Span<std::byte> to) override {
     if (const Feed& feed = compiled_.feeds[input]; feed.tensor == nullptr) {
-      std::fill_n(reinterpret_cast<double*>(to.data()), to.size() / sizeof(double), feed.scalar);
+      const std::span row = std::as_bytes(std::span(feed.scalars));
+      for (std::byte& byte : to) byte = row[offset++ % row.size()];
     } else {
       std::copy_n(input_.bytes.begin() + offset, to.size(), to.begin());
     }

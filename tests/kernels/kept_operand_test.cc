@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
 #include "tests/kernels/backend_fixture.h"
 #include "tests/kernels/text_proto.h"
 
@@ -37,21 +38,32 @@ class BroadcastBatch final : public ArrayBatch {
 };
 
 TEST_P(KeptOperand, IsReadWhereItLiesAndGivesTheSameBits) {
-  const std::pair<std::string, int> steps[] = {{"multiply {tensor", 1000},
-                                               {"convolve {kernel {tensor", 9},
-                                               {"convolve {kernel {tensor", 300}};
-  for (const auto& [step, length] : steps) {
+  // Each step has its operand in place of the $0.
+  const std::pair<std::string, TensorType> steps[] = {
+      {"multiply {$0}", {Dtype::kFloat32, {1000}}},
+      {"convolve {kernel {$0}}", {Dtype::kFloat32, {9}}},
+      {"convolve {kernel {$0}}", {Dtype::kFloat32, {300}}},
+      {"where {condition {$0} otherwise {source: 'input' steps {shift {}}}}",
+       {Dtype::kBool, {1000}}},
+      {"matmul {$0 steps {transpose {}}}", {Dtype::kFloat32, {7, 1000}}},
+      {"upfirdn {taps {$0} up: 2 down: 3}", {Dtype::kFloat32, {21}}},
+      {"take {indices {$0}}", {Dtype::kInt8, {50}}},
+      {"scatter {indices {$0} length: 200}", {Dtype::kInt8, {1000}}}};
+  for (const auto& [step, operand_type] : steps) {
     for (const int rows : {3, 200}) {
-      SCOPED_TRACE(absl::StrCat(step, " ", length, " ", rows));
+      SCOPED_TRACE(absl::StrCat(step, " ", ShapeToString(operand_type.shape), " ", rows));
       const Array input = Array::Noise({Dtype::kFloat32, {rows, 1000}}, random_);
-      Array operand = Array::Noise({Dtype::kFloat32, {length}}, random_);
+      Array operand = Array::Noise(operand_type, random_);
+      const std::string tensor = absl::StrCat("tensor {dtype: ", operand_type.dtype,
+                                              " shape: ", ShapeToString(operand_type.shape), "}");
       const auto request = FromText<v1::ComputeRequest>(
-          absl::StrCat("input {dtype: DTYPE_FLOAT32 shape: [", rows, ", 1000]} steps {", step,
-                       " {dtype: DTYPE_FLOAT32 shape: ", length, "}}}", step[0] == 'c' ? "}" : ""));
+          absl::StrCat("input {dtype: DTYPE_FLOAT32 shape: [", rows, ", 1000]} steps {",
+                       absl::Substitute(step, tensor), "}"));
       const Compiled compiled = Compile(request).value();
       const auto run = [&](std::byte* kept) {
         const TensorType& type = compiled.results[0].type;
         std::vector<Array> outputs = {{type, std::vector<std::byte>(type.bytes())}};
+        outputs.resize(1 + compiled.checks.size(), {{}, std::vector<std::byte>(4 * rows)});
         BroadcastBatch batch(compiled, input, outputs, operand, kept);
         EXPECT_TRUE(
             lane_->Run(compiled.program, plans_->Build(compiled.program).value(), batch).ok());

@@ -4,10 +4,13 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "tests/kernels/backend_fixture.h"
+#include "tests/kernels/text_proto.h"
 
 namespace spectrad {
 namespace {
@@ -96,6 +99,23 @@ TEST_P(LongRow, SelectionsAndPeaks) {
   ExpectInterruptible({Dtype::kFloat32, {n}}, {TopKStep{.k = 100}});
   ExpectInterruptible({Dtype::kFloat32, {n}}, {TopKStep{.k = n / 2, .unsorted = true}});
   ExpectInterruptible({Dtype::kFloat32, {n}}, {PeaksStep{.k = n / 8, .distance = 4}});
+}
+
+TEST_P(LongRow, Filters) {
+  // Each operand is cut from the input.
+  const auto part = [](int length, const std::string& shape) {
+    return absl::StrCat("source: 'input' steps {slice {stop: ", length,
+                        "}} steps {reshape {shape: ", shape, "}}");
+  };
+  const TensorType type = {Dtype::kFloat32, {OnGpu() ? 1 << 24 : 1 << 18}};
+  ExpectInterruptible(type, {FromText<Step>("upfirdn {taps {" + part(1024, "-1") + "} down: 2}")});
+  ExpectInterruptible(type,
+                      {FromText<Step>("reshape {shape: [-1, 128]}"),
+                       FromText<Step>("matmul {" + part(1 << 17, "[128, -1]") + "}"),
+                       FromText<Step>("reshape {shape: -1}"), FromText<Step>("slice {step: 99}")});
+  // Random sections are unstable, but the bits of infinities and NaN are the same each time too.
+  ExpectInterruptible({Dtype::kFloat32, {1 << 16}},
+                      {FromText<Step>("sosfilt {sections {" + part(6 * 24, "[-1, 6]") + "}}")});
 }
 
 }  // namespace

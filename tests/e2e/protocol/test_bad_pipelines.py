@@ -7,19 +7,36 @@ from spectrad.v1 import spectral_pb2 as pb
 
 from support.service import compute_request
 from support.steps import (
+    binary,
+    cast,
+    concatenate,
     convolve,
     elementwise,
     fft,
+    frames,
+    load,
     make_complex,
+    matmul,
     multiply,
+    named,
+    oscillator,
+    overlap_add,
+    pad,
     peaks,
     reduce,
     reshape,
+    result_named,
+    scatter,
     shift,
     sliced,
+    sosfilt,
     spectrogram,
+    take,
     top_k,
+    transpose,
+    upfirdn,
     welch,
+    where,
 )
 
 EXHAUSTED = "RESOURCE_EXHAUSTED"
@@ -55,8 +72,6 @@ BAD_STEPS = {
         "multiply.steps[1].fft.axes",
     ),
     "empty-step-in-operand": (REAL, multiply(ROW, pb.Step()), "multiply.steps[0]"),
-    "top-k-in-operand": (REAL, multiply(ROW, top_k(8)), "multiply.steps[0]"),
-    "peaks-in-operand": (REAL, make_complex(ROW, peaks(8)), "make_complex.steps[0]"),
     "bad-step-two-operands-deep": (
         REAL,
         convolve(ROW, shift(), multiply(ROW, sliced(step=0))),
@@ -87,6 +102,50 @@ BAD_STEPS = {
     "scalar-kernel": (REAL, convolve(ROW, reduce()), "convolve"),
     "kernels-do-not-broadcast": (REAL, convolve(REAL[:3]), "convolve"),
     "unknown-mode": (REAL, convolve(ROW, mode=99), "convolve.mode"),
+    "convolve-axis-too-high": (REAL, convolve(ROW, axis=2), "convolve.axis"),
+    "kernel-without-the-axis": (REAL[None], convolve(REAL, axis=0), "convolve.kernel"),
+    "peaks-axis-too-high": (REAL, peaks(1, axis=2), "peaks.axis"),
+    "unknown-source": (REAL, named(fft(), source="x"), 'source is "x", but no earlier result'),
+    "own-name-as-source": (REAL, named(binary("add", "x"), "x"), "binary.operand.source"),
+    "no-such-part": (REAL, result_named("input.indices"), "source"),
+    "name-taken": (REAL, named(fft(), "input"), "name"),
+    "name-with-a-dot": (REAL, named(fft(), "a.state"), "name"),
+    "name-with-control-codes": (REAL, named(fft(), "a\n\x1b"), r'name is "a\n\x1b"'),
+    "name-not-ascii": (REAL, named(fft(), "\u00e9"), "name"),
+    "two-kinds-of-operand": (REAL, pb.Step(load={"source": "input", "scalar": 0}), "load.tensor"),
+    "no-binary-function": (REAL, binary(0, 1), "binary.function"),
+    "order-of-complex": (COMPLEX, binary("less", 1), "binary.function"),
+    "floor-of-complex": (COMPLEX, elementwise("floor"), "elementwise"),
+    "condition-of-floats": (REAL, where(REAL, 0), "where.condition"),
+    "choices-do-not-broadcast": (REAL, where(REAL > 0, ROW[:3]), "where"),
+    "cast-to-nothing": (REAL, pb.Step(cast={}), "cast.dtype"),
+    "cast-to-bfloat16": (REAL, pb.Step(cast={"dtype": "DTYPE_BFLOAT16"}), "cast.dtype"),
+    "cast-drops-imaginary-part": (COMPLEX, cast("f4"), "cast.dtype"),
+    "reduce-axis-and-axes": (REAL, reduce(axis=0, axes=[1]), "reduce"),
+    "reduce-axis-twice": (REAL, reduce(axes=[1, -1]), "reduce.axes"),
+    "transpose-of-too-few": (REAL, transpose(0), "transpose.axes"),
+    "transpose-axis-twice": (REAL, transpose(0, 0), "transpose.axes"),
+    "negative-pad": (REAL, pad(0, -1), "pad.after"),
+    "edge-of-nothing": (EMPTY, pad(1, 0, "edge"), "pad.axis"),
+    "joins-another-type": (REAL, concatenate(REAL, COMPLEX), "concatenate.operands[1]"),
+    "joins-another-rank": (REAL, concatenate(ROW), "concatenate.operands[0]"),
+    "frames-of-no-length": (REAL, frames(0), "frames.length"),
+    "negative-hop": (REAL, frames(2, -1), "frames.hop"),
+    "overlap-without-hop": (REAL, overlap_add(0), "overlap_add.hop"),
+    "overlap-of-one-axis": (ROW, overlap_add(1), "overlap_add"),
+    "indices-of-floats": (REAL, take(ROW), "take.indices"),
+    "fraction-as-index": (REAL, take(0.5), "take.indices"),
+    "index-into-nothing": (EMPTY, take(0), "take.indices"),
+    "too-few-indices": (REAL, scatter(np.int64([0]), 9), "scatter.indices"),
+    "negative-grid": (REAL, scatter(np.arange(8), -1), "scatter.length"),
+    "matrix-of-another-height": (REAL, matmul(REAL), "matmul"),
+    "no-taps": (REAL, upfirdn(ROW[:0]), "upfirdn.taps"),
+    "negative-down": (REAL, upfirdn(ROW, 1, -1), "upfirdn.down"),
+    "sections-of-eight": (REAL, sosfilt(REAL), "sosfilt.sections"),
+    "state-of-other-lines": (REAL, sosfilt(REAL[:1, :6], np.ones([3, 1, 2])), "sosfilt.state"),
+    "frequency-along-the-axis": (REAL, oscillator(ROW), "oscillator.frequency"),
+    "negative-rate": (REAL, oscillator(1, -1), "oscillator.sample_rate"),
+    "start-too-late": (REAL, oscillator(1, 1, 2**54), "oscillator.start"),
 }
 
 
@@ -140,21 +199,22 @@ def test_bad_segments_are_named_by_their_path(service, estimate, options, path):
         spectrogram(1),
         peaks(1),
         convolve(ROW),
+        pad(1, 1),
+        concatenate(),
+        frames(1),
+        overlap_add(1),
+        take(0),
+        scatter(0, 1),
+        matmul(REAL),
+        upfirdn(ROW),
+        sosfilt(REAL),
+        oscillator(1),
     ],
     ids=lambda step: step.WhichOneof("operation"),
 )
 def test_a_step_that_needs_an_axis_refuses_a_scalar(service, step):
     path = f"steps[1].{step.WhichOneof('operation')}"
     assert_invalid(service, compute_request(ROW, reduce(), step), path)
-
-
-@pytest.mark.parametrize("selection", [top_k(4), peaks(4)], ids=["top_k", "peaks"])
-def test_only_elementwise_may_follow_a_selection(service, selection):
-    for step in (fft(), shift(), sliced(1), reshape(-1), reduce(), multiply(ROW[:1]), peaks(1)):
-        request = compute_request(REAL, selection, elementwise("abs"), step)
-        assert_invalid(service, request, "steps[2]")
-        request = compute_request(REAL, selection, branches=[[step]])
-        assert_invalid(service, request, "branches[0].steps[0]")
 
 
 def nested(count):
@@ -168,14 +228,30 @@ def nested(count):
         lambda n: compute_request(ROW, *[shift()] * 10, branches=[[shift()], [shift()] * (n - 11)]),
         lambda n: compute_request(ROW, shift(), multiply(ROW, *[shift()] * (n - 2))),
         lambda n: compute_request(ROW, branches=[[convolve(ROW, *[shift()] * (n - 1))]]),
-        lambda n: compute_request(ROW, nested(n)),
-        lambda n: compute_request(ROW, branches=[[]] * n),
     ],
-    ids=["steps-in-branches", "steps-in-an-operand", "steps-in-a-kernel", "nested", "branches"],
+    ids=["steps-in-branches", "steps-in-an-operand", "steps-in-a-kernel"],
 )
-def test_32_are_allowed_in_all_and_33_are_not(service, request_of):
-    assert service.call(request_of(32)).execution.device
-    service.assert_refuses(request_of(33), EXHAUSTED, "32")
+def test_256_steps_are_allowed_in_all_and_257_are_not(service, request_of):
+    assert service.call(request_of(256)).execution.device
+    service.assert_refuses(request_of(257), EXHAUSTED, "256")
+
+
+@pytest.mark.parametrize(
+    ("limit", "request_of"),
+    [
+        (64, lambda n: compute_request(ROW, branches=[[]] * n)),
+        (1024, lambda n: compute_request(ROW, concatenate(*["input"] * n))),
+        (4096, lambda n: compute_request(ROW, sosfilt(np.ones([n, 6])))),
+    ],
+    ids=["branches", "operands", "sections"],
+)
+def test_other_counts_are_allowed_up_to_their_limits(service, limit, request_of):
+    assert service.call(request_of(limit)).execution.device
+    service.assert_refuses(request_of(limit + 1), EXHAUSTED, str(limit))
+
+
+def test_operands_nest_as_deep_as_protobuf_reads(service):
+    assert service.compute(ROW, nested(32)).output.tolist() == ROW.tolist()
 
 
 def test_reshaping_to_more_than_32_axes_is_over_the_limit(service):
@@ -197,10 +273,39 @@ COLUMN = np.ones([2**20, 1], "i1")
         pytest.param(ROW, [peaks(2**40)], id="k"),
         pytest.param(ROW, [multiply(ROW, fft(lengths=[2**40]), reduce())], id="in-an-operand"),
         pytest.param(EMPTY, [reshape(2**40, 0), reduce("sum")], id="sums-of-nothing"),
+        pytest.param(ROW, [pad(2**63 - 1, 2**63 - 1), reduce()], id="zeros"),
+        pytest.param(ROW, [pad(2**40, 0, "wrap"), reduce()], id="wrapped"),
+        pytest.param(ROW[:1], [pad(2**62, 0, "edge"), frames(2**61), reduce()], id="view"),
+        pytest.param(COLUMN.T, [frames(2**19), elementwise("exp"), reduce()], id="frames"),
+        pytest.param(REAL, [overlap_add(2**62), reduce()], id="hop"),
+        pytest.param(ROW, [scatter(np.arange(8), 2**62), reduce()], id="grid"),
+        pytest.param(ROW, [upfirdn(ROW, 2**62)], id="up"),
+        pytest.param(ROW, [named(pad(2**21, 0), "x"), upfirdn("x", 1, 2**22)], id="taps"),
+        pytest.param(ROW, [load(0), reshape(1), pad(2**50, 0), oscillator(1), reduce()], id="tone"),
     ],
 )
 def test_a_small_request_for_enormous_work_is_over_a_limit(service, array, chain):
     service.assert_refuses(compute_request(array, *chain), EXHAUSTED)
+
+
+def test_each_kind_of_work_counts_toward_the_cost_limit(start_service):
+    service = start_service("--max_request_cost=600000")
+    x = np.ones([100, 100], "f4")
+    service.compute(x, fft())
+    for chain in (
+        [elementwise("exp")] * 2,
+        [matmul(x)],
+        [upfirdn(x[0])],
+        [sosfilt(x[:4, :6])],
+        [oscillator(1)],
+        [take(np.zeros(400, "i8"))],
+        [scatter(np.arange(100), 100)],
+        [overlap_add(100)],
+        [concatenate(*["input"] * 20)],
+    ):
+        service.assert_refuses(
+            compute_request(x, *chain, reduce()), EXHAUSTED, "--max_request_cost"
+        )
 
 
 def test_max_message_bytes_counts_operands_branches_and_positions(start_service):

@@ -152,9 +152,8 @@ def test_a_step_is_checked_against_the_result_of_the_one_before(service):
         service.assert_refuses(compute_request(MATRIX, fft("rfft"), step), INVALID, "steps[1]")
 
 
-@pytest.mark.parametrize("step", [fft(), top_k(1)])
-def test_no_transform_or_selection_may_follow_top_k(service, step):
-    service.assert_refuses(compute_request(MATRIX, top_k(2), step), INVALID, "steps[1]", "top_k")
+def test_a_step_after_top_k_is_checked_against_its_values(service):
+    service.assert_refuses(compute_request(MATRIX, top_k(2), top_k(3)), INVALID, "steps[1].top_k.k")
 
 
 def test_a_step_without_an_operation_is_invalid(service):
@@ -166,8 +165,8 @@ def test_more_than_32_axes_are_over_the_limit(service):
     assert_every_rpc_refuses(service, source, EXHAUSTED, "input.shape", "32")
 
 
-def test_more_than_32_steps_are_over_the_limit(service):
-    service.assert_refuses(compute_request(MATRIX, *[fft()] * 33), EXHAUSTED, "steps", "32")
+def test_more_than_256_steps_are_over_the_limit(service):
+    service.assert_refuses(compute_request(MATRIX, *[fft()] * 257), EXHAUSTED, "steps", "256")
 
 
 @pytest.mark.parametrize("lengths", [[2**40], [2**63 - 2], [2**32, 2**32], [2**62 + 1, 4]])

@@ -8,15 +8,28 @@ from support.batching import BatchSender
 from support.reference import assert_same_bits
 from support.service import compute_request
 from support.steps import (
+    binary,
+    concatenate,
     convolve,
     elementwise,
     fft,
+    frames,
     make_complex,
+    matmul,
     multiply,
+    named,
+    oscillator,
+    overlap_add,
+    pad,
     peaks,
     reduce,
+    scatter,
+    sosfilt,
     spectrogram,
+    take,
+    upfirdn,
     welch,
+    where,
 )
 
 # The input's type and length, the operand's length, and the branches for an operand.
@@ -37,6 +50,34 @@ PIPELINES = {
     "welch-256-real": ("float32", 5000, 256, lambda x: [[welch(taps=x, scaling="spectrum")]]),
     "spectrogram": ("float32", 768, 256, lambda x: [[spectrogram(taps=x, keep_phase=True)]]),
     "reduce": ("float32", 5001, 1, lambda x: [[multiply(x), reduce()], [reduce("median")]]),
+    "features": (
+        "float32",
+        700,
+        640,
+        lambda x: [
+            [
+                pad(8, 8, "reflect"),
+                frames(32, 16),
+                matmul(x.reshape(32, 20)),
+                binary("maximum", float(x[0])),
+                elementwise("log10"),
+                named(overlap_add(7), "sum"),
+                named(binary("greater", float(x[1])), "loud"),
+                named(where("loud", 0), source="sum"),
+                concatenate("input"),
+            ],
+            [take(np.argsort(x)), scatter(np.argsort(x) // 2, 400)],
+        ],
+    ),
+    "receiver": (
+        "complex64",
+        2500,
+        30,
+        lambda x: [
+            [oscillator(float(x[0]), start=10**9), upfirdn(x, 2, 3)],
+            [sosfilt(x.reshape(5, 6) * [1, 1, 1, 9, 1, 1])],
+        ],
+    ),
     "monitor": (
         "complex64",
         2000,

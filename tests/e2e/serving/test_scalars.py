@@ -1,4 +1,4 @@
-"""Requests that differ only in `sample_rate` or `height` share a batch, and keep their own."""
+"""Requests that differ only in `sample_rate`, `height` or a `scalar` share a batch."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from support import tensors
 from support.batching import BatchSender
 from support.reference import assert_same_bits
 from support.service import compute_request
-from support.steps import peaks, spectrogram, welch
+from support.steps import binary, peaks, spectrogram, welch
 
 
 def assert_batched_with_the_same_bits(service, requests):
@@ -30,6 +30,13 @@ def test_sample_rates_share_a_batch(service, name, length, step):
     array = tensors.random_array(np.random.default_rng(1), [2, 600], name)
     rates = [1, 48000, 48000, 1e-9, 1, 3] * 2
     requests = [compute_request(array, step(length, sample_rate=rate)) for rate in rates]
+    assert_batched_with_the_same_bits(service, requests)
+
+
+def test_scalar_operands_share_a_batch_whether_they_are_equal_or_not(service):
+    array = tensors.random_array(np.random.default_rng(2), [3, 200], "float32")
+    pairs = [(1, 1), (1, 2), (0.5, 0), (-3, 1e9)] * 3
+    requests = [compute_request(array, binary("add", a), binary("multiply", b)) for a, b in pairs]
     assert_batched_with_the_same_bits(service, requests)
 
 

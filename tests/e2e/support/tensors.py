@@ -28,7 +28,9 @@ DTYPES = {
     "complex_int16": _pair_of("i2"),
     "complex_uint8": _pair_of("u1"),
 }
-_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+# DTYPES has the numbers, which every step takes.
+_WITH_BOOL = DTYPES | {"bool": np.dtype("?")}
+_NAMES = {dtype: name for name, dtype in _WITH_BOOL.items()}
 _PARTS = {
     "complex64": "float32",
     "complex128": "float64",
@@ -62,7 +64,7 @@ def part_of(name):
 def to_parts(array, order="C"):
     """The flat sequence of stored numbers, two for a complex element."""
     part = part_of(name_of(array))
-    parts = np.ascontiguousarray(array.ravel(order)).view(DTYPES[part])
+    parts = np.ascontiguousarray(array.ravel(order)).view(_WITH_BOOL[part])
     return (parts["bits"].astype("u4") << 16).view("f4") if part == "bfloat16" else parts
 
 
@@ -70,7 +72,7 @@ def from_parts(parts, name):
     """The inverse of to_parts. bfloat16 truncates; the other float types round."""
     if name == "bfloat16":
         return (np.asarray(parts, "f4").view("u4") >> 16).astype("u2").view(DTYPES[name])
-    return np.ascontiguousarray(parts, DTYPES[part_of(name)]).view(DTYPES[name])
+    return np.ascontiguousarray(parts, _WITH_BOOL[part_of(name)]).view(_WITH_BOOL[name])
 
 
 def to_numbers(array):
@@ -101,7 +103,7 @@ def encode(array, as_values=False, column_major=False):
         dtype=f"DTYPE_{name_of(array).upper()}", shape=array.shape, column_major=column_major
     )
     if as_values:
-        tensor.values.extend(to_parts(array, order).tolist())
+        tensor.values.extend(to_parts(array, order).astype("f8").tolist())
     else:
         tensor.data = array.tobytes(order)
     return tensor
@@ -120,5 +122,5 @@ def decode(tensor):
         flat = from_parts(values, name)
         assert np.array_equal(to_parts(flat), values, equal_nan=True), f"values are not {name}"
     else:
-        flat = np.frombuffer(tensor.data, DTYPES[name])
+        flat = np.frombuffer(tensor.data, _WITH_BOOL[name])
     return flat.reshape(tuple(tensor.shape), order="F" if tensor.column_major else "C")

@@ -82,9 +82,48 @@ TEST(Compile, HeightAndSampleRateTravelAsDataAndSplitNoBatch) {
       MustCompile({512}, "{welch {segments {sample_rate: 2}}}, {peaks {k: 1 height: 2}}");
   EXPECT_TRUE(tuned.program == plain.program);
   ASSERT_EQ(tuned.feeds.size(), 3);
-  EXPECT_EQ(plain.feeds[1].scalar, 1);
-  EXPECT_EQ(tuned.feeds[1].scalar, 2);
-  EXPECT_EQ(tuned.feeds[2].scalar, 2);
+  EXPECT_THAT(plain.feeds[1].scalars, ElementsAre(1));
+  EXPECT_THAT(tuned.feeds[1].scalars, ElementsAre(2));
+  EXPECT_THAT(tuned.feeds[2].scalars, ElementsAre(2));
+}
+
+std::string Binary(const std::string& function, const std::string& operand) {
+  return absl::StrCat("{binary {function: FUNCTION_", function, " operand {", operand, "}}}");
+}
+
+TEST(Compile, AChainOfPointwiseStepsIsOnePassAndItsScalarsAreOneInput) {
+  const Compiled compiled = MustCompile(
+      {5, 3, 8},
+      absl::StrCat("{cast {dtype: DTYPE_FLOAT32}}, ", Binary("MAXIMUM", "scalar: 4"), ", ",
+                   Times({3, 1}), ", {elementwise: ELEMENTWISE_LOG name: 'log'}, ",
+                   "{load {tensor {dtype: DTYPE_FLOAT32 shape: 8}}}, ",
+                   Binary("SUBTRACT", "source: 'log'"), ", ", Binary("LESS", "scalar: 4")),
+      "dtype: DTYPE_INT16");
+  EXPECT_EQ(compiled.program.primitives.size(), 1);
+  EXPECT_EQ(compiled.rows, 15);
+  ASSERT_EQ(compiled.feeds.size(), 4);
+  EXPECT_THAT(compiled.feeds[1].scalars, ElementsAre(4, 4));
+}
+
+TEST(Compile, ViewsAndUnusedIndicesNeedNoWork) {
+  const Compiled compiled =
+      MustCompile({4, 64},
+                  "{take {indices {scalar: 99}}}, {source: 'input' frames {length: 8 hop: 4}}, "
+                  "{transpose {axes: [0, 2, 1]}}, {reshape {shape: [4, 1, 8, 15]}}, "
+                  "{pad {axis: 1 after: 2 mode: MODE_EDGE}}");
+  EXPECT_EQ(compiled.program.primitives.size(), 1);
+  EXPECT_EQ(compiled.rows, 4);
+  EXPECT_THAT(compiled.checks, IsEmpty());
+}
+
+TEST(Compile, LoadedTensorsThatShareALeadingAxisAreRows) {
+  const auto compile = [](std::int64_t rows) {
+    return MustCompile({rows, 8},
+                       absl::StrCat("{load {tensor {", kFloats, " shape: [", rows,
+                                    ", 2]}}}, {concatenate {operands {source: 'input'}}}"));
+  };
+  EXPECT_EQ(compile(7).rows, 7);
+  EXPECT_TRUE(compile(7).program == compile(1).program);
 }
 
 TEST(Compile, BranchesComputeWhatTheyHaveInCommonOnce) {
@@ -214,7 +253,6 @@ TEST(Compile, RefusalsNameTheFieldAndItsValue) {
   EXPECT_THAT(Refusal({2, 1}, "{fft {kind: KIND_IRFFT axes: [0, 1]}}"), HasSubstr("would be 0"));
   EXPECT_THAT(Refusal({4}, "{fft {kind: KIND_RFFT}}", "dtype: DTYPE_COMPLEX_INT8"),
               HasSubstr("real input"));
-  EXPECT_THAT(Refusal({4}, "{top_k {k: 1}}, {fft {}}"), HasSubstr("steps[1].fft follows top_k"));
 }
 
 }  // namespace
