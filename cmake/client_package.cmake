@@ -14,6 +14,7 @@ foreach(header client/cpp/client.h client/cpp/tensor.h kernels/tensor/dtype.h)
   cmake_path(GET header FILENAME name)
   file(CONFIGURE OUTPUT ${include_dir}/spectrad/${name} CONTENT "@text@" @ONLY)
 endforeach()
+target_include_directories(spectrad_log_mel PRIVATE ${include_dir})
 target_include_directories(spectrad_strongest_bin PRIVATE ${include_dir})
 
 install(DIRECTORY ${include_dir}/spectrad TYPE INCLUDE COMPONENT client)

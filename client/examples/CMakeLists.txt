@@ -5,3 +5,7 @@ spectrad_executable(spectrad_demo
 spectrad_executable(spectrad_strongest_bin
   SOURCES strongest_bin.cc
   DEPS spectrad::client)
+
+spectrad_executable(spectrad_log_mel
+  SOURCES log_mel.cc
+  DEPS spectrad::client)

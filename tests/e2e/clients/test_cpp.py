@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
+import scipy.signal
 
 from support.client_manual import blocks, follow, needs_sources, version_of
 
@@ -33,6 +35,24 @@ def test_every_transport_gives_the_same_results_through_restarts(build_dir, devi
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_log_mel_example_agrees_with_numpy(build_dir, server):
+    times = np.arange(16000) / 16000
+    noise = np.random.default_rng(0).standard_normal(times.size)
+    samples = (scipy.signal.chirp(times, 50, 1, 7000) + 1e-4 * noise).astype("f4")
+    program = [build_dir / "libexec/spectrad_log_mel", server.address]
+    written = subprocess.check_output(program, input=samples.tobytes(), timeout=120)
+
+    mels = np.linspace(0, 15 + 27 * np.log(8) / np.log(6.4), 82)
+    corners = np.where(mels < 15, mels * 200 / 3, 1000 * 6.4 ** ((mels - 15) / 27))
+    triangles = np.lib.stride_tricks.sliding_window_view(corners, 3)
+    bank = [np.interp(40 * np.arange(201), x, [0, 2 / (x[2] - x[0]), 0]) for x in triangles]
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, 200, "reflect"), 400)
+    power = abs(np.fft.rfft(frames[:-1:160] * scipy.signal.get_window("hann", 400))) ** 2
+    logs = np.log10(np.maximum(power @ np.transpose(bank), 1e-10))
+    expected = (np.maximum(logs, logs.max() - 8) + 4) / 4
+    np.testing.assert_allclose(np.frombuffer(written, "f4").reshape(-1, 80), expected, atol=2e-4)
 
 
 @needs_sources
