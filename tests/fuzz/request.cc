@@ -104,7 +104,7 @@ void Mutate(Message& message, std::minstd_rand& random) {
       return r.SetEnumValue(&message, field, random() % field->enum_type()->value_count());
     default:
       // Few names, so that a source often finds one.
-      if (field->type() == FieldDescriptor::TYPE_STRING && random() % 8 != 0) {
+      if (field->type() == FieldDescriptor::TYPE_STRING) {
         constexpr std::array kNames = {"a", "b", "input", "a.indices", "a.positions", "a.state"};
         return r.SetString(&message, field, kNames[random() % kNames.size()]);
       }
