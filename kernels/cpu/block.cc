@@ -5,6 +5,14 @@
 
 #include "kernels/formulas/functions.h"
 
+// Tells GCC that no iteration of the next loop reads what another writes. It cannot see that for a
+// loop that works in place, and would not vectorise it.
+#ifdef __clang__
+#define SPECTRAD_NO_OVERLAP
+#else
+#define SPECTRAD_NO_OVERLAP _Pragma("GCC ivdep")
+#endif
+
 namespace spectrad::cpu {
 namespace {
 
@@ -30,7 +38,8 @@ bool MultiplyPlainly(Parts<Real> a, Parts<Real> b, Parts<Real> to, int count) {
     const Complex<Real> product = Multiply(a[i], b[i]);
     re[i] = product.re;
     im[i] = product.im;
-    others |= !IsFinite(product.re) | !IsFinite(product.im);
+    others |= !IsFinite(product.re);
+    others |= !IsFinite(product.im);
   }
   if (others != 0) return false;
   std::copy_n(re, count, to.re);
@@ -42,7 +51,7 @@ bool MultiplyPlainly(Parts<Real> a, Parts<Real> b, Parts<Real> to, int count) {
 template <Function kFunction, typename N>
 void EvaluateAll(Parts<N> a, bool a_complex, Parts<N> b, bool b_complex, Parts<N> to, int count) {
   if (!a_complex && !b_complex) {
-#pragma GCC ivdep
+    SPECTRAD_NO_OVERLAP
     for (int i = 0; i < count; ++i) {
       const Complex<N> z = Evaluate<kFunction, N>({a.re[i], 0}, false, {b.re[i], 0}, false);
       to.re[i] = z.re;
@@ -50,7 +59,7 @@ void EvaluateAll(Parts<N> a, bool a_complex, Parts<N> b, bool b_complex, Parts<N
     }
   } else if constexpr (std::is_floating_point_v<N>) {
     const auto with_flags = [&](auto first, auto second) {
-#pragma GCC ivdep
+      SPECTRAD_NO_OVERLAP
       for (int i = 0; i < count; ++i) to.Set(i, Evaluate<kFunction>(a[i], first, b[i], second));
     };
     if constexpr (kFunction == Function::kMultiply) {

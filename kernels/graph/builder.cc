@@ -41,11 +41,10 @@ int Builder::AddScalar(std::string_view name, double number) {
 }
 
 View Builder::AddScalarOperand(double number, Dtype dtype) {
-  if (!scalar_operands_) {
-    scalar_operands_ = graph_.inputs.size();
-    graph_.inputs.push_back({NewValue({}, {}).value, {}});
-  }
-  Graph::Input& input = graph_.inputs[*scalar_operands_];
+  const int position = scalar_operands_.value_or(graph_.inputs.size());
+  if (!scalar_operands_) graph_.inputs.push_back({NewValue({}, {}).value, {}});
+  scalar_operands_ = position;
+  Graph::Input& input = graph_.inputs[position];
   // Finish() fills in the length of the input.
   View scalar = DenseView(input.value, {Dtype::kFloat64}, {});
   scalar.offset = input.feed.scalars.size();

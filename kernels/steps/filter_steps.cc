@@ -172,7 +172,7 @@ absl::StatusOr<View> LowerUpfirdn(const v1::UpfirdnOptions& step, const View& in
   const Axes order = input.OrderEndingWith({axis});
   TensorType type = {filter.dtype, input.shape};
   filter.length = type.shape[axis] = CeilDiv(upsampled, filter.down);
-  const View result = builder.NewValue(type, order).WithOriginsOf(input, {axis});
+  View result = builder.NewValue(type, order).WithOriginsOf(input, {axis});
   if (result.empty()) return result;
   filter.source = DenseAs(input, filter.dtype, order, builder).value;
   filter.taps = {DenseAs(given, filter.taps_dtype, {0}, builder).value, filter.m};

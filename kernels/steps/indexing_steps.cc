@@ -164,7 +164,7 @@ absl::StatusOr<View> LowerConcatenate(const v1::ConcatenateOptions& step, const 
   // The longest part is the one most worth leaving as it lies.
   const Axes order =
       std::ranges::max(parts, {}, [&](const View& part) { return part.shape[axis]; }).Order();
-  const View result = builder.NewValue(type, order).WithOriginsOf(parts[0], {});
+  View result = builder.NewValue(type, order).WithOriginsOf(parts[0], {});
   if (result.empty()) return result;
   const std::int64_t inner = result.strides[axis];
   Concatenate whole = {.target = result.value,
