@@ -1,17 +1,20 @@
-"""Fourier transforms, top-k selection and spectral estimates of NumPy arrays on a spectrad server.
+"""Fourier transforms, signal processing and your own NumPy functions on a spectrad server.
 
 with spectrad.Client("127.0.0.1:50051") as client:
     spectrum = client.rfft(samples)
+    loudest = client.run(lambda x: abs(np.fft.rfft(x)).argmax(-1), samples)
 """
 
 import importlib.metadata
 import pkgutil
 
+from spectrad import signal
 from spectrad._arrays import iq
 from spectrad._clients import AsyncClient, Client
 from spectrad._connection import Tls
 from spectrad._errors import Error
 from spectrad._kept import Kept
+from spectrad._lazy.selection import peaks, topk
 from spectrad._results import Description, Execution, Result
 from spectrad._scipy_backend import scipy_backend
 from spectrad._steps import Steps
@@ -27,7 +30,10 @@ __all__ = [
     "Steps",
     "Tls",
     "iq",
+    "peaks",
     "scipy_backend",
+    "signal",
+    "topk",
 ]
 
 __version__ = importlib.metadata.version("spectrad")

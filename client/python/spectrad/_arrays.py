@@ -17,6 +17,7 @@ def _pair_of(part: np.dtype[Any] | str) -> np.dtype[Any]:
 
 # By the proto's names.
 WIRE_DTYPES: dict[str, np.dtype[Any]] = {
+    "DTYPE_BOOL": np.dtype(bool),
     "DTYPE_FLOAT16": np.dtype("<f2"),
     "DTYPE_FLOAT32": np.dtype("<f4"),
     "DTYPE_FLOAT64": np.dtype("<f8"),
@@ -55,13 +56,6 @@ def iq(samples: ArrayLike) -> Array:
     return pairs[..., 0] if parts.ndim > 1 and parts.shape[-1] == 2 else pairs
 
 
-def moved(x: Array, source: int, destination: int) -> Array:
-    """As np.moveaxis, which is slow even when the last axis stays where it is."""
-    last = (-1, x.ndim - 1)
-    stays = x.ndim > 0 and source in last and destination in last
-    return x if stays else np.moveaxis(x, source, destination)
-
-
 def without_iq(x: Array) -> Array:
     """I/Q samples as complex64, which NumPy can compute with, and any other array as it is."""
     if x.dtype.names is None:
@@ -86,7 +80,7 @@ def is_long_double(x: Array) -> bool:
 def for_steps(source: ArrayLike) -> Array:
     """The same values in a type that the wire carries, in either byte order."""
     x = np.asarray(source)
-    if x.dtype in WIRE_NAMES or x.dtype.newbyteorder("<") in WIRE_NAMES:
+    if x.dtype.kind != "b" and (x.dtype in WIRE_NAMES or x.dtype.newbyteorder("<") in WIRE_NAMES):
         return x
     kind = x.dtype.str[1:]
     if kind in _WIDER:

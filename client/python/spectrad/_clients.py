@@ -14,6 +14,7 @@ from spectrad import _help, _procedures, _transforms
 from spectrad._arrays import Array
 from spectrad._errors import Error, UnavailableError
 from spectrad._kept import Kept
+from spectrad._lazy.following import Follower
 from spectrad._operations import Operations
 from spectrad._procedures import Procedure
 from spectrad._results import Description, Result
@@ -68,6 +69,20 @@ class Client(
         stream.
         """
         return self._new_stream(steps, branches).results(arrays)
+
+    @_help.arguments(_help.FOLLOW)
+    def follow(
+        self, function: Callable[..., Any], blocks: Iterable[ArrayLike]
+    ) -> Generator[Any, None, None]:
+        """Runs a function on each block of a signal, and yields the results, with no seams.
+
+        The filters of spectrad.signal go on where they stopped. If they still hold samples when the
+        source ends, one more result has those. The timeout holds for each block.
+        """
+        follower = Follower(function)
+        for block in blocks:
+            yield self._run(follower.advance, block)
+        yield from self._run(follower.finish)
 
     def close(self) -> None:
         """Ends the connection, and any calls on it."""
@@ -162,6 +177,25 @@ class AsyncClient(
         stream.
         """
         return self._new_stream(steps, branches).results_async(arrays)
+
+    @_help.arguments(_help.FOLLOW)
+    async def follow(
+        self, function: Callable[..., Any], blocks: Iterable[ArrayLike] | AsyncIterable[ArrayLike]
+    ) -> AsyncGenerator[Any, None]:
+        """Runs a function on each block of a signal, and yields the results, for `async for`.
+
+        The filters of spectrad.signal go on where they stopped. If they still hold samples when the
+        source ends, one more result has those. The timeout holds for each block.
+        """
+        follower = Follower(function)
+        if isinstance(blocks, AsyncIterable):
+            async for block in blocks:
+                yield await self._run(follower.advance, block)
+        else:
+            for block in blocks:
+                yield await self._run(follower.advance, block)
+        for result in await self._run(follower.finish):
+            yield result
 
     async def close(self) -> None:
         """Ends the connection, and any calls on it."""

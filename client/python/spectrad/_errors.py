@@ -20,6 +20,8 @@ class Error(Exception):
     is_stale = False
     # For NOT_KEPT, the digests that the server lacks.
     missing_digests: tuple[bytes, ...] = ()
+    # Where one step is at fault, its path in the request.
+    step = ""
 
 
 class InvalidArgumentError(Error, ValueError):
@@ -63,10 +65,11 @@ def error_for(
     size: int = 0,
     limit: int = 0,
     missing_digests: tuple[bytes, ...] = (),
+    step: str = "",
 ) -> Error:
     error = _TYPES.get(code, Error)(message)
     error.code, error.reason, error.size, error.limit = code, reason, size, limit
-    error.missing_digests = missing_digests
+    error.missing_digests, error.step = missing_digests, step
     return error
 
 

@@ -49,11 +49,11 @@ SEGMENTS = {
     "fs": "The sample rate, in hertz.",
     "window": "A name or (name, parameter) as for scipy.signal.get_window, or an array of weights.",
     "nperseg": "The samples in a segment. None: 256, or the length of a window that is an array.",
-    "noverlap": "The samples that a segment shares with the next. None: half of a segment in "
-    "welch, and an eighth in spectrogram.",
+    "noverlap": "The samples that a segment shares with the next. None: half of a segment, "
+    "but an eighth in spectrogram.",
     "nfft": "The length to which a segment is padded with zeros. None: `nperseg`.",
     "detrend": 'What to take out of each segment: its mean ("constant"), a line ("linear") or '
-    "nothing (False). A function that does so runs in this process.",
+    "nothing (False). A function that does so runs in this process, so not inside `run`.",
     "return_onesided": "Whether to leave out the negative frequencies of a real signal.",
     "scaling": '"density" for power per hertz, or "spectrum" for power per bin.',
     "axis": "The axis of time.",
@@ -76,6 +76,30 @@ TOPK = {
     "axis": "The axis to select along.",
     "largest": "Whether to select the largest elements, or else the smallest.",
     "sorted": "Whether they come by rank, or else by index.",
+}
+
+PEAKS = {
+    "x": "The real array to search.",
+    "k": "How many peaks to return.",
+    "distance": "A peak that is fewer samples than this from a higher one that is kept is dropped. "
+    "A fraction is rounded up, as in scipy.signal.find_peaks.",
+    "height": "A lower peak is dropped. Either a number, or (number, None).",
+    "axis": "The axis to search along.",
+}
+
+CONVOLUTION = {
+    "in1": "The first array.",
+    "in2": "The second, with as many axes.",
+    "mode": '"full" keeps every output, "same" the middle in the shape of `in1`, and "valid" those '
+    "that need no padding.",
+    "axes": "The axes to convolve along. None: all. The others broadcast.",
+    "out": _TRANSFORM["out"],
+}
+
+FOLLOW = {
+    "function": "As for `run`, with one argument. It is called for each block.",
+    "blocks": "Arrays with time on their last axis, of any lengths. The source may be live or "
+    "endless, and may reuse its buffer.",
 }
 
 STREAM = {
@@ -104,7 +128,7 @@ def arguments(meanings: Mapping[str, str]) -> Callable[[_Method], _Method]:
 
 def parameters_of(method: Callable[..., Any]) -> list[str]:
     """Their names, without `self`."""
-    return list(inspect.signature(method).parameters)[1:]
+    return [name for name in inspect.signature(method).parameters if name != "self"]
 
 
 def brief(value: Any) -> str:

@@ -90,13 +90,13 @@ class Job:
 
 
 def _signature(part: Any, tensors: list[Array]) -> Hashable:
-    kind = type(part)
-    if kind is dict:
-        return *part, *[_signature(value, tensors) for value in part.values()]
-    if kind is list:
-        return tuple([_signature(value, tensors) for value in part])
-    if isinstance(part, np.ndarray):
-        tensors.append(part)
-        return part.dtype, part.shape
-    plain: Hashable = part
-    return plain
+    """Of a message or a list. It runs for each call, so it recurses no more than it must."""
+    items = [*part, *part.values()] if type(part) is dict else part.copy()
+    for i in range(len(items) - len(part), len(items)):
+        kind = type(item := items[i])
+        if kind is dict or kind is list:
+            items[i] = _signature(item, tensors)
+        elif kind is not str and isinstance(item, np.ndarray):
+            tensors.append(item)
+            items[i] = item.dtype, item.shape
+    return tuple(items)

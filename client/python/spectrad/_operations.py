@@ -7,25 +7,26 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, cast, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from spectrad import _arrays, _convolution, _help, _options, _selection, _spectra, _transforms
+from spectrad import _arrays, _help, _options, _selection, _transforms, signal
 from spectrad._arrays import Array
 from spectrad._connection import Connection, Tls
 from spectrad._kept import Kept
-from spectrad._options import Integers, Number
+from spectrad._lazy import tracing
+from spectrad._options import Detrend, Integers, Mode, Norm, Number, Scaling
 from spectrad._procedures import Procedure, Work
 from spectrad._results import Result
 from spectrad._retrying_call import RetryingCall
-from spectrad._spectra import DetrendFunction
-from spectrad._steps import Detrend, Mode, Norm, Scaling, Steps, checked_branches, request_for
+from spectrad._steps import Steps, checked_branches, request_for
 from spectrad._streams import Stream
 from spectrad._transforms import Transform
 from spectrad._transports import Transports
 from spectrad._windows import Window
+from spectrad.signal._spectra import Average, DetrendFunction, SpectrogramMode
 
 # What a client returns for each kind of result: the thing itself, or a coroutine that gives it.
 OneArray = TypeVar("OneArray")
@@ -56,6 +57,23 @@ def _transform(
     method.__name__, method.__qualname__ = name, f"Operations.{name}"
     method.__doc__ = f"{_help.TRANSFORMS[kind]}, as scipy.fft.{name}."
     return _help.arguments(_help.ONE_AXIS if name == kind else _help.SEVERAL_AXES)(method)
+
+
+def _from_signal(
+    function: Callable[_Arguments, Any],
+) -> Callable[Concatenate[Any, _Arguments], Any]:
+    """The method that runs a function of spectrad.signal in one trip."""
+
+    def method(self: Any, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:
+        return self._run_signal(function, args, kwargs)
+
+    signature = inspect.signature(function)
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    parameters = [own, *signature.parameters.values()]
+    vars(method)["__signature__"] = signature.replace(parameters=parameters)
+    method.__name__, method.__qualname__ = function.__name__, f"Operations.{function.__name__}"
+    method.__doc__ = function.__doc__
+    return method
 
 
 class Operations(
@@ -159,6 +177,20 @@ class Operations(
         """
         return self._run(_compute, x, Steps() if steps is None else steps, branches, out)
 
+    def run(self, function: Callable[..., Any], *arrays: Any) -> Any:
+        """Runs a NumPy function on the server in one trip, and gives what it would return.
+
+        The function is called each time, with lazy arrays, which note what it does with them.
+        Whatever the server cannot do raises, and that includes a branch on their values.
+
+        Args:
+            function: It may use NumPy, scipy.fft, spectrad.signal, spectrad.topk and
+                spectrad.peaks. It returns an array, or tuples, lists and dicts of them.
+            arrays: Its arguments, which are never changed. Python's numbers and strings are passed
+                as they are.
+        """
+        return self._run(tracing.run, function, arrays)
+
     @_help.arguments(_help.TOPK)
     def topk(
         self, x: ArrayLike, k: int, axis: int = -1, largest: bool = True, sorted: bool = True
@@ -183,11 +215,11 @@ class Operations(
         return_onesided: bool = True,
         scaling: Scaling = "density",
         axis: int = -1,
-        average: Literal["mean", "median"] = "mean",
+        average: Average = "mean",
     ) -> TwoArrays:
         """Frequencies and power, as scipy.signal.welch."""
         segments = fs, window, nperseg, noverlap, nfft, detrend, return_onesided, scaling
-        return cast(TwoArrays, self._run(_spectra.welch, x, *segments, axis, average))
+        return cast(TwoArrays, self._run_signal(signal.welch, (x, *segments, axis, average)))
 
     @_help.arguments(_help.SEGMENTS)
     def spectrogram(
@@ -202,12 +234,13 @@ class Operations(
         return_onesided: bool = True,
         scaling: Scaling = "density",
         axis: int = -1,
-        mode: Literal["psd", "complex", "magnitude", "angle", "phase"] = "psd",
+        mode: SpectrogramMode = "psd",
     ) -> ThreeArrays:
         """Frequencies, times and each segment's spectrum, as scipy.signal.spectrogram."""
         segments = fs, window, nperseg, noverlap, nfft, detrend, return_onesided, scaling
-        return cast(ThreeArrays, self._run(_spectra.spectrogram, x, *segments, axis, mode))
+        return cast(ThreeArrays, self._run_signal(signal.spectrogram, (x, *segments, axis, mode)))
 
+    @_help.arguments(_help.CONVOLUTION)
     def fftconvolve(
         self,
         in1: ArrayLike,
@@ -217,18 +250,23 @@ class Operations(
         *,
         out: Array | None = None,
     ) -> OneArray:
-        """The convolution of two arrays, as scipy.signal.fftconvolve.
+        """The convolution of two arrays, as scipy.signal.fftconvolve."""
+        return cast(OneArray, self._run_signal(signal.fftconvolve, (in1, in2, mode, axes), out=out))
 
-        Args:
-            in1: The first array.
-            in2: The second, with as many axes.
-            mode: "full" keeps every output, "same" the middle in the shape of `in1`, and "valid"
-                those that need no padding.
-            axes: The axes to convolve along. None: all. The others broadcast.
-            out: An array of the result's shape and type, which is filled and returned. One from
-                `empty` spares a copy.
-        """
-        return cast(OneArray, self._run(_convolution.fftconvolve, in1, in2, mode, axes, out))
+    csd = _from_signal(signal.csd)
+    coherence = _from_signal(signal.coherence)
+    stft = _from_signal(signal.stft)
+    istft = _from_signal(signal.istft)
+    hilbert = _from_signal(signal.hilbert)
+    resample = _from_signal(signal.resample)
+    resample_poly = _from_signal(signal.resample_poly)
+    upfirdn = _from_signal(signal.upfirdn)
+    decimate = _from_signal(signal.decimate)
+    sosfilt = _from_signal(signal.sosfilt)
+    sosfiltfilt = _from_signal(signal.sosfiltfilt)
+    lfilter = _from_signal(signal.lfilter)
+    mix = _from_signal(signal.mix)
+    delay = _from_signal(signal.delay)
 
     def _one_axis(
         self,
@@ -304,6 +342,15 @@ class Operations(
 
     def _new_stream(self, steps: Steps | None, branches: Iterable[Steps] | None) -> Stream:
         return Stream(self._transports, self._new_call, steps, branches)
+
+    def _run_signal(
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any] | None = None,
+        out: Array | None = None,
+    ) -> Any:
+        return self._run(tracing.run_own, vars(function)["__wrapped__"], args, kwargs or {}, out)
 
     def _run_transform(
         self,

@@ -1,11 +1,11 @@
-"""Turns arguments with SciPy's names into the proto's options."""
+"""Turns arguments with SciPy's names into the proto's options, for Steps and for lazy arrays."""
 
 import contextlib
 import math
 import operator
 import reprlib
-from collections.abc import Iterable, Mapping
-from typing import Any, SupportsIndex, TypeAlias, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,12 @@ T = TypeVar("T")
 Integers: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 # One real number: Python's, NumPy's, or an array of one element.
 Number: TypeAlias = float | ArrayLike
+Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
+Mode: TypeAlias = Literal["full", "same", "valid"]
+Detrend: TypeAlias = Literal["constant", "linear", False] | None
+Scaling: TypeAlias = Literal["density", "spectrum"]
+Reduction: TypeAlias = Literal["mean", "median", "max", "min", "sum"]
+Height: TypeAlias = Number | tuple[Number | None, None] | None
 
 NORMS = {
     None: "NORM_BACKWARD",
@@ -79,6 +85,17 @@ def distinct_axes(axes: Integers, ndim: int) -> tuple[int, ...]:
     if len(set(positive)) < len(positive):
         raise ValueError(f"axes is {listed}, but each axis may come only once")
     return positive
+
+
+def fft(kind: str, lengths: Sequence[int], axes: tuple[int, ...], norm: Norm) -> Message:
+    """An FftOptions message. `kind` is the name of SciPy's function for one axis."""
+    name = choose("norm", norm, NORMS)
+    return {"kind": f"KIND_{kind.upper()}", "axes": axes, "lengths": tuple(lengths), "norm": name}
+
+
+def top_k(k: int, axis: int, largest: bool, by_rank: bool) -> Message:
+    k, axis = operator.index(k), operator.index(axis)
+    return {"k": k, "axis": axis, "smallest": not largest, "unsorted": not by_rank}
 
 
 def segment_length(window: _windows.Window, nperseg: Number | None) -> int:

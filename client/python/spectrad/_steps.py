@@ -5,21 +5,25 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from numpy.typing import ArrayLike
 
 from spectrad import _arrays, _help, _kept, _options
-from spectrad._options import Integers, Number, choose, integers
+from spectrad._options import (
+    Detrend,
+    Height,
+    Integers,
+    Mode,
+    Norm,
+    Number,
+    Reduction,
+    Scaling,
+    choose,
+    integers,
+)
 from spectrad._windows import Window
 from spectrad._wire import Message
-
-Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
-Mode: TypeAlias = Literal["full", "same", "valid"]
-Detrend: TypeAlias = Literal["constant", "linear", False] | None
-Scaling: TypeAlias = Literal["density", "spectrum"]
-Reduction: TypeAlias = Literal["mean", "median", "max", "min", "sum"]
-Height: TypeAlias = Number | tuple[Number | None, None] | None
 
 _SCALINGS = _options.SCALINGS | {None: "SCALING_NONE"}
 
@@ -45,7 +49,8 @@ class Steps:
     """A chain of operations, each on the result of the one before: `Steps().rfft().abs().topk(3)`.
 
     Each method returns a longer chain and leaves this one as it is, so chains can be shared. They
-    keep copies of their arrays. Only functions of each element may follow `topk` and `peaks`.
+    keep copies of their arrays. After `topk` and `peaks` they go on with the values, and the
+    indices stay in the Result if only functions of each element follow.
     """
 
     def __init__(self) -> None:
@@ -59,37 +64,37 @@ class Steps:
     @_help.arguments(_help.TRANSFORM_STEP)
     def fft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The full spectrum of a real or complex signal."""
-        return self._transform("KIND_FFT", n, axis, norm)
+        return self._transform("fft", n, axis, norm)
 
     @_step
     @_help.arguments(_help.TRANSFORM_STEP)
     def ifft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The inverse of `fft`."""
-        return self._transform("KIND_IFFT", n, axis, norm)
+        return self._transform("ifft", n, axis, norm)
 
     @_step
     @_help.arguments(_help.TRANSFORM_STEP)
     def rfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The n // 2 + 1 bins of a real signal, along the last listed axis."""
-        return self._transform("KIND_RFFT", n, axis, norm)
+        return self._transform("rfft", n, axis, norm)
 
     @_step
     @_help.arguments(_help.TRANSFORM_STEP)
     def irfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The inverse of `rfft`."""
-        return self._transform("KIND_IRFFT", n, axis, norm)
+        return self._transform("irfft", n, axis, norm)
 
     @_step
     @_help.arguments(_help.TRANSFORM_STEP)
     def hfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The real spectrum of half a Hermitian signal."""
-        return self._transform("KIND_HFFT", n, axis, norm)
+        return self._transform("hfft", n, axis, norm)
 
     @_step
     @_help.arguments(_help.TRANSFORM_STEP)
     def ihfft(self, n: Integers | None = None, axis: Integers = -1, norm: Norm = None) -> Steps:
         """The inverse of `hfft`."""
-        return self._transform("KIND_IHFFT", n, axis, norm)
+        return self._transform("ihfft", n, axis, norm)
 
     @_step
     def conj(self) -> Steps:
@@ -159,21 +164,25 @@ class Steps:
         *,
         mode: Mode = "full",
         correlate: bool = False,
+        axis: int = -1,
     ) -> Steps:
-        """Convolves or correlates the last axis with a kernel.
+        """Convolves or correlates one axis with a kernel.
 
         Args:
-            kernel: The taps, along its last axis. Its other axes broadcast.
+            kernel: The taps, along its only axis or the one as far from the end as `axis`. Its
+                other axes broadcast.
             steps: Steps that `kernel` goes through first.
             mode: "full" keeps every output, "same" as many as the signal has samples, and "valid"
                 those that need no padding.
             correlate: Whether to reverse and conjugate the kernel, which gives the correlation.
+            axis: The axis to convolve.
         """
         return self._then(
             convolve={
                 "kernel": _operand(kernel, steps),
                 "mode": choose("mode", mode, _options.MODES),
                 "correlate": bool(correlate),
+                "axis": operator.index(axis),
             }
         )
 
@@ -217,15 +226,17 @@ class Steps:
         return self._then(reshape={"shape": integers("shape", shape)})
 
     @_step
-    def reduce(self, reduction: Reduction, axis: int = -1) -> Steps:
-        """Folds one axis away.
+    def reduce(self, reduction: Reduction, axis: Integers = -1, *, keepdims: bool = False) -> Steps:
+        """Folds axes away.
 
         Args:
             reduction: "mean", "median", "max", "min" or "sum".
-            axis: The axis to fold.
+            axis: The axis to fold, or a sequence of them.
+            keepdims: Whether to leave them in the shape, with length 1.
         """
         name = choose("reduction", reduction, _options.REDUCTIONS)
-        return self._then(reduce={"reduction": name, "axis": operator.index(axis)})
+        options = {"reduction": name, "axes": _some_axes(axis), "keep_axes": bool(keepdims)}
+        return self._then(reduce=options)
 
     @_step
     @_help.arguments(_help.SEGMENTS_STEP)
@@ -278,32 +289,24 @@ class Steps:
     @_help.arguments(_help.TOPK)
     def topk(self, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> Steps:
         """The k largest or smallest elements, with their `indices`."""
-        return self._then(
-            top_k={
-                "k": operator.index(k),
-                "axis": operator.index(axis),
-                "smallest": not largest,
-                "unsorted": not sorted,
-            }
-        )
+        return self._then(top_k=_options.top_k(k, axis, largest, sorted))
 
     @_step
-    def peaks(self, k: int, *, distance: Number | None = 1, height: Height = None) -> Steps:
-        """The k highest local maxima of the last axis, with `indices` and `positions`.
+    @_help.arguments(_help.PEAKS)
+    def peaks(
+        self, k: int, *, distance: Number | None = 1, height: Height = None, axis: int = -1
+    ) -> Steps:
+        """The k highest local maxima along an axis, with `indices` and `positions`.
 
         Places left over hold NaN, with index -1.
-
-        Args:
-            k: How many peaks to return.
-            distance: A peak that is fewer samples than this from a higher one that is kept is
-                dropped. A fraction is rounded up, as in scipy.signal.find_peaks.
-            height: A lower peak is dropped. Either a number, or (number, None).
         """
-        return self._then(peaks=_options.peaks(k, distance, height))
+        return self._then(
+            peaks=_options.peaks(k, distance, height) | {"axis": operator.index(axis)}
+        )
 
     def _transform(self, kind: str, n: Integers | None, axis: Integers, norm: Norm) -> Steps:
         lengths = () if n is None else integers("n", n)
-        return self._then(**transform_step(kind, lengths, _some_axes(axis), norm))
+        return self._then(fft=_options.fft(kind, lengths, _some_axes(axis), norm))
 
     def _then(self, **step: Message | str) -> Steps:
         longer = Steps()
@@ -338,14 +341,6 @@ def request_for(x: ArrayLike, steps: Steps, branches: Iterable[Steps] = ()) -> M
         "steps": messages_of(steps),
         "branches": [{"steps": messages_of(branch)} for branch in branches],
     }
-
-
-def transform_step(
-    kind: str, lengths: tuple[int, ...], axes: tuple[int, ...], norm: Norm
-) -> Message:
-    """`kind` is the proto's name."""
-    name = choose("norm", norm, _options.NORMS)
-    return {"fft": {"kind": kind, "axes": axes, "lengths": lengths, "norm": name}}
 
 
 def _operand(x: ArrayLike, steps: Steps | None) -> Message:

@@ -1,7 +1,6 @@
 """scipy.fft's transforms, with its defaults and its types of exception."""
 
 import dataclasses
-import operator
 import os
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -9,17 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spectrad import _arrays, _options, _outs
+from spectrad import _arrays, _fft_arguments, _options, _outs
 from spectrad._arrays import Array
+from spectrad._fft_arguments import FROM_REAL, TO_REAL
 from spectrad._jobs import Job
-from spectrad._options import Integers
+from spectrad._options import Integers, Norm
 from spectrad._procedures import Procedure
 from spectrad._retrying_call import RetryingCall
-from spectrad._steps import Norm, transform_step
 from spectrad._wire import Message
-
-_FROM_REAL = ("rfft", "ihfft")
-_TO_REAL = ("irfft", "hfft")
 
 _CACHED_SIGNATURES = 1024
 _signatures: dict[Hashable, Hashable] = {}
@@ -48,7 +44,7 @@ class Transform:
     @property
     def is_real(self) -> bool:
         """Whether one side is real, and the other holds only half of the points."""
-        return self.kind in _FROM_REAL + _TO_REAL
+        return self.kind in FROM_REAL + TO_REAL
 
     @property
     def shape(self) -> list[int]:
@@ -57,9 +53,8 @@ class Transform:
         return [lengths.get(axis, n) for axis, n in enumerate(self.x.shape)]
 
     def request(self) -> Message:
-        kind = f"KIND_{self.kind.upper()}"
-        step = transform_step(kind, tuple(self.lengths), self.axes, self.norm)
-        return {"input": self.x, "steps": [step]}
+        options = _options.fft(self.kind, self.lengths, self.axes, self.norm)
+        return {"input": self.x, "steps": [{"fft": options}]}
 
 
 def compute(
@@ -116,15 +111,7 @@ def along_one_axis(
     plan: Any,
 ) -> Transform:
     x = _input(kind, source, workers, plan)
-    if n is not None and n < 1:
-        raise ValueError(f"n is {n}, but must be at least 1")
-    if not -x.ndim <= operator.index(axis) < x.ndim:
-        raise IndexError(f"axis is {axis}, but the array has {x.ndim} axes")
-    if n is None:
-        n = 2 * (x.shape[axis] - 1) if kind in _TO_REAL else x.shape[axis]
-        if n < 1:
-            raise ValueError(f"axis {axis} of shape {x.shape} is too short for {kind} without n")
-    return Transform(kind, x, [operator.index(n)], (operator.index(axis) % x.ndim,), norm)
+    return Transform(kind, x, *_fft_arguments.one_axis(kind, x.shape, n, axis), norm)
 
 
 def along_axes(
@@ -137,24 +124,9 @@ def along_axes(
     plan: Any,
 ) -> Transform:
     x = _input(kind, source, workers, plan)
-    given = None if s is None else _options.integers("s", s)
-    if axes is None:
-        if given is not None and len(given) > x.ndim:
-            raise ValueError(f"s is {given}, but the array has {x.ndim} axes")
-        axes = range(0 if given is None else x.ndim - len(given), x.ndim)
-    axes = _options.distinct_axes(axes, x.ndim)
+    lengths, axes = _fft_arguments.several_axes(kind, x.shape, s, axes)
     if not axes:
-        if kind in _FROM_REAL + _TO_REAL:
-            raise ValueError("a real transform needs at least one axis")
         return Transform(kind, np.asarray(source), [], (), None)
-    if given is not None and len(given) != len(axes):
-        raise ValueError(f"s is {given}, but must have a length for each of {len(axes)} axes")
-    wanted = given or (-1,) * len(axes)
-    lengths = [x.shape[axis] if n == -1 else n for n, axis in zip(wanted, axes, strict=True)]
-    if min(lengths) < 1:
-        raise ValueError(f"the transform would have {lengths} points, but needs at least 1 an axis")
-    if given is None and kind in _TO_REAL:
-        lengths[-1] = max(2 * (lengths[-1] - 1), 1)
     return Transform(kind, x, lengths, axes, norm)
 
 
@@ -173,6 +145,6 @@ def _input(kind: str, source: ArrayLike, workers: int | None, plan: Any) -> Arra
     if workers is not None:
         worker_count(workers)
     x = _arrays.for_transforms(source)
-    if kind in _FROM_REAL and _arrays.is_complex(x):
+    if kind in FROM_REAL and _arrays.is_complex(x):
         raise TypeError(f"{kind} takes real input, not {x.dtype}")
     return x

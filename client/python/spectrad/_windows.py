@@ -12,13 +12,14 @@ from spectrad._wire import Message
 
 Window: TypeAlias = str | tuple[Any, ...] | ArrayLike
 
+# The windows that the server has: their names there, and the weights of the cosines that they sum.
 _ON_SERVER = {
-    "hann": "WINDOW_HANN",
-    "hamming": "WINDOW_HAMMING",
-    "blackman": "WINDOW_BLACKMAN",
-    "blackmanharris": "WINDOW_BLACKMAN_HARRIS",
-    "flattop": "WINDOW_FLAT_TOP",
-    "boxcar": "WINDOW_BOXCAR",
+    "hann": ("WINDOW_HANN", [0.5, 0.5]),
+    "hamming": ("WINDOW_HAMMING", [0.54, 0.46]),
+    "blackman": ("WINDOW_BLACKMAN", [0.42, 0.5, 0.08]),
+    "blackmanharris": ("WINDOW_BLACKMAN_HARRIS", [0.35875, 0.48829, 0.14128, 0.01168]),
+    "flattop": ("WINDOW_FLAT_TOP", [0.21557895, 0.41663158, 0.277263158, 0.083578947, 0.006947368]),
+    "boxcar": ("WINDOW_BOXCAR", [1.0]),
 }
 
 
@@ -39,7 +40,7 @@ def fields_for(window: Window, length: int) -> Message:
     name = name.removesuffix("_periodic")
     if name in _ON_SERVER and not parameters:
         # SciPy's windows of one sample are all 1.
-        return {"window": _ON_SERVER[name if length > 1 else "boxcar"]}
+        return {"window": _ON_SERVER[name if length > 1 else "boxcar"][0]}
     if name == "tukey" and len(parameters) < 2:
         return {"taps": _tukey(length, *parameters)}
     try:
@@ -50,6 +51,18 @@ def fields_for(window: Window, length: int) -> Message:
             f"{', '.join(_ON_SERVER)} and tukey"
         ) from None
     return {"taps": np.asarray(signal.get_window(window, length), np.float64)}
+
+
+def taps(window: Window, length: int) -> Array:
+    """The window's weights, in double precision."""
+    fields = fields_for(window, length)
+    if "window" in fields:
+        weights = dict(_ON_SERVER.values())[fields["window"]]
+        angles = np.arange(length) * (2 * np.pi / length) - np.pi
+        fields["taps"] = weights @ np.cos(np.outer(np.arange(len(weights)), angles))
+    if (found := np.asarray(fields["taps"])).shape != (length,):
+        raise ValueError(f"the window has shape {found.shape}, but a segment has {length} samples")
+    return found
 
 
 def _tukey(length: int, share: ArrayLike = 0.5) -> Array:

@@ -172,7 +172,7 @@ def status_in(details: bytes) -> tuple[str, tuple[Any, ...]]:
 
 def _refusal(refusal: Any) -> tuple[Any, ...]:
     reason = _REASONS.get(refusal.reason, "UNSPECIFIED")
-    return reason, refusal.size, refusal.limit, tuple(refusal.missing_digests)
+    return reason, refusal.size, refusal.limit, tuple(refusal.missing_digests), refusal.step
 
 
 def decode_description(response: bytes) -> Description:

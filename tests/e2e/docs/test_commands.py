@@ -1,4 +1,4 @@
-"""The commands in the README and the API page, typed as they stand."""
+"""The commands in the README, the API page and the recipes, typed as they stand."""
 
 import json
 import re
@@ -12,7 +12,9 @@ from scipy.io import wavfile
 
 from support.paths import ROOT
 
-PAGES = "\n".join((ROOT / page).read_text() for page in ["README.md", "docs/api.md"])
+PAGES = "\n".join(
+    (ROOT / page).read_text() for page in ["README.md", "docs/api.md", "docs/recipes.md"]
+)
 # A grpcurl call at the end of a block, and the paragraph after it.
 CALLS = re.findall(r"^\$ (grpcurl [^`]*?)\n```\n\n(.*?)\n\n", PAGES, re.MULTILINE | re.DOTALL)
 

@@ -10,7 +10,12 @@ import spectrad
 from spectrad import Steps
 
 CLASSES = [spectrad.Client, spectrad.AsyncClient, Steps]
-PUBLIC = {name: getattr(spectrad, name) for name in spectrad.__all__ if name != "Error"} | {
+PUBLIC = {
+    name: getattr(module, name)
+    for module in [spectrad, spectrad.signal]
+    for name in module.__all__
+    if name not in ("Error", "signal")
+} | {
     f"{owner.__name__}.{name}": method
     for owner in CLASSES
     for name, method in inspect.getmembers(owner, inspect.isfunction)

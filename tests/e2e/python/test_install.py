@@ -15,6 +15,7 @@ pytestmark = [
     pytest.mark.downloads,
     pytest.mark.skipif(not (ROOT / "client/python").exists(), reason="needs the package's source"),
 ]
+PAGES = ["python.md", "functions.md", "recipes.md"]
 
 
 def test_a_wheel_works_with_the_oldest_dependencies(server, client, tmp_path):
@@ -26,7 +27,7 @@ def test_a_wheel_works_with_the_oldest_dependencies(server, client, tmp_path):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     oldest = [requirement.replace(">=", "==") for requirement in declared]
     python = environment_with(tmp_path / "environment", wheel, *oldest)
-    for page in ["python.md", "recipes.md"]:
+    for page in PAGES:
         assert_page_holds(python, page, server, tmp_path, has_scipy=False)
     version = output_of(python, "-c", "import spectrad; print(spectrad.__version__)", cwd=tmp_path)
     assert version.strip() == client.describe().version
@@ -45,7 +46,7 @@ def test_a_repository_works_with_the_newest_dependencies(server, start_server, t
         output_of(*git, *command, cwd=source)
 
     python = environment_with(tmp_path / "environment", f"git+{source.as_uri()}", "scipy", "pytest")
-    for page in ["python.md", "recipes.md"]:
+    for page in PAGES:
         assert_page_holds(python, page, server, tmp_path)
     assert_scipys_tests_pass(python, start_server(METRICS), tmp_path)
     assert_forks_are_safe(python, server)

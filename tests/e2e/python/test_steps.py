@@ -34,6 +34,14 @@ MEANINGS = {
     "slice": (X, S.slice(step=-2).slice(0, 2, axis=0), X[:2, ::-2]),
     "reshape": (np.asfortranarray(X), S.reshape((-1, 4)), X.reshape(-1, 4)),
     "reduce": (X, S.reduce("median", 0).reduce("max"), np.median(X, 0).max()),
+    "reduce several": (X, S.reduce("sum", (0, 1), keepdims=True), X.sum(keepdims=True)),
+    "convolve columns": (X, S.convolve([1, -1], mode="valid", axis=0), np.diff(X, axis=0)),
+    "peaks of columns": (
+        np.float32([[0, 0], [2, 3], [1, 1]]),
+        S.peaks(1, axis=0),
+        np.float32([[2, 3]]),
+    ),
+    "after topk": (X, S.topk(2).reduce("mean"), np.sort(X)[:, -2:].mean(-1)),
     "topk": (X, S.topk(2, largest=False), np.sort(X)[:, :2]),
     "welch": (X, S.welch(5, nperseg=8), scipy.signal.welch(X, 5, nperseg=8)[1]),
     "spectrogram": (
