@@ -3,16 +3,24 @@ CuPy; and the transports beside their ceilings. Checks the answers. For a quick 
 --runs 1 --seconds 0.2."""
 
 import argparse
+import os
 import sys
 import time
 
+# NumPy would spread a product of matrices over all cores.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 from harness import callers, report, servers
-from harness.jobs import catalogue, ceilings, processes, single_calls
+from harness.jobs import catalogue, ceilings, functions, processes, recipes, single_calls
 from harness.jobs.bench import Bench
 
 PARTS = {
     "calls": (single_calls.run, "each job, one call at a time, beside SciPy and CuPy"),
     "processes": (processes.rates, "small calls from many processes, beside CuPy in as many"),
+    "recipes": (functions.each_recipe, "the recipes through `run`, beside NumPy and CuPy"),
+    "filters": (functions.each_filter, "resample_poly and sosfilt, beside SciPy and CuPy"),
+    "workers": (functions.workers, "log-mel from forked workers, beside CuPy in as many processes"),
+    "tracing": (functions.tracing, "what `run` spends on a function of 20 operations"),
     "socket": (ceilings.small_call, "a small call from C++, beside a bare socket and cuFFT"),
     "grpc_python": (ceilings.grpc_from_python, "large arrays over gRPC, beside a bare grpcio call"),
     "grpc_cpp": (ceilings.grpc_from_cpp, "the same from C++, beside the echo on 8 connections"),
@@ -36,6 +44,20 @@ def parse_arguments() -> argparse.Namespace:
         choices=catalogue.JOBS,
         default=list(catalogue.JOBS),
         help="for the part 'calls' (default: all)",
+    )
+    parser.add_argument(
+        "--recipes",
+        nargs="+",
+        choices=recipes.RECIPES,
+        default=list(recipes.RECIPES),
+        help="for the part 'recipes' (default: all)",
+    )
+    parser.add_argument(
+        "--shrink",
+        type=int,
+        choices=[1, 2, 4, 8, 16, 32, 64],
+        default=1,
+        help="divides the sizes in 'recipes', 'filters' and 'workers' (default: 1)",
     )
     callers.add_flags(parser)
     parser.set_defaults(seconds=0.4)

@@ -247,6 +247,17 @@ def test_jobs_compares_the_transports_with_their_ceilings(run_jobs):
 
 
 @pytest.mark.unsanitized
+def test_jobs_checks_and_times_functions_beside_numpy(run_jobs):
+    ended = run_jobs("--shrink=64", "--parts", "recipes", "filters", "workers", "tracing")
+    assert ended.returncode == 0, ended.stderr
+    recipes, filters, (workers,), tracing = map(rows_of, ended.stdout.split("\n\n")[1:5])
+    assert (len(recipes), len(filters), len(tracing)) == (8, 2, 2)
+    for row in recipes + filters:
+        assert_ratio(row["NumPy, one core / spectrad"], row["NumPy, one core"], row["spectrad"])
+    assert figure(workers["spectrad, clips/s"]) > 0
+
+
+@pytest.mark.unsanitized
 def test_jobs_goes_on_after_a_part_that_fails(run_suite, device_option):
     flags = f"--device={device_option}", "--seconds=0.02", "--runs=1", "--mib=1", "--jobs=fft_1k"
     ended = run_suite(

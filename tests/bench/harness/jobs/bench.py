@@ -16,6 +16,8 @@ class Bench:
     runs: int
     seconds: float
     jobs: list[str]
+    recipes: list[str]
+    shrink: int
     processes: int
     mib: list[int]
     buffer_mib: int

@@ -3,11 +3,13 @@ what their new shared arrays cost a bystander."""
 
 import concurrent.futures
 import contextlib
+import functools
 import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
+from typing import Any
 
 from harness import callers, programs, report, servers, timing
 from harness.checked import pool
@@ -19,9 +21,12 @@ _OURS, _CUPY, _IDLE = "spectrad", "CuPy", "idle"
 # Time for every process to hear of a run before it starts.
 _NOTICE_SECONDS = 0.05
 
+# What a process runs first. It gives the calls that the process can be ordered to repeat, by name.
+Prepare = Callable[[], contextlib.AbstractContextManager[dict[str, contenders.Call]]]
 
-def _work(address: str, with_cupy: bool, parent: Connection) -> None:
-    """Answers each order with its calls a second, or if idle with its share of a core."""
+
+@contextlib.contextmanager
+def _small_calls(address: str, with_cupy: bool) -> Iterator[dict[str, contenders.Call]]:
     x = _JOB.input()
     with callers.client_of(address) as client:
         calls = {_OURS: contenders.spectrad(_JOB, x, client)}
@@ -29,6 +34,12 @@ def _work(address: str, with_cupy: bool, parent: Connection) -> None:
             calls[_CUPY] = contenders.cupy(_JOB, x)
         for call in calls.values():
             answers.check(x, call(), _JOB.with_scipy()(x))
+        yield calls
+
+
+def _work(prepare: Prepare, parent: Connection) -> None:
+    """Answers each order with its calls a second, or if idle with its share of a core."""
+    with prepare() as calls:
         parent.send(0)
         while True:
             way, start, end = parent.recv()
@@ -47,9 +58,11 @@ def _work(address: str, with_cupy: bool, parent: Connection) -> None:
 
 
 @contextlib.contextmanager
-def _started(address: str, count: int, with_cupy: bool) -> Iterator[Callable[[str, float], float]]:
+def started(
+    prepare: Prepare, count: int, method: str = "spawn"
+) -> Iterator[Callable[[str, float], float]]:
     """Yields a function that gives all processes an order for some seconds, and sums answers."""
-    context = multiprocessing.get_context("spawn")
+    context: Any = multiprocessing.get_context(method)
     pipes: list[Connection] = []
 
     def total(seconds: float) -> float:
@@ -71,7 +84,7 @@ def _started(address: str, count: int, with_cupy: bool) -> Iterator[Callable[[st
         for _ in range(count):
             ours, theirs = context.Pipe()
             pipes.append(stack.enter_context(ours))
-            processes.append(context.Process(target=_work, args=(address, with_cupy, theirs)))
+            processes.append(context.Process(target=_work, args=(prepare, theirs)))
             processes[-1].start()
             stack.callback(processes[-1].join)
             theirs.close()
@@ -83,7 +96,8 @@ def _started(address: str, count: int, with_cupy: bool) -> Iterator[Callable[[st
 
 def rates(bench: Bench, server: servers.Server) -> None:
     ways = [_OURS, *[_CUPY] * has_cupy_beside(server)]
-    with _started(server.address, bench.processes, _CUPY in ways) as order:
+    prepare = functools.partial(_small_calls, server.address, _CUPY in ways)
+    with started(prepare, bench.processes) as order:
         for way in ways:
             order(way, bench.seconds / 2)
         found = timing.in_turns(
@@ -142,7 +156,7 @@ def pinning(bench: Bench, server: servers.Server) -> None:
 def idle(bench: Bench, server: servers.Server) -> None:
     """One long run, since the system counts a server's CPU time in hundredths of a second."""
     seconds = 10 * bench.seconds
-    with _started(server.address, 1, with_cupy=False) as order:
+    with started(functools.partial(_small_calls, server.address, False), 1) as order:
         order(_OURS, bench.seconds)
         time.sleep(bench.seconds)
         before, start = server.cpu_seconds(), time.monotonic()
