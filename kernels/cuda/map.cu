@@ -15,6 +15,9 @@ namespace spectrad::cuda {
 namespace {
 
 constexpr int kThreads = 256;
+// Unbounded, the kernel takes so many registers that only two blocks fit a multiprocessor. With
+// three it spills a few words, and with four it spills hundreds, as `nvcc -Xptxas -v` shows.
+constexpr int kResidentBlocks = 3;
 template <typename N>
 constexpr int kPerThread = 32 / sizeof(N);
 // Below this many elements, an index is divided by a multiplication and a shift.
@@ -112,7 +115,8 @@ __device__ __noinline__ Complex<N> ApplyByCall(Operation operation, Complex<N> v
 }
 
 template <typename N>
-__global__ void __launch_bounds__(kThreads) MapKernel(const __grid_constant__ Chain chain) {
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    MapKernel(const __grid_constant__ Chain chain) {
   constexpr int kCount = kPerThread<N>;
   const std::int64_t first = std::int64_t{blockIdx.x} * (kThreads * kCount) + threadIdx.x;
   Complex<N> values[kCount], arguments[kCount] = {};
