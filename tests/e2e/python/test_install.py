@@ -1,5 +1,6 @@
 """pip installs the package, which works with the oldest and the newest of its dependencies."""
 
+import re
 import shutil
 import tomllib
 import zipfile
@@ -8,7 +9,12 @@ import pytest
 
 from support.paths import ROOT
 from support.pressure import METRICS
-from support.python_checks import assert_forks_are_safe, assert_page_holds, assert_scipys_tests_pass
+from support.python_checks import (
+    assert_forks_are_safe,
+    assert_page_holds,
+    assert_scipys_tests_pass,
+    calls_served,
+)
 from support.python_programs import environment_with, output_of, pip
 
 pytestmark = [
@@ -16,6 +22,13 @@ pytestmark = [
     pytest.mark.skipif(not (ROOT / "client/python").exists(), reason="needs the package's source"),
 ]
 PAGES = ["python.md", "functions.md", "recipes.md"]
+
+
+def assert_scipys_signal_tests_pass(python, server, folder):
+    program = ROOT / "tests/e2e/python/scipys_signal_tests.py"
+    printed = output_of(python, program, server.address, cwd=folder, PYTEST_ADDOPTS="")
+    assert int(re.search(r"(\d+) passed", printed)[1]) >= 1500
+    assert calls_served(server) >= 3000
 
 
 def test_a_wheel_works_with_the_oldest_dependencies(server, client, tmp_path):
@@ -49,6 +62,7 @@ def test_a_repository_works_with_the_newest_dependencies(server, start_server, t
     for page in PAGES:
         assert_page_holds(python, page, server, tmp_path)
     assert_scipys_tests_pass(python, start_server(METRICS), tmp_path)
+    assert_scipys_signal_tests_pass(python, start_server(METRICS), tmp_path)
     assert_forks_are_safe(python, server)
 
     # The package does not hide stubs that a program has generated for itself.

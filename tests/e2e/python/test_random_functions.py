@@ -128,7 +128,7 @@ class RandomFunction:
             self.values.append(value)
             is_exact.append(not rounds and all(is_exact[each] for each in used))
             involved = [value, *[self.values[each] for each in used]]
-            is_single = any(x.dtype in ("f4", "c8") for x in involved)
+            is_single = any(x.dtype in ("u2", "f4", "c8") for x in involved)
             largest = max(float(np.abs(x).max(initial=1)) for x in involved)
             inherited = max(self.errors[each] for each in used)
             error = (1e-5 if is_single else 1e-12) * largest + inherited * largest

@@ -181,7 +181,8 @@ def divide(x1: Any, x2: Any) -> LazyArray:
 def power(x1: Any, x2: Any) -> LazyArray:
     (a, a_type), (b, b_type) = typed(x1), typed(x2)
     dtype = promoted(a_type, b_type)
-    _integers_only_in_int64("power", dtype)
+    # NumPy squares booleans in int8.
+    _integers_only_in_int64("power", BOOL if a_type is BOOL and dtype == INT64 else dtype)
     if type(b) in (int, float) and b in (0.5, 1, 2):
         a = cast(a, dtype)
         return a if b == 1 else square(a) if b == 2 else sqrt(a)

@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from spectrad import _options
 from spectrad._arrays import Array
 from spectrad._lazy import dtypes, layout
-from spectrad._lazy.array import LazyArray, constant, known
+from spectrad._lazy.array import LazyArray, UnsupportedError, constant, known
 from spectrad._lazy.pointwise import cast
 from spectrad._lazy.timeline import Time
 from spectrad._windows import Window
 from spectrad.signal import _edges
-from spectrad.signal._calls import along_last, public, samples, scipy_signal
+from spectrad.signal._calls import along_last, public, scipy_signal
 from spectrad.signal._convolution import polyphase, polyphase_length
 from spectrad.signal._filters import sosfilt, sosfiltfilt
 
@@ -80,8 +80,9 @@ def upfirdn(
 
 
 def _factors(up: int, down: int) -> tuple[int, int]:
-    if not (up >= 1 and down >= 1 and up == int(up) and down == int(down)):
-        raise ValueError(f"up is {up} and down is {down}, but both must be whole and at least 1")
+    for name, factor in ("up", up), ("down", down):
+        if isinstance(factor, str) or not (1 <= factor < math.inf and factor == int(factor)):
+            raise ValueError(f"{name} is {factor!r}, but must be a whole number of at least 1")
     return int(up), int(down)
 
 
@@ -177,7 +178,7 @@ def decimate(
 ) -> Any:
     """Filters, and keeps every q-th sample, as scipy.signal.decimate."""
     signal: Any
-    signal, axis = along_last(samples(x), axis)
+    signal, axis = along_last(x, axis)
     _edges.check_is_whole(signal, -1, "decimate", ": use upfirdn")
     q, n = operator.index(q), None if n is None else operator.index(n)
     is_plain = signal.dtype.kind in "fc" and signal.dtype != dtypes.FLOAT16
@@ -192,9 +193,7 @@ def decimate(
         raise ValueError(f"ftype is {ftype!r}, but must be 'iir', 'fir' or a dlti")
     elif len((system := ftype.to_zpk()).poles):
         if np.iscomplexobj(np.poly(system.poles) * np.poly(system.zeros).sum() * system.gain):
-            raise NotImplementedError(
-                "the server cannot do an IIR filter with complex coefficients"
-            )
+            raise UnsupportedError("an IIR filter with complex coefficients")
         sections = scipy_signal().zpk2sos(system.zeros, system.poles, system.gain)
     else:
         taps = ftype.to_tf().num / ftype.to_tf().den
