@@ -186,8 +186,8 @@ class Operations(
         Args:
             function: It may use NumPy, scipy.fft, spectrad.signal, spectrad.topk and
                 spectrad.peaks. It returns an array, or tuples, lists and dicts of them.
-            arrays: Its arguments, which are never changed. Python's numbers and strings are passed
-                as they are.
+            arrays: Its arguments, which are never changed. Numbers and strings are passed as they
+                are.
         """
         return self._run(tracing.run, function, arrays)
 

@@ -61,6 +61,7 @@ def any_blocks(rng, x):
         "spectrogram(x, 100, nperseg=32, noverlap=29)[1]",
         "spectrogram(x, nperseg=9, noverlap=0, nfft=16, mode='magnitude')[2].mean(axis=-2)",
         "stft(x, nperseg=32, boundary=None)[2]",
+        "stft(x, nperseg=32, boundary=None)[1]",
         "stft(x, nperseg=31, noverlap=7, boundary=None, padded=False)[2]",
         "istft(stft(x.real, 1, 'hamming', 32, 24, boundary=None)[2], 1, 'hamming', 32, 24, None, "
         "True, False)[1]",
@@ -146,6 +147,15 @@ def test_folding_time_away_works_on_each_block(client):
     assert_same(whole, function(blocks[0]))
     assert_same(short[0], blocks[1].mean(-1))
     assert np.isnan(short[3]).all() and np.isnan(empty[0]).all() and (empty[1] == -1).all()
+
+
+def test_one_more_result_comes_only_if_a_filter_has_a_tail(client):
+    def peaks(taps):
+        blocks = [np.array([0.0, 1]), np.array([0.0, 2])]
+        return list(client.follow(lambda x: signal.upfirdn(taps, x).max(), blocks))
+
+    assert peaks([1]) == [1, 2]
+    assert peaks([0, 1]) == [0, 1, 2]
 
 
 def test_no_blocks_give_no_results(client):

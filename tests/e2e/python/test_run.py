@@ -77,6 +77,8 @@ def assert_runs(client, service, code, x):
         "x[:, 1] = 5; x[..., ::3] *= 2; x[[0, 2]] += x[1]; x[x < 0] = 0; x",
         "g = np.zeros_like(x, complex, shape=(3, 4, 32)); g[..., np.arange(10) * -3] = x; g",
         "g = np.zeros_like(x[0, 0]); g[spectrad.topk(x[0, 0], 2)[1]] = 1; g",
+        "s = x.sum(); t = s; s += x[0, 0]; n = (x > 0).sum(); n /= 2; s, t, n",
+        "np.pad(x, {-1: (2, 3), 0: 1}), np.sum(x, 1, out=None), x.nbytes, np.conj(x > 0)",
         "y = x.copy(); y[0] = 0; x, y",
         "y = x.astype('f4', copy=False); y *= 2; x",
         "c = np.ones(10); y = x * c; c[:] = 5; y + c",
@@ -116,6 +118,10 @@ def test_the_result_has_the_form_that_the_function_gave_it(either, server):
     assert type(result["pair"].low) is np.float32 and result["size"] == 120
     scaled, (plus_one, label) = result["list"]
     assert np.array_equal(scaled, 2 * X) and plus_one.tolist() == [2, 3] and label == "name"
+
+
+def test_a_numpy_scalar_is_passed_as_it_is(client):
+    assert_same(client.run(lambda x, n: x[:n] * n, X, np.int64(2)), X[:2] * np.int64(2))
 
 
 def test_arguments_stay_as_they_were_and_results_share_no_memory(client):
@@ -202,6 +208,9 @@ def test_a_call_in_pieces_has_the_bits_of_a_whole_one(start_server, connect, cli
         ("np.tanh(x)", NotImplementedError, "tanh"),
         ("np.add.reduce(x)", NotImplementedError, "add.reduce"),
         ("np.add(x, 1, where=x > 0)", NotImplementedError, "add with where="),
+        ("x.shape = (-1,); x", AttributeError, "'shape'"),
+        ("x.dtype = np.int32; x", AttributeError, "'dtype'"),
+        ("np.full_like(x, x.max())", NotImplementedError, "full_like with a lazy value"),
         ("x.cumsum()", NotImplementedError, "ndarray.cumsum"),
         ("x.max(initial=0)", NotImplementedError, "numpy.max.*initial"),
         ("np.fft.fft(x, out=x)", NotImplementedError, "numpy.fft.*out"),

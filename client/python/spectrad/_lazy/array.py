@@ -50,10 +50,16 @@ def _method(original: Any) -> Callable[..., Any]:
 
 def _operators(ufunc: Any) -> tuple[Callable[..., Any], ...]:
     """The methods for x + y, y + x and x += y."""
+
+    def in_place(self: LazyArray, other: Any) -> Any:
+        # NumPy gives a scalar for a result without axes, and += makes a new one of those.
+        result = OPERATIONS[ufunc](self, other)
+        return self._take_result(result) if self.ndim else result.copy()
+
     return (
         lambda self, other: OPERATIONS[ufunc](self, other).copy(),
         lambda self, other: OPERATIONS[ufunc](other, self).copy(),
-        lambda self, other: self._take_result(OPERATIONS[ufunc](self, other)),
+        in_place,
     )
 
 
@@ -79,13 +85,12 @@ class LazyArray:
     memory. We do not, so those views raise if they are used afterwards.
     """
 
-    __slots__ = ("_node", "_origin", "_seen", "_writes", "dtype", "ndim", "shape", "time")
+    __slots__ = ("_dtype", "_node", "_origin", "_seen", "_writes", "ndim", "time")
 
     def __init__(self, node: Node, dtype: DType, time: Time | None = None) -> None:
         self._node = node
-        self.shape = node.shape
         self.ndim = len(node.shape)
-        self.dtype = dtype
+        self._dtype = dtype
         self.time = time
         # The number of writes to its memory, shared with its views, and how many of them it has.
         self._writes: list[int] | None = None
@@ -102,11 +107,27 @@ class LazyArray:
         return self._node
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self._node.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self._node.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self._dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
 
     def copy(self, order: str = "C") -> LazyArray:
-        return LazyArray(self.node, self.dtype, self.time)
+        return LazyArray(self.node, self._dtype, self.time)
 
     def at(self, time: Time | None) -> LazyArray:
         return LazyArray(self.node, self.dtype, time)
@@ -177,6 +198,8 @@ class LazyArray:
         return self._apply(np.ndarray.astype, (self, dtype), {})
 
     def _apply(self, original: Any, args: Any, kwargs: Any) -> Any:
+        if "out" in kwargs and kwargs["out"] is None:
+            del kwargs["out"]
         try:
             result = OPERATIONS[original](*args, **kwargs)
         except TypeError:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from spectrad._arrays import Array
 from spectrad._lazy import graph, tracing
-from spectrad._lazy.array import LazyArray, tensor
+from spectrad._lazy.array import tensor
 from spectrad._lazy.timeline import Carry, Time
 from spectrad._procedures import Procedure
 from spectrad._retrying_call import RetryingCall
@@ -43,13 +43,9 @@ class Follower:
         """The result for what the filters still hold, in a list that is empty if they hold none."""
         if self._end is None:
             return []
-        since = graph.next_serial()
-        result = self._trace(self._end, Carry(self._state, is_end=True))
-        arrays: list[LazyArray] = []
-        tracing.mapped(arrays.append, result)
-        if not any(x.size and x.time and x.time.axis for x in arrays):
-            return []
-        return [(yield from tracing.evaluate(call, result, since))]
+        since, carry = graph.next_serial(), Carry(self._state, is_end=True)
+        result = self._trace(self._end, carry)
+        return [(yield from tracing.evaluate(call, result, since))] if carry.has_tail else []
 
     def _trace(self, block: Array, carry: Carry) -> Any:
         result = tracing.trace(self._function, [tensor(block).at(Time(-1, self._samples, carry))])

@@ -257,8 +257,12 @@ def pad(array: LazyArray, pad_width: Any, mode: str = "constant", **options: Any
             f" and {name}" for name in options or ["reflect_type"] * (mode in _PAD_MODES)
         )
         raise UnsupportedError(f"numpy.pad with mode {mode!r}{listed}")
-    widths = np.empty((array.ndim, 2), np.int64)
-    np.copyto(widths, pad_width)
+    widths = np.zeros((array.ndim, 2), np.int64)
+    if isinstance(pad_width, dict):
+        for axis, pair in pad_width.items():
+            np.copyto(widths[axis_of(axis, array.ndim)], pair)
+    else:
+        np.copyto(widths, pad_width)
     if widths.size and widths.min() < 0:
         raise ValueError(f"pad_width is {pad_width}, but must not be negative")
     ends = None if type(values) is int and not values else np.broadcast_to(values, widths.shape)
@@ -315,6 +319,8 @@ def full_like(a: LazyArray, fill_value: Any, dtype: Any = None, *, shape: Any = 
     if min(lengths, default=0) < 0:
         raise ValueError(f"shape is {lengths}, but no length may be negative")
     element = a.dtype if dtype is None else dtypes.checked(dtype)
+    if isinstance(fill_value, LazyArray):
+        raise UnsupportedError("numpy.full_like with a lazy value", "add it to np.zeros_like")
     return full(lengths, fill_value, element, a.time if lengths == a.shape else None)
 
 

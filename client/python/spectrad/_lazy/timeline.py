@@ -29,7 +29,7 @@ class Carry:
         self._past = past
         # Whether the signal has ended, so that this empty block should bring out the tails.
         self.is_end = is_end
-        # Whether any filter has a tail to bring out.
+        # Whether any filter may have a tail to bring out, or at the end whether one had.
         self.has_tail = False
         self.left: list[tuple[Hashable, LazyArray]] = []
 
@@ -43,6 +43,10 @@ class Carry:
 
     def leave(self, key: Hashable, state: LazyArray) -> None:
         self.left.append((key, state.copy()))
+
+    def note_outputs(self, count: int) -> None:
+        """For a filter that gives more when the signal ends: how many it gave for this block."""
+        self.has_tail |= count > 0 or not self.is_end
 
     def check_all_recalled(self) -> None:
         if self._past is not None and len(self.left) != len(self._past):

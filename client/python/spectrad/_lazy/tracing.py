@@ -52,11 +52,11 @@ def _scipy_fft() -> Any:
 
 
 def _arguments(sources: Sequence[Any]) -> list[Any]:
-    """A LazyArray for each array. Python's own numbers and strings stay as they are."""
+    """A LazyArray for each array. Numbers and strings stay as they are."""
     arrays = {
         id(source): np.asarray(source)
         for source in sources
-        if source is not None and type(source) not in (bool, int, float, complex, str)
+        if source is not None and not isinstance(source, (int, float, complex, str, np.generic))
     }
     # The first becomes the request's input, whose rows the server batches.
     by_weight = sorted(arrays, key=lambda key: -_bytes_to_send(arrays[key]))

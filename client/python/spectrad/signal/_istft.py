@@ -117,9 +117,9 @@ def _needed(
     reach, end = math.ceil(length / hop), time.start + count
     begin = max(time.start - reach, 0)
     spectra = _edges.with_past(spectra, ("istft", length, hop), begin, max(end - reach, 0))
-    time.carry.has_tail = True
     done = complete(time.start)
     kept = range(done - begin * hop, complete(end, time.carry.is_end) - begin * hop)
+    time.carry.note_outputs(len(kept))
     return spectra, kept, done, time._replace(axis=-1, start=done)
 
 

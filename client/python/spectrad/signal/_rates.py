@@ -101,9 +101,9 @@ def _next_outputs(taps: LazyArray, x: LazyArray, up: int, down: int, time: Time)
     end, done = time.start + x.shape[-1], complete(time.start)
     begin = first_input(done)
     joined = _edges.with_past(x, (taps.size, up, down), begin, first_input(complete(end)))
-    time.carry.has_tail = True
     first = begin * up // down
     kept = slice(done - first, complete(end, time.carry.is_end) - first)
+    time.carry.note_outputs(kept.stop - kept.start)
     return polyphase(taps, joined, up, down)[..., kept].at(time._replace(start=done))
 
 

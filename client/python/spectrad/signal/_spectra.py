@@ -149,10 +149,11 @@ class _Segments:
         end, done = time.start + x.shape[-1], self.count(time.start)
         begin = done * self.hop
         x = _edges.with_past(x, (self.length, self.hop), begin, self.count(end) * self.hop)
-        time.carry.has_tail |= pad
         if pad and time.carry.is_end and end:
             x = layout.padded(x, -1, 0, max(end + self._shortfall(end) - max(begin, end), 0))
         spectra = self.spectra(self.joined(x, source, axis, False), keep_phase)
+        if pad:
+            time.carry.note_outputs(spectra.shape[-2])
         return spectra.at(time._replace(axis=-2, start=done))
 
     def _shortfall(self, samples: int) -> int:
