@@ -193,8 +193,8 @@ def test_a_revoked_token_is_refused_until_it_is_back(dial, start_server, tmp_pat
     [
         lambda client: client.topk(PAIR, 9),
         lambda client: client.compute(PAIR, S.multiply(np.ones(3))),
-        lambda client: client.compute(PAIR, S.topk(1).fft()),
-        lambda client: client.compute(PAIR, branches=[S.abs()] * 40),
+        lambda client: client.compute(PAIR, S.fft().peaks(1)),
+        lambda client: client.compute(PAIR, branches=[S.abs().abs().abs().abs().abs()] * 60),
         lambda client: client.compute(PAIR, branches=[S] * 300),
         lambda client: list(client.stream([PAIR], S.topk(9))),
     ],
