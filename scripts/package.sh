@@ -32,7 +32,7 @@ add_libraries() (
 
 # Prints the records of the packages that are in $stage/lib, that are compiled in, or that are named.
 shipped_records() {
-  local name names=(cli11 fast_float nlohmann_json "$@")
+  local name names=(cli11 fast_float font-ttf-dejavu-sans-mono libarchive nlohmann_json "$@")
   if grep -Eq '^SPECTRAD_CUDA:BOOL=(1|ON)$' "$build_dir/CMakeCache.txt"; then
     names+=(cuda-cccl_linux-64 cuda-cudart-static_linux-64 cuda-nvtx-dev)
   fi

@@ -30,27 +30,39 @@ bool WorkAlong(int axis, const Signal& signal, Layout& layout) {
 }
 
 // For work that has no frequencies, and so takes a recording that was retuned on the way.
-Source Untuned(Source source) {
+absl::StatusOr<Recording> ReadUntuned(Source source) {
   source.center = 0;
-  return source;
+  return ReadRecording(source);
 }
 
-void LayOutTransform(const Recording& recording, const v1::FftOptions& options, Layout& layout) {
-  const Signal& signal = recording.signal;
+// Returns the steps that follow the transform.
+absl::StatusOr<std::vector<v1::Step>> LayOutTransform(const Job& job, const Signal& signal,
+                                                      const v1::FftOptions& options,
+                                                      Layout& layout) {
   const bool along_time =
       WorkAlong(options.axes().empty() ? -1 : *options.axes().rbegin(), signal, layout);
   if (options.axes().size() > 1 || options.lengths().size() > 1) layout.names.clear();
-  const bool full_spectrum = options.kind() == v1::FftOptions::KIND_FFT;
-  if (!full_spectrum && options.kind() != v1::FftOptions::KIND_RFFT) return;
-
-  layout.place = "bin";
-  layout.level = Layout::kAmplitude;
-  layout.label = "Magnitude (dB)";
-  if (!along_time) return;
+  const bool full_spectrum = options.kind() <= v1::FftOptions::KIND_FFT;
+  const bool forward = full_spectrum || options.kind() == v1::FftOptions::KIND_RFFT;
+  const bool rising = job.band || job.view.logarithmic;
+  if (rising && !(forward && along_time)) {
+    return Misuse("--band and --log-frequency need the kind fft or rfft, along time");
+  }
+  if (forward) {
+    layout.place = "bin";
+    layout.level = Layout::kAmplitude;
+    layout.label = "Magnitude (dB)";
+  }
   std::int64_t length = options.lengths().empty() ? -1 : *options.lengths().rbegin();
-  if (length == -1) length = recording.samples.shape().back();
-  layout.places = full_spectrum ? length : length / 2 + 1;
-  if (signal.rate) layout.scales = {FrequencyScale({*signal.rate, length, full_spectrum}, signal)};
+  if (length == -1) length = signal.length.value_or(0);
+  if (!forward || !along_time || length <= 0) return std::vector<v1::Step>();
+  layout.caption = absl::StrCat("FFT of ", length, " points, no window");
+  const FrequencyAxis frequencies = {signal.rate.value_or(1), length, full_spectrum,
+                                     full_spectrum && rising};
+  absl::StatusOr<std::vector<v1::Step>> steps =
+      LayOutSpectrum(job, frequencies, /*margin=*/0, layout);
+  if (!signal.rate && !rising) layout.scales.clear();
+  return steps;
 }
 
 // Where the output of `mode` starts in the full convolution of `n` samples with `m`.
@@ -71,62 +83,57 @@ absl::Status RunFft(const Client& client, const Job& job, const v1::FftOptions& 
                     std::optional<std::int64_t> top) {
   ABSL_ASSIGN_OR_RETURN(const Recording recording, ReadRecording(job.input));
   ABSL_ASSIGN_OR_RETURN(Layout layout, StartLayout(job, recording.signal));
-  LayOutTransform(recording, options, layout);
-  const TensorView input = recording.samples.view();
-  if (!top) return Deliver(job, layout, [&] { return client.Fft(input, options); });
-
-  std::vector<v1::Step> steps(2);
-  *steps[0].mutable_fft() = options;
-  steps[1].mutable_top_k()->set_k(*top);
-  steps[1].mutable_top_k()->set_axis(layout.axis);
-  return Deliver(job, layout, [&] { return client.Compute(input, steps); });
+  ABSL_ASSIGN_OR_RETURN(std::vector<v1::Step> steps,
+                        LayOutTransform(job, recording.signal, options, layout));
+  *steps.emplace(steps.begin())->mutable_fft() = options;
+  if (top) {
+    steps.emplace_back().mutable_top_k()->set_k(*top);
+    steps.back().mutable_top_k()->set_axis(layout.axis);
+  }
+  return Deliver(job, layout, [&] { return client.Compute(recording.samples.view(), steps); });
 }
 
 absl::Status RunTopK(const Client& client, const Job& job, const v1::TopKOptions& options) {
-  ABSL_ASSIGN_OR_RETURN(const Recording recording, ReadRecording(Untuned(job.input)));
+  ABSL_ASSIGN_OR_RETURN(const Recording recording, ReadUntuned(job.input));
   const Signal& signal = recording.signal;
   ABSL_ASSIGN_OR_RETURN(Layout layout, StartLayout(job, signal));
   layout.center.reset();
   if (WorkAlong(options.has_axis() ? options.axis() : -1, signal, layout)) {
     layout.places = recording.samples.shape().back();
-    if (signal.rate) layout.scales = {TimeScale(*signal.rate, 0, 1)};
+    if (signal.rate) layout.scales = {TimeScale(*signal.rate, signal.first, 1)};
   }
   return Deliver(job, layout, [&] { return client.TopK(recording.samples.view(), options); });
 }
 
-absl::Status RunConvolve(const Client& client, const Job& job, const Convolution& convolution) {
-  ABSL_ASSIGN_OR_RETURN(const Recording input, ReadRecording(Untuned(job.input)));
-  ABSL_ASSIGN_OR_RETURN(
-      const Recording kernel,
-      ReadRecording(Untuned({.path = convolution.kernel_path, .rate = job.input.rate})));
+absl::Status RunConvolve(const Client& client, const Job& job, const std::string& kernel_path,
+                         v1::ConvolveOptions options) {
+  ABSL_ASSIGN_OR_RETURN(const Recording input, ReadUntuned(job.input));
+  const Source kernel_source = {
+      .path = kernel_path, .rate = job.input.rate, .most_channels = 1, .finite = true};
+  ABSL_ASSIGN_OR_RETURN(const Recording kernel, ReadUntuned(kernel_source));
   const std::optional<double> input_rate = input.signal.rate;
   const std::optional<double> kernel_rate = kernel.signal.rate;
   if (input_rate && kernel_rate && *input_rate != *kernel_rate) {
-    return absl::InvalidArgumentError(absl::StrFormat(
+    return Misuse(absl::StrFormat(
         "%s is sampled at %.12g Hz, but %s at %.12g Hz: resample one, or give --rate to take them "
         "as they are",
-        job.input.path, *input_rate, convolution.kernel_path, *kernel_rate));
+        job.input.path, *input_rate, kernel_path, *kernel_rate));
   }
-  if (!kernel.signal.note.empty()) {
-    Tell(absl::StrCat(convolution.kernel_path, ": ", kernel.signal.note));
-  }
-
-  v1::Step step;
-  v1::ConvolveOptions& options = *step.mutable_convolve();
-  *options.mutable_kernel()->mutable_tensor() = ToProto(kernel.samples.view());
-  options.set_mode(convolution.mode);
-  options.set_correlate(convolution.correlate);
+  TellNotes(kernel_path, kernel.signal);
 
   ABSL_ASSIGN_OR_RETURN(Layout layout, StartLayout(job, input.signal));
   layout.center.reset();
   layout.rate = input_rate ? input_rate : kernel_rate;
   const std::int64_t taps = kernel.samples.shape().back();
-  std::int64_t first = StartOf(convolution.mode, input.samples.shape().back(), taps);
-  if (convolution.correlate) {
+  std::int64_t first = input.signal.first + StartOf(options.mode(), LengthOf(input.samples), taps);
+  if (options.correlate()) {
     first -= taps - 1;
     layout.scales.push_back(SampleScale("lag", first, 1));
   }
   if (layout.rate) layout.scales.push_back(TimeScale(*layout.rate, first, 1));
+  *options.mutable_kernel()->mutable_tensor() = ToProto(kernel.samples.view());
+  v1::Step step;
+  *step.mutable_convolve() = std::move(options);
   return Deliver(job, layout, [&] { return client.Compute(input.samples.view(), {&step, 1}); });
 }
 

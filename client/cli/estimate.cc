@@ -1,15 +1,15 @@
-#include "client/cli/estimate.h"
-
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <memory>
-#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/output/sink.h"
 #include "client/cli/progress.h"
@@ -23,83 +23,46 @@ constexpr std::int64_t kDefaultSegmentLength = 256;
 constexpr std::int64_t kBlockBytes = 16 << 20;
 // Of all the transforms in one request, so that a large overlap does not make it a long one.
 constexpr std::int64_t kBlockPoints = 1 << 25;
+// The longest that samples of a live pipe wait to be sent, and so the most that trouble can lose.
+constexpr absl::Duration kLivePatience = absl::Seconds(1);
 
-absl::Status Misuse(const auto&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
+// By v1::Segments::Window: the name, and the equivalent noise bandwidth in bins.
+constexpr std::array kWindowNames = {"Hann",     "Hann",  "Hamming", "Blackman", "Blackman-Harris",
+                                     "Flat-top", "Boxcar"};
+constexpr std::array kWindowBandwidths = {1.5, 1.5, 1.363, 1.727, 2.004, 3.77, 1.0};
 
-std::int64_t LengthOf(const Tensor& block) { return block.shape().back(); }
-
-// Each row of `earlier` without its first `skipped` samples, followed by that row of `later`.
-absl::StatusOr<Tensor> JoinRows(const Tensor& earlier, std::int64_t skipped, const Tensor& later) {
-  if (skipped == LengthOf(earlier)) return later;
-  const std::int64_t sample_bytes = BytesOf(earlier.dtype());
-  const std::int64_t rows = ElementCount(earlier.shape()) / LengthOf(earlier);
-  std::vector<std::int64_t> shape = earlier.shape();
-  shape.back() += LengthOf(later) - skipped;
-  std::string bytes;
-  bytes.reserve(ElementCount(shape) * sample_bytes);
-  const auto append = [&](const Tensor& block, std::int64_t row, std::int64_t from) {
-    bytes.append(reinterpret_cast<const char*>(block.bytes().data()) +
-                     (row * LengthOf(block) + from) * sample_bytes,
-                 (LengthOf(block) - from) * sample_bytes);
-  };
-  for (std::int64_t row = 0; row < rows; ++row) {
-    append(earlier, row, skipped);
-    append(later, row, 0);
-  }
-  return Tensor::Create(earlier.dtype(), std::move(shape), std::move(bytes));
-}
-
-// Folds the Welch estimates of blocks into that of all their segments, in double precision.
-class Fold {
- public:
-  explicit Fold(v1::Reduction reduction) : reduction_(reduction) {}
-
-  bool empty() const { return segments_ == 0; }
-
-  // `powers` is float32 or float64, and always of one shape. A median must be the only one.
-  void Add(const Tensor& powers, std::int64_t segments) {
-    totals_.resize(ElementCount(powers.shape()));
-    for (std::size_t i = 0; i < totals_.size(); ++i) {
-      const double power = powers.dtype() == Dtype::kFloat64 ? ElementAt<double>(powers, i)
-                                                             : ElementAt<float>(powers, i);
-      double& total = totals_[i];
-      if (empty() || std::isnan(power)) {
-        total = power;
-      } else if (reduction_ == v1::REDUCTION_MAX) {
-        total = std::max(total, power);
-      } else if (reduction_ == v1::REDUCTION_MIN) {
-        total = std::min(total, power);
-      } else if (reduction_ == v1::REDUCTION_SUM) {
-        total += power;
-      } else {
-        total = (total * segments_ + power * segments) / (segments_ + segments);
+// Whether the power of some segment of `block` may leave the range of float32. That includes parts
+// of its spectrum down to the precision of its samples, 1e-7 of the largest.
+bool NeedsDouble(const Tensor& block, const v1::Segments& segments) {
+  if (PartOf(block.dtype()) != Dtype::kFloat32) return false;
+  const double root_rate = std::sqrt(segments.sample_rate());
+  const double least = 1e-12 * std::max(1.0, root_rate);
+  const double most = 1e17 / segments.length() * std::min(1.0, root_rate);
+  const std::int64_t row = LengthOf(block) * BytesOf(block.dtype()) / 4;
+  const std::int64_t run = std::min(row, std::max<std::int64_t>(segments.length(), 16));
+  for (std::int64_t start = 0; 4 * start < std::ssize(block.bytes()); start += row) {
+    for (std::int64_t from = start; from + run <= start + row; from += run) {
+      // Sizes compare as their bits do, and a loop over integers is vectorized.
+      std::int32_t bits = 0;
+      for (std::int64_t i = from; i < from + run; ++i) {
+        bits = std::max(bits, ElementAt<std::int32_t>(block, i) & 0x7fffffff);
       }
+      const float peak = std::bit_cast<float>(bits);
+      if (peak != 0 && (peak < least || peak > most)) return true;
     }
-    segments_ += segments;
   }
+  return false;
+}
 
-  // The result times `scale`. Starts again.
-  absl::StatusOr<Tensor> Take(Dtype dtype, std::vector<std::int64_t> shape, double scale) {
-    segments_ = 0;
-    std::string bytes;
-    const auto append = [&](auto power) {
-      bytes.append(reinterpret_cast<const char*>(&power), sizeof(power));
-    };
-    for (const double total : totals_) {
-      dtype == Dtype::kFloat64 ? append(total * scale) : append(static_cast<float>(total * scale));
-    }
-    return Tensor::Create(dtype, std::move(shape), std::move(bytes));
-  }
-
- private:
-  v1::Reduction reduction_;
-  std::vector<double> totals_;
-  std::int64_t segments_ = 0;
-};
+void AddCast(Dtype dtype, std::vector<v1::Step>& steps) {
+  steps.emplace_back().mutable_cast()->set_dtype(static_cast<v1::Dtype>(dtype));
+}
 
 // One run of a command.
+//
+// Each block of samples is one request. Where segments are folded, the request also carries the
+// fold of the earlier blocks, and its answer has both the new fold and the finished result. So a
+// short file takes one trip, and the result so far is at hand if the input or the server fails.
 class Estimator {
  public:
   Estimator(const Client& client, const Estimate& estimate, Reader& reader)
@@ -108,32 +71,34 @@ class Estimator {
         reader_(reader),
         signal_(reader.signal()),
         segments_(estimate.segments),
-        two_sided_(segments_.two_sided() || IsComplex(signal_.dtype)),
-        fold_(estimate.reduction.value_or(v1::REDUCTION_MEAN)),
+        dtype_(RealFor(signal_.dtype)),
         progress_(signal_.length) {}
 
   absl::Status Run(const Job& job) {
     ABSL_ASSIGN_OR_RETURN(layout_, StartLayout(job, signal_));
     if (ElementCount(signal_.rows) == 0) return Misuse(layout_.source, " has no rows");
-    const absl::StatusOr<v1::DescribeResponse> server = client_.Describe();
-    if (!server.ok()) return CallError(server.status());
-    if (signal_.live) LetInterruptEndPipe();
+    if (signal_.live) {
+      // The user should hear of an absent server now, and not when the capture ends.
+      ABSL_RETURN_IF_ERROR(CallError(client_.Describe().status()));
+      LetInterruptEndPipe();
+    }
     ABSL_ASSIGN_OR_RETURN(Tensor first, ReadFirstSegment());
-    ABSL_RETURN_IF_ERROR(PlanStretches());
-    ABSL_RETURN_IF_ERROR(PlanBlocks(server->max_message_bytes()));
-    LayOut();
+    ABSL_RETURN_IF_ERROR(Plan());
+    ABSL_RETURN_IF_ERROR(LayOut(job));
     ABSL_ASSIGN_OR_RETURN(sink_, OpenSink(job.output, layout_));
-    ABSL_RETURN_IF_ERROR(WorkThrough(std::move(first)));
+    absl::Status trouble = WorkThrough(std::move(first));
     progress_.Clear();
+    if (!trouble.ok() && !(signal_.live && sink_status_.ok())) return trouble;
+    ABSL_RETURN_IF_ERROR(CloseStretch());
+    ABSL_RETURN_IF_ERROR(delivered_ ? sink_->Finish() : trouble);
     if (PipeWasInterrupted()) Tell(absl::StrCat("interrupted after ", samples_read_, " samples"));
-    return sink_->Finish();
+    trouble.Update(reader_.fault());
+    return trouble;
   }
 
  private:
   std::int64_t hop() const { return segments_.length() - segments_.overlap(); }
-  std::int64_t bins() const {
-    return two_sided_ ? segments_.fft_length() : segments_.fft_length() / 2 + 1;
-  }
+  bool median() const { return estimate_.reduction == v1::REDUCTION_MEDIAN; }
   bool by_clock() const { return estimate_.every && !signal_.rate; }
 
   // Also settles the segments' options, since a short pipe shows its length only so.
@@ -147,12 +112,14 @@ class Estimator {
     if (given && signal_.length && *signal_.length < wanted) return too_short(*signal_.length);
     ABSL_ASSIGN_OR_RETURN(Tensor first, reader_.Read(wanted, absl::InfiniteFuture()));
     const std::int64_t length = samples_read_ = LengthOf(first);
-    if (length < (given ? wanted : 1)) return too_short(length);
+    if (length < (given ? wanted : 1)) {
+      return reader_.fault().ok() ? too_short(length) : reader_.fault();
+    }
 
     segments_.set_length(length);
     if (!segments_.has_overlap()) segments_.set_overlap(length / 2);
     if (segments_.fft_length() == 0) segments_.set_fft_length(length);
-    if (signal_.rate) segments_.set_sample_rate(*signal_.rate);
+    segments_.set_sample_rate(signal_.rate.value_or(1));
     if (segments_.overlap() >= length) {
       return Misuse("--overlap is ", segments_.overlap(), ", but must be below --length, ", length);
     }
@@ -163,183 +130,192 @@ class Estimator {
     return first;
   }
 
-  absl::Status PlanStretches() {
-    if (!estimate_.every) return absl::OkStatus();
-    if (!signal_.rate) {
-      return signal_.live ? absl::OkStatus()
-                          : Misuse("--every needs --rate, since ", layout_.source, " gives none");
+  absl::Status Plan() {
+    if (by_clock() && !signal_.live) return Misuse("--every needs --rate: the file gives none");
+    if (estimate_.every && signal_.rate) {
+      stretch_samples_ =
+          std::llround(std::min(absl::ToDoubleSeconds(*estimate_.every) * *signal_.rate, 0x1p62));
+      if (stretch_samples_ < segments_.length()) {
+        return Misuse("--every ", absl::FormatDuration(*estimate_.every), " is ", stretch_samples_,
+                      " samples, too few for a segment of --length ", segments_.length());
+      }
     }
-    stretch_samples_ =
-        std::llround(std::min(absl::ToDoubleSeconds(*estimate_.every) * *signal_.rate, 0x1p62));
-    if (stretch_samples_ >= segments_.length()) return absl::OkStatus();
-    return Misuse("--every ", absl::FormatDuration(*estimate_.every), " is ", stretch_samples_,
-                  " samples, too few for a segment of --length ", segments_.length());
-  }
-
-  absl::Status PlanBlocks(std::int64_t max_message_bytes) {
     const std::int64_t rows = ElementCount(signal_.rows);
-    const std::int64_t frame_bytes = MultiplySizes(rows, BytesOf(signal_.dtype));
-    if (estimate_.reduction == v1::REDUCTION_MEDIAN) {
-      block_samples_ = std::max(segments_.length(), max_message_bytes / frame_bytes);
-      const std::int64_t needed = std::min(stretch_samples_, signal_.length.value_or(kTooLarge));
-      return needed > block_samples_ && needed < kTooLarge ? TooLongForMedian() : absl::OkStatus();
+    const std::int64_t samples =
+        (median() ? kMaxRecordingBytes : kBlockBytes) / rows / BytesOf(signal_.dtype);
+    most_segments_ = (samples - segments_.overlap()) / hop();
+    if (!median()) {
+      // A spectrogram returns every point, as up to 16 bytes with a selection's index.
+      const std::int64_t points = estimate_.reduction ? kBlockPoints : kBlockBytes / 8;
+      most_segments_ = std::min(most_segments_, points / rows / segments_.fft_length());
     }
-    const std::int64_t bytes = std::min(kBlockBytes, max_message_bytes / 2);
-    std::int64_t count = std::min((bytes / frame_bytes - segments_.overlap()) / hop(),
-                                  kBlockPoints / rows / segments_.fft_length());
-    if (!estimate_.reduction) {
-      // A selection's indices take as much room again as doubles.
-      const std::int64_t bin_bytes = estimate_.selection ? 16 : BytesOf(RealFor(signal_.dtype));
-      count = std::min(count, bytes / rows / bins() / bin_bytes);
-    }
-    block_samples_ = segments_.overlap() + std::max<std::int64_t>(count, 1) * hop();
+    most_segments_ = std::max<std::int64_t>(most_segments_, 1);
     return absl::OkStatus();
   }
 
-  absl::Status TooLongForMedian() const {
-    return Misuse("a median needs all its samples in one request, and the server takes ",
-                  block_samples_, " of each row: use --every, or another --reduction");
-  }
-
-  void LayOut() {
+  absl::Status LayOut(const Job& job) {
+    const double resolution =
+        kWindowBandwidths[segments_.window()] * segments_.sample_rate() / segments_.length();
+    layout_.caption =
+        absl::StrCat(kWindowNames[segments_.window()], " window of length ", segments_.length(),
+                     "; resolution ", FormatFrequency(resolution, layout_));
+    const bool two_sided = segments_.two_sided() || IsComplex(signal_.dtype);
+    // A peak is placed between bins, and needs a neighbour on either side.
+    const int peaks = estimate_.selection && estimate_.selection->has_peaks() ? 1 : 0;
+    const FrequencyAxis bins = {segments_.sample_rate(), segments_.fft_length(), two_sided,
+                                two_sided};
+    ABSL_ASSIGN_OR_RETURN(finishing_, LayOutSpectrum(job, bins, peaks, layout_));
+    if (estimate_.decibels) finishing_.emplace_back().set_elementwise(v1::ELEMENTWISE_DECIBELS);
+    layout_.scales[0].decimals += peaks;
     layout_.place = "bin";
-    layout_.places = bins();
-    layout_.scales = {FrequencyScale({.rate = signal_.rate.value_or(1),
-                                      .length = segments_.fft_length(),
-                                      .full_spectrum = two_sided_,
-                                      .shifted = two_sided_},
-                                     signal_)};
-    // Peaks are placed between bins.
-    if (estimate_.selection && estimate_.selection->has_peaks()) ++layout_.scales[0].decimals;
     layout_.value = estimate_.decibels ? "decibels" : "power";
     layout_.level = estimate_.decibels ? Layout::kDecibels : Layout::kPower;
-    const bool density = segments_.scaling() == v1::Segments::SCALING_DENSITY;
-    layout_.label = !density       ? "Power (dB)"
-                    : signal_.rate ? "Power density (dB/Hz)"
-                                   : "Power density (dB)";
+    layout_.label = segments_.scaling() > v1::Segments::SCALING_DENSITY ? "Power (dB)"
+                    : signal_.rate                                      ? "Power density (dB/Hz)"
+                                                                        : "Power density (dB)";
     if (!estimate_.reduction) {
-      const double middle = segments_.length() / 2.0;
+      const double middle = signal_.first + segments_.length() / 2.0;
       layout_.time = signal_.rate ? TimeScale(*signal_.rate, middle, hop())
                                   : SampleScale("sample", std::floor(middle), hop());
     } else if (estimate_.every) {
-      layout_.time = signal_.rate ? TimeScale(*signal_.rate, 0, stretch_samples_)
+      layout_.time = signal_.rate ? TimeScale(*signal_.rate, signal_.first, stretch_samples_)
                                   : TimeScale(1e9, 0, absl::ToDoubleNanoseconds(*estimate_.every));
       layout_.time_phase = 0;
     }
+    return absl::OkStatus();
   }
 
   absl::Status WorkThrough(Tensor block) {
     const absl::Time start = absl::Now();
-    const absl::Duration every = estimate_.every.value_or(absl::InfiniteDuration());
-    std::int64_t stretch = 0;
+    const absl::Duration never = absl::InfiniteDuration();
+    const absl::Duration every = by_clock() ? estimate_.every.value_or(never) : never;
     // The samples at the start of `block` that no later segment needs.
     std::int64_t spent = 0;
     while (true) {
-      const absl::Time deadline =
-          by_clock() ? start + (stretch + 1) * every : absl::InfiniteFuture();
-      const std::int64_t stretch_end =
-          by_clock() ? kTooLarge : MultiplySizes(stretch + 1, stretch_samples_);
-      const std::int64_t wanted =
-          std::min(block_samples_ - (LengthOf(block) - spent), stretch_end - samples_read_);
-      ABSL_ASSIGN_OR_RETURN(const Tensor fresh, reader_.Read(wanted, deadline));
+      const absl::Time deadline = start + (stretch_ + 1) * every;
+      const std::int64_t stretch_end = MultiplySizes(stretch_ + 1, stretch_samples_);
+      const std::int64_t room =
+          segments_.overlap() + most_segments_ * hop() - (LengthOf(block) - spent);
+      ABSL_ASSIGN_OR_RETURN(
+          const Tensor fresh,
+          reader_.Read(std::min(room, stretch_end - samples_read_),
+                       median() ? deadline : std::min(deadline, absl::Now() + kLivePatience)));
       samples_read_ += LengthOf(fresh);
-      ABSL_ASSIGN_OR_RETURN(block, JoinRows(block, spent, fresh));
+      block = Splice(block, spent, LengthOf(block), &fresh);
       const bool closes =
           reader_.ended() || samples_read_ == stretch_end || absl::Now() >= deadline;
-      if (!closes && estimate_.reduction == v1::REDUCTION_MEDIAN) return TooLongForMedian();
-
-      const std::int64_t count =
-          std::max<std::int64_t>(0, LengthOf(block) - segments_.overlap()) / hop();
-      spent = count * hop();
-      if (count > 0) {
-        ABSL_RETURN_IF_ERROR(estimate_.reduction ? FoldBlock(block, count)
-                                                 : KeepBlock(block, count));
-      }
+      if (!closes && median()) return TooLongForMedian("spectra sends at most 2 GiB");
+      ABSL_ASSIGN_OR_RETURN(spent, SendSegments(block, closes));
       if (closes) {
-        ABSL_RETURN_IF_ERROR(CloseStretch(stretch));
+        ABSL_RETURN_IF_ERROR(CloseStretch());
         if (reader_.ended()) return absl::OkStatus();
         if (estimate_.reduction && !by_clock()) spent = LengthOf(block);
-        stretch = by_clock() ? std::max(stretch + 1, (absl::Now() - start) / every) : stretch + 1;
+        stretch_ = std::max(stretch_ + 1, (absl::Now() - start) / every);
       }
-      progress_.Show(samples_read_);
     }
   }
 
-  absl::Status FoldBlock(const Tensor& block, std::int64_t count) {
-    v1::Step step;
-    *step.mutable_welch()->mutable_segments() = segments_;
-    step.mutable_welch()->set_reduction(estimate_.reduction.value_or(v1::REDUCTION_MEAN));
-    ABSL_ASSIGN_OR_RETURN(const Part part, PartFrom(client_.Compute(block.view(), {&step, 1}), {}));
-    ABSL_RETURN_IF_ERROR(CheckShape(part.values, {bins()}));
-    device_ = part.device;
-    fold_.Add(part.values, count);
+  static absl::Status TooLongForMedian(std::string_view limit) {
+    return Misuse("a median needs one request, so use --every or another --reduction: ", limit);
+  }
+
+  // Sends the whole segments of `block`, fewer at a time if the server cannot take so many. Returns
+  // the sample at which the next one starts.
+  absl::StatusOr<std::int64_t> SendSegments(const Tensor& block, bool closes) {
+    if (NeedsDouble(block, segments_)) dtype_ = Dtype::kFloat64;
+    std::int64_t from = 0;
+    while (from + segments_.length() <= LengthOf(block)) {
+      const std::int64_t left = (LengthOf(block) - from - segments_.overlap()) / hop();
+      const std::int64_t count = std::min(left, most_segments_);
+      const std::int64_t to =
+          count == left ? LengthOf(block) : from + segments_.overlap() + count * hop();
+      const auto answers = Ask(Splice(block, from, to), count, closes && count == left);
+      if (absl::IsResourceExhausted(answers.status()) && count > 1) {
+        if (median()) return TooLongForMedian(answers.status().message());
+        most_segments_ = count / 2;
+        continue;
+      }
+      ABSL_RETURN_IF_ERROR(answers.ok() ? Accept(*answers, count) : CallError(answers.status()));
+      from += count * hop();
+      progress_.Show(samples_read_ - LengthOf(block) + from);
+    }
+    return from;
+  }
+
+  // The results are the finished one, and for a fold the spectrum before any selection and, unless
+  // this is its `last` block, the fold itself.
+  absl::StatusOr<std::vector<Client::Result>> Ask(const Tensor& block, std::int64_t count,
+                                                  bool last) const {
+    std::vector<v1::Step> steps;
+    const Dtype wide = IsComplex(block.dtype()) ? Dtype::kComplex128 : Dtype::kFloat64;
+    if (dtype_ != RealFor(block.dtype())) AddCast(wide, steps);
+    double scale = signal_.unit * signal_.unit;
+    if (estimate_.reduction) {
+      *steps.emplace_back().mutable_welch()->mutable_segments() = segments_;
+      steps.back().mutable_welch()->set_reduction(*estimate_.reduction);
+      AddCast(Dtype::kFloat64, steps);
+      if (estimate_.reduction == v1::REDUCTION_MEAN) {
+        steps.emplace_back().mutable_multiply()->set_scalar(count);
+        scale /= segments_done_ + count;
+      }
+      if (fold_) {
+        v1::BinaryOptions& join = *steps.emplace_back().mutable_binary();
+        *join.mutable_operand()->mutable_tensor() = ToProto(fold_->view());
+        join.set_function(
+            estimate_.reduction == v1::REDUCTION_MAX   ? v1::BinaryOptions::FUNCTION_MAXIMUM
+            : estimate_.reduction == v1::REDUCTION_MIN ? v1::BinaryOptions::FUNCTION_MINIMUM
+                                                       : v1::BinaryOptions::FUNCTION_ADD);
+      }
+    } else {
+      *steps.emplace_back().mutable_spectrogram()->mutable_segments() = segments_;
+    }
+    std::vector<v1::Step> finish;
+    if (estimate_.reduction && estimate_.every) {
+      auto& shape = *finish.emplace_back().mutable_reshape()->mutable_shape();
+      shape.Assign(signal_.rows.begin(), signal_.rows.end());
+      for (const int length : {1, -1}) shape.Add(length);
+    }
+    if (scale != 1) finish.emplace_back().mutable_multiply()->set_scalar(scale);
+    AddCast(dtype_, finish);
+    finish.insert(finish.end(), finishing_.begin(), finishing_.end());
+    std::vector<std::vector<v1::Step>> branches(estimate_.reduction && estimate_.selection ? 2 : 1,
+                                                finish);
+    if (estimate_.selection) branches[0].push_back(*estimate_.selection);
+    if (estimate_.reduction && !last) branches.emplace_back();
+    return client_.Compute(block.view(), steps, branches);
+  }
+
+  absl::Status Accept(const std::vector<Client::Result>& answers, std::int64_t count) {
+    std::vector<std::int64_t> shape = signal_.rows;
+    if (layout_.time) shape.push_back(estimate_.reduction ? 1 : count);
+    const v1::Step last = estimate_.selection.value_or(v1::Step());
+    shape.push_back(estimate_.selection ? last.top_k().k() + last.peaks().k() : layout_.places);
+    // Parts are put together on the strength of this.
+    if (answers[0].output.shape() != shape || answers[0].output.dtype() != dtype_) {
+      return absl::InternalError("the server answered with the wrong shape or type");
+    }
+    ABSL_ASSIGN_OR_RETURN(result_, PartFrom(answers[0], layout_));
+    result_->first_time = estimate_.reduction ? stretch_ : segments_done_;
+    segments_done_ += count;
+    if (!estimate_.reduction) return Deliver();
+    if (estimate_.selection) result_->spectrum = answers[1].output;
+    fold_ = answers.back().output;
     return absl::OkStatus();
   }
 
-  absl::Status KeepBlock(const Tensor& block, std::int64_t count) {
-    std::vector<v1::Step> steps(1);
-    *steps[0].mutable_spectrogram()->mutable_segments() = segments_;
-    if (signal_.unit != 1) {
-      const std::vector<float> scale = {static_cast<float>(signal_.unit * signal_.unit)};
-      *steps.emplace_back().mutable_multiply()->mutable_tensor() = ToProto(TensorView::Of(scale));
-    }
-    AddFinishingSteps(steps);
-    if (estimate_.selection) steps.push_back(*estimate_.selection);
-    ABSL_ASSIGN_OR_RETURN(Part part, PartFrom(client_.Compute(block.view(), steps), layout_));
-    ABSL_RETURN_IF_ERROR(CheckShape(
-        part.values, {count, estimate_.selection ? estimate_.selection->top_k().k() : bins()}));
-    part.first_time = std::exchange(segments_kept_, segments_kept_ + count);
-    return sink_->Add(part);
+  absl::Status Deliver() {
+    const std::optional<Part> part = std::exchange(result_, std::nullopt);
+    delivered_ |= part.has_value();
+    return sink_status_ = part ? sink_->Add(*part) : absl::OkStatus();
   }
 
-  absl::Status CloseStretch(std::int64_t stretch) {
-    if (!fold_.empty()) {
-      ABSL_ASSIGN_OR_RETURN(Part part, FinishFold());
-      part.first_time = stretch;
-      ABSL_RETURN_IF_ERROR(sink_->Add(part));
-    }
-    if (!estimate_.every) return absl::OkStatus();
-    if (sink_->reports()) progress_.Clear();
-    return sink_->Report();
-  }
-
-  absl::StatusOr<Part> FinishFold() {
-    std::vector<std::int64_t> shape = signal_.rows;
-    if (layout_.time) shape.push_back(1);
-    shape.push_back(bins());
-    ABSL_ASSIGN_OR_RETURN(const Tensor powers,
-                          fold_.Take(RealFor(signal_.dtype), shape, signal_.unit * signal_.unit));
-    std::vector<v1::Step> steps;
-    AddFinishingSteps(steps);
-    if (steps.empty()) return Part{.values = powers, .device = device_};
-    ABSL_ASSIGN_OR_RETURN(Part spectrum, PartFrom(client_.Compute(powers.view(), steps), layout_));
-    ABSL_RETURN_IF_ERROR(
-        CheckShape(spectrum.values, {shape.begin() + signal_.rows.size(), shape.end()}));
-    if (!estimate_.selection) return spectrum;
-    ABSL_ASSIGN_OR_RETURN(
-        Part peaks,
-        PartFrom(client_.Compute(spectrum.values.view(), {&*estimate_.selection, 1}), layout_));
-    shape.back() = estimate_.selection->peaks().k();
-    ABSL_RETURN_IF_ERROR(
-        CheckShape(peaks.values, {shape.begin() + signal_.rows.size(), shape.end()}));
-    peaks.spectrum = spectrum.values;
-    return peaks;
-  }
-
-  void AddFinishingSteps(std::vector<v1::Step>& steps) const {
-    if (two_sided_) steps.emplace_back().mutable_shift();
-    if (estimate_.decibels) steps.emplace_back().set_elementwise(v1::ELEMENTWISE_DECIBELS);
-  }
-
-  // Parts are put together on the strength of this.
-  absl::Status CheckShape(const Tensor& result, const std::vector<std::int64_t>& after_rows) const {
-    std::vector<std::int64_t> shape = signal_.rows;
-    shape.insert(shape.end(), after_rows.begin(), after_rows.end());
-    if (result.shape() == shape && result.dtype() == RealFor(signal_.dtype))
-      return absl::OkStatus();
-    return absl::InternalError(absl::StrCat("the server answered with ", NameOf(result.dtype()),
-                                            " ", ShapeToString(result.shape()), " instead of ",
-                                            ShapeToString(shape)));
+  absl::Status CloseStretch() {
+    if (estimate_.reduction) segments_done_ = 0;
+    fold_.reset();
+    ABSL_RETURN_IF_ERROR(Deliver());
+    if (!estimate_.every || !sink_->reports()) return absl::OkStatus();
+    progress_.Clear();
+    return sink_status_ = sink_->Report();
   }
 
   const Client& client_;
@@ -347,16 +323,23 @@ class Estimator {
   Reader& reader_;
   const Signal& signal_;
   v1::Segments segments_;
-  bool two_sided_;
+  // Of the result. Once it is float64, it stays so.
+  Dtype dtype_;
   std::int64_t stretch_samples_ = kTooLarge;
-  std::int64_t block_samples_ = 0;
+  std::int64_t most_segments_ = 1;
+  std::vector<v1::Step> finishing_;
   Layout layout_;
   std::unique_ptr<Sink> sink_;
+  absl::Status sink_status_;
+  bool delivered_ = false;
 
   std::int64_t samples_read_ = 0;
-  std::int64_t segments_kept_ = 0;
-  Fold fold_;
-  std::string device_;
+  std::int64_t stretch_ = 0;
+  // Those in `fold_`, or for a spectrogram all so far. A mean is folded as a sum.
+  std::int64_t segments_done_ = 0;
+  std::optional<Tensor> fold_;
+  // What the sink has yet to get.
+  std::optional<Part> result_;
   Progress progress_;
 };
 

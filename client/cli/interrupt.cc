@@ -15,7 +15,7 @@ std::atomic<bool> pipe_interrupted = false;
 std::atomic<std::chrono::steady_clock::time_point> last_signal;
 
 void OnSignal(int number) {
-  if ((number == SIGINT || number == SIGTERM) && following_pipe) {
+  if (number != SIGQUIT && following_pipe) {
     // One signal may come twice: timeout(1) sends it to the process and to its group.
     const auto now = std::chrono::steady_clock::now();
     if (now - last_signal.exchange(now) < std::chrono::milliseconds(100)) return;
@@ -23,6 +23,7 @@ void OnSignal(int number) {
       pipe_interrupted = true;
       return;
     }
+    if (number == SIGHUP && pipe_interrupted) return;  // Both the shell and the terminal send it.
   }
   Draft::RemoveAll();
   std::signal(number, SIG_DFL);

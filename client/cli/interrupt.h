@@ -7,8 +7,8 @@ namespace spectrad::cli {
 
 void HandleSignals();
 
-// From now on, the first SIGINT or SIGTERM ends the pipe that is being read instead, so that the
-// command finishes with what it has.
+// From now on, the first SIGINT, SIGTERM or SIGHUP ends the pipe that is being read instead, so
+// that the command finishes with what it has.
 void LetInterruptEndPipe();
 
 // Whether that has happened.

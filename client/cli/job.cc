@@ -1,9 +1,10 @@
 #include "client/cli/job.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <filesystem>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -43,27 +44,74 @@ absl::StatusOr<Part> PartFrom(absl::StatusOr<Client::Result> answer, const Layou
   Part part = {
       .values = answer->output, .indices = answer->indices, .device = answer->execution.device()};
   if (part.indices) part.positions = answer->positions;
+  const auto renumber = [&]<typename T>(std::optional<Tensor>& places, T first) {
+    if (!places || first == 0) return;
+    places = Generate(places->dtype(), shape, [&](std::int64_t i) {
+      const T place = ElementAt<T>(*places, i);
+      return place < 0 ? place : first + place;
+    });
+  };
+  renumber(part.indices, layout.first_place);
+  renumber(part.positions, static_cast<double>(layout.first_place));
   return part;
+}
+
+void TellNotes(std::string_view name, const Signal& signal) {
+  for (const std::string& note : signal.notes) Tell(absl::StrCat(name, ": ", note));
 }
 
 absl::StatusOr<Layout> StartLayout(const Job& job, const Signal& signal) {
   if (job.input.center.value_or(0) != 0 && !signal.rate) {
-    return absl::InvalidArgumentError("--center needs --rate, since the input does not give one");
+    return Misuse("--center needs --rate, since the input does not give one");
   }
   const std::filesystem::path path = job.input.path;
   const std::string source = path == "-" ? "standard input" : path.filename().string();
-  if (!signal.note.empty()) Tell(absl::StrCat(source, ": ", signal.note));
+  TellNotes(source, signal);
   return Layout{.source = Printable(source, 90),
                 .rate = signal.rate,
                 .center = signal.rate ? signal.center : std::nullopt,
-                .names = signal.names};
+                .names = signal.names,
+                .view = job.view};
 }
 
-Scale FrequencyScale(const FrequencyAxis& frequencies, const Signal& signal) {
-  const double center = signal.rate ? signal.center.value_or(0) : 0;
-  return {signal.rate ? "hertz" : "cycles/sample",
-          [=](double bin) { return center + frequencies.At(bin); },
-          DecimalsFor(frequencies.rate / frequencies.length)};
+absl::StatusOr<std::vector<v1::Step>> LayOutSpectrum(const Job& job,
+                                                     const FrequencyAxis& frequencies, int margin,
+                                                     Layout& layout) {
+  const double step = frequencies.rate / frequencies.length;
+  const auto at = [=, center = layout.center.value_or(0)](double bin) {
+    return center + frequencies.At(bin);
+  };
+  layout.scales = {{layout.rate ? "hertz" : "cycles/sample", at, DecimalsFor(step)}};
+  absl::StrAppend(&layout.caption, "; bins ", FormatFrequency(step, layout), " apart");
+  const double bins = frequencies.full_spectrum ? frequencies.length : frequencies.length / 2 + 1;
+  const auto bin_of = [&](double x) { return (x - at(0)) / step; };
+  const Range band = job.band.value_or(Range());
+  const double first = band.low ? std::max(0.0, std::ceil(bin_of(*band.low) - 1e-6)) : 0;
+  const double end = band.high ? std::min(bins, std::floor(bin_of(*band.high) + 1e-6) + 1) : bins;
+  if (first >= end) {
+    return Misuse(
+        absl::StrFormat("--band holds no bin: they run from %.12g to %.12g %s, %.4g apart", at(0),
+                        at(bins - 1), layout.scales[0].heading, step));
+  }
+  if (job.view.logarithmic && at(first) < 0) {
+    return Misuse("--log-frequency cannot show negative frequencies: add --band 0:");
+  }
+  layout.first_place = std::max(0.0, first - margin);
+  layout.places = std::min(bins, end + margin) - layout.first_place;
+  std::vector<v1::Step> steps;
+  if (frequencies.shifted) steps.emplace_back().mutable_shift();
+  if (job.band) {
+    steps.emplace_back().mutable_slice()->set_start(layout.first_place);
+    steps.back().mutable_slice()->set_stop(layout.first_place + layout.places);
+  }
+  return steps;
+}
+
+std::string FormatFrequency(double frequency, const Layout& layout) {
+  if (!layout.rate) return absl::StrFormat("%.4g cycles/sample", frequency);
+  const int thousands = (frequency >= 1e3) + (frequency >= 1e6);
+  return absl::StrFormat("%.4g %sHz", frequency / std::pow(1e3, thousands),
+                         std::array{"", "k", "M"}[thousands]);
 }
 
 Scale SampleScale(const char* heading, double first, double hop) {

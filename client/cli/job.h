@@ -6,9 +6,10 @@
 #ifndef SPECTRAD_CLIENT_CLI_JOB_H_
 #define SPECTRAD_CLIENT_CLI_JOB_H_
 
-#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -23,6 +24,9 @@ struct Job {
   Source input;
   // Empty: print the result.
   std::string output;
+  // The frequencies to keep of a spectrum.
+  std::optional<Range> band;
+  View view;
 };
 
 // Prints a line on standard error.
@@ -31,13 +35,23 @@ void Tell(std::string_view message);
 // A failed call as a command's status.
 absl::Status CallError(const absl::Status& status);
 
-// A call's result, once it is known to have the axes of `layout`.
+// A call's result, once it is known to have the axes of `layout`. Indices count from its place 0.
 absl::StatusOr<Part> PartFrom(absl::StatusOr<Client::Result> answer, const Layout& layout);
 
 // A layout that describes the input, and tells the user what was assumed about it.
 absl::StatusOr<Layout> StartLayout(const Job& job, const Signal& signal);
 
-Scale FrequencyScale(const FrequencyAxis& frequencies, const Signal& signal);
+// Tells the user what was assumed about a file.
+void TellNotes(std::string_view name, const Signal& signal);
+
+// Lays out a spectrum, and returns the steps that shift it and cut the job's band out of it, with
+// `margin` more bins on either side.
+absl::StatusOr<std::vector<v1::Step>> LayOutSpectrum(const Job& job,
+                                                     const FrequencyAxis& frequencies, int margin,
+                                                     Layout& layout);
+
+std::string FormatFrequency(double frequency, const Layout& layout);
+
 // For places that lie `hop` samples apart, from sample `first`.
 Scale SampleScale(const char* heading, double first, double hop);
 Scale TimeScale(double rate, double first, double hop);

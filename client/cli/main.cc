@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <functional>
-#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,23 +16,20 @@
 #include "absl/log/globals.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/commands.h"
-#include "client/cli/estimate.h"
-#include "client/cli/formats/input.h"
+#include "client/cli/formats/formats.h"
 #include "client/cli/interrupt.h"
-#include "client/cli/output/sink.h"
 #include "client/cpp/client.h"
 #include "google/protobuf/descriptor.h"
 
 namespace spectrad::cli {
 namespace {
-
-enum ExitCode { kSuccess = 0, kUsageError = 2, kFileError = 3, kServerError = 4 };
 
 // Every command's flags. Only those of the command given are set.
 struct Flags {
@@ -45,57 +41,93 @@ struct Flags {
   bool insecure_token = false;
   Job job;
 
-  v1::FftOptions::Kind kind = v1::FftOptions::KIND_FFT;
-  v1::FftOptions::Norm norm = v1::FftOptions::NORM_BACKWARD;
-  std::vector<std::int32_t> axes;
-  std::vector<std::int64_t> lengths;
+  v1::FftOptions fft;
   std::optional<std::int64_t> top;
-
-  std::int64_t k = 10;
-  std::int32_t axis = -1;
-  bool smallest = false;
-  bool unsorted = false;
-
-  std::optional<absl::Duration> every;
-  std::int64_t length = 0;
-  std::optional<std::int64_t> overlap;
-  std::int64_t fft_length = 0;
-  v1::Segments::Window window = v1::Segments::WINDOW_HANN;
-  v1::Segments::Detrend detrend = v1::Segments::DETREND_CONSTANT;
-  v1::Segments::Scaling scaling = v1::Segments::SCALING_DENSITY;
-  v1::Reduction reduction = v1::REDUCTION_MEAN;
-  bool two_sided = false;
-  bool decibels = false;
-
-  std::int64_t distance = 1;
-  std::optional<double> height;
-
+  v1::TopKOptions top_k;
+  Estimate estimate;
+  v1::PeaksOptions peaks;
   std::string kernel_path;
-  v1::ConvolveOptions::Mode mode = v1::ConvolveOptions::MODE_FULL;
-  bool correlate = false;
+  v1::ConvolveOptions convolve;
 };
 
-// CLI11 alone would read "0100" as octal, and an empty argument as 0.
-CLI::Validator Decimal(std::int64_t least = std::numeric_limits<std::int64_t>::min()) {
-  return {[least](std::string& text) -> std::string {
-            std::int64_t number = 0;
-            if (!absl::SimpleAtoi(text, &number)) return "'" + text + "' is not a whole number";
-            if (number < least) return absl::StrCat(number, " is less than ", least);
-            text = absl::StrCat(number);
-            return "";
-          },
-          ""};
+// A flag whose text goes through `parse` to `set`. If that gives nothing, the text is not `wanted`.
+CLI::Option* AddParsed(CLI::App& command, const char* flag, const char* type,
+                       const char* description, const std::string& wanted, const auto& parse,
+                       const auto& set) {
+  const auto take = [=](const std::string& text) {
+    const auto value = parse(text);
+    if (!value) throw CLI::ValidationError(flag, absl::StrCat("'", text, "' is not ", wanted));
+    set(*value);
+  };
+  return command.add_option_function<std::string>(flag, take, description)->type_name(type);
 }
 
-CLI::Validator Finite() {
-  return {[](const std::string& text) -> std::string {
-            double number = 0;
-            if (!absl::SimpleAtod(text, &number) || !std::isfinite(number)) {
-              return "'" + text + "' is not a finite number";
-            }
-            return "";
-          },
-          ""};
+auto Into(auto& variable) {
+  return [&variable](const auto& value) { variable = value; };
+}
+
+// CLI11 alone would read "0100" as octal, and an empty argument as 0.
+template <typename Whole>
+std::optional<Whole> ParseWhole(std::string_view text) {
+  Whole number = 0;
+  return absl::SimpleAtoi(text, &number) ? std::optional(number) : std::nullopt;
+}
+
+CLI::Option* AddCount(CLI::App& command, const char* flag, int least, const char* description,
+                      const std::function<void(std::int64_t)>& set) {
+  const auto parse = [least](std::string_view text) {
+    return ParseWhole<std::int64_t>(text) >= least ? ParseWhole<std::int64_t>(text) : std::nullopt;
+  };
+  return AddParsed(command, flag, "N", description, absl::StrCat("a whole number from ", least),
+                   parse, set);
+}
+
+template <typename Whole>
+void AddList(CLI::App& command, const char* flag, const char* description,
+             google::protobuf::RepeatedField<Whole>& list) {
+  const auto parse = [](std::string_view text) -> std::optional<std::vector<Whole>> {
+    std::vector<Whole> numbers;
+    for (const std::string_view item : absl::StrSplit(text, ',')) {
+      if (!absl::SimpleAtoi(item, &numbers.emplace_back())) return std::nullopt;
+    }
+    return numbers;
+  };
+  AddParsed(command, flag, "M,N,...", description, "a list of whole numbers", parse,
+            [&list](const auto& numbers) { list.Assign(numbers.begin(), numbers.end()); });
+}
+
+// As in 48000, 2.4e6 or 2.4M.
+std::optional<double> ParseQuantity(std::string_view text) {
+  const std::string digits =
+      absl::StrReplaceAll(absl::StripSuffix(text, "Hz"), {{"k", "e3"}, {"M", "e6"}, {"G", "e9"}});
+  double number = 0;
+  return absl::SimpleAtod(digits, &number) && std::isfinite(number) ? std::optional(number)
+                                                                    : std::nullopt;
+}
+
+void AddRange(CLI::App& command, const char* flag, const char* description, auto& range) {
+  const auto parse = [](std::string_view text) -> std::optional<Range> {
+    const std::vector<std::string_view> ends = absl::StrSplit(text, absl::ByAnyChar(":,"));
+    const auto [low, high] = Range{ParseQuantity(ends[0]), ParseQuantity(ends.back())};
+    const bool sound =
+        ends.size() == 2 && (low || ends[0].empty()) && (ends[1].empty() || high > low);
+    return sound ? std::optional(Range{low, high}) : std::nullopt;
+  };
+  AddParsed(command, flag, "LOW:HIGH", description, "a rising range such as 20:2k or -90:", parse,
+            Into(range));
+}
+
+void AddTime(CLI::App& command, const char* flag, bool may_be_zero, const char* description,
+             std::optional<absl::Duration>& time) {
+  const auto parse = [may_be_zero](std::string_view text) -> std::optional<absl::Duration> {
+    absl::Duration parsed;
+    if (!absl::ParseDuration(text, &parsed))
+      parsed = absl::Seconds(ParseQuantity(text).value_or(-1));
+    const double seconds = absl::ToDoubleSeconds(parsed);
+    if (std::isfinite(seconds) && (seconds > 0 || (may_be_zero && seconds == 0))) return parsed;
+    return std::nullopt;
+  };
+  AddParsed(command, flag, "TIME", description, "a time such as 250ms or 1.5s", parse, Into(time));
 }
 
 // A flag that takes a value of one of the proto's enums, whose first after UNSPECIFIED is the
@@ -120,10 +152,10 @@ void AddChoice(CLI::App& command, const char* flag, const google::protobuf::Enum
       ->check(CLI::IsMember(names));
 }
 
-template <typename Enum>
-void AddChoice(CLI::App& command, const char* flag, Enum& value) {
+template <typename Message, typename Enum>
+void AddChoice(CLI::App& command, const char* flag, Message& message, void (Message::*set)(Enum)) {
   AddChoice(command, flag, *google::protobuf::GetEnumDescriptor<Enum>(),
-            [&value](int number) { value = static_cast<Enum>(number); });
+            [&message, set](int number) { (message.*set)(static_cast<Enum>(number)); });
 }
 
 void AddServerFlags(CLI::App& app, Flags& flags) {
@@ -158,48 +190,56 @@ CLI::App& AddCommand(CLI::App& app, const char* name, const char* description, c
   return command;
 }
 
-// A flag that takes hertz, as in 48000, 2.4e6 or 2.4M.
-void AddHertz(CLI::App& command, const char* flag, std::optional<double>& hertz, bool positive,
-              const char* description) {
-  const auto set = [flag, &hertz, positive](const std::string& text) {
-    std::string digits(absl::StripSuffix(text, "Hz"));
-    for (const auto& [prefix, exponent] : {std::pair('k', "e3"), {'M', "e6"}, {'G', "e9"}}) {
-      if (digits.ends_with(prefix)) digits.replace(digits.size() - 1, 1, exponent);
-    }
-    double number = 0;
-    if (!absl::SimpleAtod(digits, &number) || !std::isfinite(number) || (positive && number <= 0)) {
-      throw CLI::ValidationError(flag,
-                                 absl::StrCat("'", text, "' is not a ", positive ? "positive " : "",
-                                              "number such as 48000, 44.1k or 2.4M"));
-    }
-    hertz = number;
-  };
-  command.add_option_function<std::string>(flag, set, description)->type_name("HERTZ");
-}
-
-void AddFiles(CLI::App& command, Job& job) {
+// The flags of a command that reads a file. `outputs` are the extensions that it can save.
+void AddFileFlags(CLI::App& command, const std::string& outputs, Job& job) {
+  Source& input = job.input;
   command
-      .add_option("FILE", job.input.path,
-                  ".npy, audio, SigMF, raw I/Q or CSV; - for standard input")
+      .add_option("FILE", input.path,
+                  ".npy, .npz, audio, SigMF, raw I/Q or a table; - for standard input")
       ->required()
       ->type_name("");
-  command
-      .add_option("-o,--output", job.output, "Save the result as .npy, .csv, .json, .png or .svg")
-      ->type_name("FILE")
-      ->check([](const std::string& path) -> std::string {
-        if (std::ranges::count(kOutputExtensions, ExtensionOf(path)) > 0) return "";
-        return "'" + path + "' does not end in .npy, .csv, .json, .png or .svg";
-      });
-  command.add_option("--format", job.input.format, "Read FILE as raw I/Q: cu8, cs8, cs16 or cf32")
-      ->option_text("FORMAT")
-      ->check(CLI::IsMember(std::vector<std::string>(kRawFormats.begin(), kRawFormats.end())));
-  AddHertz(command, "--rate", job.input.rate, /*positive=*/true,
-           "Samples per second, as in 2.4M; default: the file's");
+  const auto output = [outputs](const std::string& path) {
+    return absl::StrContains(outputs + ",", "." + ExtensionOf(path) + ",") ? std::optional(path)
+                                                                           : std::nullopt;
+  };
+  AddParsed(command, "-o,--output", "FILE", ("Save the result as " + outputs).c_str(),
+            "one of " + outputs, output, Into(job.output));
+  AddRange(command, "--levels", "The limits of a plot's levels or colours", job.view.levels);
+  command.option_defaults()->group("Input");
+  AddTime(command, "--start", /*may_be_zero=*/true, "Pass over this much of FILE", input.start);
+  AddTime(command, "--duration", /*may_be_zero=*/false, "Read only this much", input.duration);
+  const auto raw = [](const std::string& name) {
+    return RawEncoding(name) ? std::optional(name) : std::nullopt;
+  };
+  AddParsed(command, "--format", "FORMAT", "Read FILE as raw I/Q",
+            "cu8, cs8, cs16, cf32 or the like", raw, Into(input.format));
+  const auto positive = [](std::string_view text) {
+    return ParseQuantity(text) > 0 ? ParseQuantity(text) : std::nullopt;
+  };
+  AddParsed(command, "--rate", "HERTZ", "Samples per second; default: the file's",
+            "a positive number such as 48000, 44.1k or 2.4M", positive, Into(input.rate));
+  command.add_flag("--iq,!--no-iq", input.iq, "Whether the channels are pairs of I and Q");
+  AddParsed(command, "--time-axis", "A", "The axis of an array or a table that is time", "an axis",
+            &ParseWhole<int>, Into(input.time_axis));
+  command.add_option("--columns", input.columns, "The columns to read, or the array of an .npz")
+      ->option_text("A,B,...")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--time", input.time, "The column of time, or none")->type_name("COLUMN");
+  command.add_option("--decimal", input.decimal, "A table's decimal mark")
+      ->check(CLI::IsMember({".", ","}));
+  command.add_option("--separator", input.separator, "The character between its columns");
+  command.option_defaults()->group("OPTIONS");
 }
 
-void AddCenter(CLI::App& command, Job& job) {
-  AddHertz(command, "--center", job.input.center, /*positive=*/false,
-           "The radio's tuning, added to every frequency");
+constexpr const char* kOutputs = ".npy, .csv, .json, .png, .svg";
+
+void AddSpectrumFlags(CLI::App& command, Job& job) {
+  AddFileFlags(command, kOutputs, job);
+  AddParsed(command, "--center", "HERTZ", "The radio's tuning, added to every frequency",
+            "a number such as 433.92M", &ParseQuantity, Into(job.input.center));
+  AddRange(command, "--band", "Keep only these frequencies", job.band);
+  command.add_flag("--log-frequency", job.view.logarithmic, "Plot frequency on a logarithmic axis");
 }
 
 CLI::App& AddFft(CLI::App& app, Flags& flags) {
@@ -207,23 +247,12 @@ CLI::App& AddFft(CLI::App& app, Flags& flags) {
                              "  spectra fft speech.wav --kind rfft --top 3\n"
                              "  spectra fft image.npy --axes 0,1 -o spectrum.npy",
                              flags);
-  AddFiles(fft, flags.job);
-  AddCenter(fft, flags.job);
-  AddChoice(fft, "--kind", flags.kind);
-  fft.add_option("--axes", flags.axes, "The axes to transform; default: the last")
-      ->option_text("A,B,...")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->transform(Decimal());
-  fft.add_option("--lengths", flags.lengths, "Crop or pad each axis to this; -1 leaves it")
-      ->option_text("M,N,...")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->transform(Decimal());
-  AddChoice(fft, "--norm", flags.norm);
-  fft.add_option("--top", flags.top, "Keep the K strongest bins of each row")
-      ->type_name("K")
-      ->transform(Decimal());
+  AddSpectrumFlags(fft, flags.job);
+  AddChoice(fft, "--kind", flags.fft, &v1::FftOptions::set_kind);
+  AddList(fft, "--axes", "The axes to transform; default: the last", *flags.fft.mutable_axes());
+  AddList(fft, "--lengths", "Crop or pad each axis; -1 leaves it", *flags.fft.mutable_lengths());
+  AddChoice(fft, "--norm", flags.fft, &v1::FftOptions::set_norm);
+  AddCount(fft, "--top", 0, "Keep the N strongest bins of each row", Into(flags.top));
   return fft;
 }
 
@@ -232,180 +261,99 @@ CLI::App& AddTopK(CLI::App& app, Flags& flags) {
                               "  spectra topk scores.npy -k 5\n"
                               "  spectra topk scores.npy -k 2 --axis 0 --smallest -o lowest.npy",
                               flags);
-  AddFiles(topk, flags.job);
-  topk.add_option("-k", flags.k, "How many to keep of each row")
-      ->type_name("K")
-      ->required()
-      ->transform(Decimal());
-  topk.add_option("--axis", flags.axis, "The axis to select along; default: the last")
-      ->type_name("A")
-      ->transform(Decimal());
-  topk.add_flag("--smallest", flags.smallest, "Keep the smallest instead of the largest");
-  topk.add_flag("--unsorted", flags.unsorted, "List them by index instead of by rank");
+  AddFileFlags(topk, kOutputs, flags.job);
+  v1::TopKOptions& options = flags.top_k;
+  AddCount(topk, "-k", 0, "How many to keep", [&](auto k) { options.set_k(k); })->required();
+  AddParsed(topk, "--axis", "A", "The axis to select along; default: the last", "an axis",
+            &ParseWhole<int>, [&](int axis) { options.set_axis(axis); });
+  topk.add_flag_callback("--smallest", [&] { options.set_smallest(true); }, "Keep the smallest");
+  topk.add_flag_callback("--unsorted", [&] { options.set_unsorted(true); }, "List them by index");
   return topk;
 }
 
-void AddEvery(CLI::App& command, std::optional<absl::Duration>& every) {
-  const auto set = [&every](const std::string& text) {
-    absl::Duration time;
-    if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
-        time <= absl::ZeroDuration() || time == absl::InfiniteDuration()) {
-      throw CLI::ValidationError("--every", "'" + text + "' is not a time such as 250ms, 1s or 5m");
-    }
-    every = time;
-  };
-  command.add_option_function<std::string>("--every", set, "Report on each such stretch, as in 1s")
-      ->type_name("TIME");
-}
-
-void AddSegmentFlags(CLI::App& command, Flags& flags) {
-  AddFiles(command, flags.job);
-  AddCenter(command, flags.job);
-  AddEvery(command, flags.every);
-  command
-      .add_option("--length", flags.length, "Samples in a segment; default: 256, or all if fewer")
-      ->type_name("N")
-      ->transform(Decimal(/*least=*/1));
-  command.add_option("--overlap", flags.overlap, "Samples that neighbours share; default: half")
-      ->type_name("N")
-      ->transform(Decimal(/*least=*/0));
-  command
-      .add_option("--fft-length", flags.fft_length, "Pad each segment with zeros to this length")
-      ->type_name("N")
-      ->transform(Decimal(/*least=*/1));
-  AddChoice(command, "--window", flags.window);
-  AddChoice(command, "--detrend", flags.detrend);
-  AddChoice(command, "--scaling", flags.scaling);
-  command.add_flag("--two-sided", flags.two_sided, "Keep a real signal's negative frequencies");
-}
-
-CLI::App& AddPsd(CLI::App& app, Flags& flags) {
-  CLI::App& psd = AddCommand(
-      app, "psd", "Power spectrum by Welch's method",
-      "  spectra psd speech.wav --db\n"
-      "  spectra psd scope.csv -o spectrum.svg\n"
-      "  spectra psd capture.cu8 --rate 2M --center 1090M --reduction max -o max_hold.csv",
-      flags);
-  AddSegmentFlags(psd, flags);
-  AddChoice(psd, "--reduction", flags.reduction);
-  psd.add_flag("--db", flags.decibels, "Give the power in decibels");
-  return psd;
+CLI::App& AddEstimate(CLI::App& app, const char* name, const char* description,
+                      const char* examples, Flags& flags) {
+  CLI::App& command = AddCommand(app, name, description, examples, flags);
+  AddSpectrumFlags(command, flags.job);
+  Estimate& estimate = flags.estimate;
+  v1::Segments& segments = estimate.segments;
+  AddTime(command, "--every", /*may_be_zero=*/false, "Report on each such stretch", estimate.every);
+  AddCount(command, "--length", 1, "Samples in a segment; default: 256, or all if fewer",
+           [&](auto n) { segments.set_length(n); });
+  AddCount(command, "--overlap", 0, "Samples that neighbours share; default: half",
+           [&](auto n) { segments.set_overlap(n); });
+  AddCount(command, "--fft-length", 1, "Pad each segment with zeros to this length",
+           [&](auto n) { segments.set_fft_length(n); });
+  AddChoice(command, "--window", segments, &v1::Segments::set_window);
+  AddChoice(command, "--detrend", segments, &v1::Segments::set_detrend);
+  AddChoice(command, "--scaling", segments, &v1::Segments::set_scaling);
+  command.add_flag_callback(
+      "--two-sided", [&] { segments.set_two_sided(true); },
+      "Keep a real signal's negative frequencies");
+  if (command.get_name() != "peaks") command.add_flag("--db", estimate.decibels, "Give decibels");
+  if (command.get_name() != "spectrogram") {
+    AddChoice(command, "--reduction", *v1::Reduction_descriptor(),
+              [&](int number) { estimate.reduction = static_cast<v1::Reduction>(number); });
+  }
+  return command;
 }
 
 CLI::App& AddSpectrogram(CLI::App& app, Flags& flags) {
   CLI::App& spectrogram =
-      AddCommand(app, "spectrogram", "Power spectrum of each segment in turn",
-                 "  spectra spectrogram speech.wav --length 512 -o speech.png\n"
-                 "  spectra spectrogram speech.wav --length 2048 --top 1\n"
-                 "  spectra spectrogram speech.wav --length 400 --overlap 240 --db -o frames.npy",
-                 flags);
-  AddSegmentFlags(spectrogram, flags);
-  spectrogram.add_flag("--db", flags.decibels, "Give the power in decibels");
-  spectrogram.add_option("--top", flags.top, "Keep the K strongest bins of each segment")
-      ->type_name("K")
-      ->transform(Decimal(/*least=*/0));
+      AddEstimate(app, "spectrogram", "Power spectrum of each segment in turn",
+                  "  spectra spectrogram speech.wav --length 512 --band 0:4k -o speech.png\n"
+                  "  spectra spectrogram speech.wav --length 2048 --top 1\n"
+                  "  spectra spectrogram speech.wav --length 400 --overlap 240 --db -o frames.npy",
+                  flags);
+  AddCount(spectrogram, "--top", 0, "Keep the N strongest bins of each segment",
+           [&](auto k) { flags.estimate.selection.emplace().mutable_top_k()->set_k(k); });
   return spectrogram;
 }
 
 CLI::App& AddPeaks(CLI::App& app, Flags& flags) {
-  CLI::App& peaks = AddCommand(
+  CLI::App& peaks = AddEstimate(
       app, "peaks", "The highest peaks of the power spectrum, in decibels",
       "  spectra peaks speech.wav --length 4096 -k 3\n"
       "  spectra peaks capture.sigmf-meta --length 1024 --distance 8 --height -70\n"
       "  rtl_sdr -f 100M -s 2M - | spectra peaks - --format cu8 --rate 2M --center 100M --every 1s",
       flags);
-  AddSegmentFlags(peaks, flags);
-  AddChoice(peaks, "--reduction", flags.reduction);
-  peaks.add_option("-k", flags.k, "The most peaks to keep of each row; default: 10")
-      ->type_name("K")
-      ->transform(Decimal(/*least=*/0));
-  peaks.add_option("--distance", flags.distance, "Drop a peak nearer than this to a higher one")
-      ->type_name("BINS")
-      ->transform(Decimal(/*least=*/1));
-  peaks.add_option("--height", flags.height, "Drop peaks lower than this")
-      ->type_name("DECIBELS")
-      ->check(Finite());
+  v1::PeaksOptions& options = flags.peaks;
+  options.set_k(10);
+  AddCount(peaks, "-k", 0, "The most peaks of a row; default: 10",
+           [&](auto k) { options.set_k(k); });
+  AddCount(peaks, "--distance", 1, "Drop a peak less than N bins from a higher one",
+           [&](auto bins) { options.set_distance(bins); });
+  AddParsed(peaks, "--height", "DECIBELS", "Drop peaks lower than this", "a finite number",
+            &ParseQuantity, [&](double height) { options.set_height(height); });
   return peaks;
 }
 
 CLI::App& AddConvolve(CLI::App& app, Flags& flags) {
   CLI::App& convolve =
       AddCommand(app, "convolve", "Convolution or correlation along the last axis",
-                 "  spectra convolve speech.wav taps.txt --mode same -o filtered.npy\n"
+                 "  spectra convolve speech.wav taps.txt --mode same -o filtered.wav\n"
                  "  spectra convolve iq.npy taps.npy --correlate --mode valid --rate 2e6",
                  flags);
-  AddFiles(convolve, flags.job);
+  AddFileFlags(convolve, absl::StrCat(kOutputs, ", .wav"), flags.job);
   convolve.add_option("KERNEL", flags.kernel_path, "Another such file; other axes broadcast")
       ->required()
       ->type_name("");
-  AddChoice(convolve, "--mode", flags.mode);
-  convolve.add_flag("--correlate", flags.correlate, "Reverse and conjugate the kernel first");
+  AddChoice(convolve, "--mode", flags.convolve, &v1::ConvolveOptions::set_mode);
+  convolve.add_flag_callback(
+      "--correlate", [&] { flags.convolve.set_correlate(true); },
+      "Reverse and conjugate the kernel first");
   return convolve;
-}
-
-v1::FftOptions FftOptionsOf(const Flags& flags) {
-  v1::FftOptions options;
-  options.set_kind(flags.kind);
-  options.set_norm(flags.norm);
-  options.mutable_axes()->Assign(flags.axes.begin(), flags.axes.end());
-  options.mutable_lengths()->Assign(flags.lengths.begin(), flags.lengths.end());
-  return options;
-}
-
-v1::TopKOptions TopKOptionsOf(const Flags& flags) {
-  v1::TopKOptions options;
-  options.set_k(flags.k);
-  options.set_axis(flags.axis);
-  options.set_smallest(flags.smallest);
-  options.set_unsorted(flags.unsorted);
-  return options;
-}
-
-Estimate EstimateOf(const Flags& flags) {
-  v1::Segments segments;
-  segments.set_length(flags.length);
-  if (flags.overlap) segments.set_overlap(*flags.overlap);
-  segments.set_fft_length(flags.fft_length);
-  segments.set_window(flags.window);
-  segments.set_detrend(flags.detrend);
-  segments.set_scaling(flags.scaling);
-  segments.set_two_sided(flags.two_sided);
-  return {.segments = segments, .decibels = flags.decibels, .every = flags.every};
-}
-
-Estimate PsdOf(const Flags& flags) {
-  Estimate estimate = EstimateOf(flags);
-  estimate.reduction = flags.reduction;
-  return estimate;
-}
-
-Estimate SpectrogramOf(const Flags& flags) {
-  Estimate estimate = EstimateOf(flags);
-  if (flags.top) estimate.selection.emplace().mutable_top_k()->set_k(*flags.top);
-  return estimate;
-}
-
-Estimate PeaksOf(const Flags& flags) {
-  Estimate estimate = PsdOf(flags);
-  estimate.decibels = true;  // A parabola fits a window's main lobe best on that scale.
-  v1::PeaksOptions& options = *estimate.selection.emplace().mutable_peaks();
-  options.set_k(flags.k);
-  options.set_distance(flags.distance);
-  if (flags.height) options.set_height(*flags.height);
-  return estimate;
 }
 
 // The first token of a file in the format of the server's --token_file.
 absl::StatusOr<std::string> ReadToken(const std::string& path) {
   const absl::StatusOr<std::string> text = ReadFile(path, /*max_bytes=*/16 << 20);
-  if (!text.ok()) {
-    return absl::FailedPreconditionError(absl::StrCat("--token_file ", text.status().message()));
-  }
+  if (!text.ok()) return Unreadable("--token_file ", text.status().message());
   for (std::string_view line : absl::StrSplit(absl::StripPrefix(*text, "\xEF\xBB\xBF"), '\n')) {
     line = absl::StripAsciiWhitespace(line);
     if (!line.empty() && line[0] != '#') return std::string(line);
   }
-  return absl::FailedPreconditionError(absl::StrCat("--token_file ", path, ": it holds no token"));
+  return Unreadable("--token_file ", path, ": it holds no token");
 }
 
 // FAILED_PRECONDITION if a file is at fault.
@@ -434,17 +382,10 @@ absl::Status CheckOutputIsNoInput(const Flags& flags) {
   for (const std::string& input : {flags.job.input.path, flags.kernel_path}) {
     std::error_code error;
     if (std::filesystem::equivalent(input, flags.job.output, error)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("-o ", flags.job.output, " would replace the input: choose another name"));
+      return Misuse("-o ", flags.job.output, " would replace the input: choose another name");
     }
   }
   return absl::OkStatus();
-}
-
-ExitCode ExitCodeOf(const absl::Status& status) {
-  if (status.ok()) return kSuccess;
-  if (absl::IsInvalidArgument(status)) return kUsageError;
-  return absl::IsFailedPrecondition(status) ? kFileError : kServerError;
 }
 
 absl::Status Main(int argc, char** argv) {
@@ -467,7 +408,11 @@ absl::Status Main(int argc, char** argv) {
   AddServerFlags(app, flags);
   const CLI::App& fft = AddFft(app, flags);
   const CLI::App& topk = AddTopK(app, flags);
-  const CLI::App& psd = AddPsd(app, flags);
+  AddEstimate(app, "psd", "Power spectrum by Welch's method",
+              "  spectra psd speech.wav --db\n"
+              "  spectra psd scope.csv --log-frequency -o spectrum.svg\n"
+              "  spectra psd capture.cu8 --rate 2M --center 1090M --reduction max -o max_hold.csv",
+              flags);
   const CLI::App& spectrogram = AddSpectrogram(app, flags);
   const CLI::App& peaks = AddPeaks(app, flags);
   const CLI::App& convolve = AddConvolve(app, flags);
@@ -481,27 +426,29 @@ absl::Status Main(int argc, char** argv) {
     app.exit(help_or_version);
     return absl::OkStatus();
   } catch (const CLI::ParseError& error) {
-    return absl::InvalidArgumentError(absl::StrCat(error.what(), "; see --help"));
+    return Misuse(error.what(), "; see --help");
   }
-  if (app.get_subcommands().empty()) {
-    return absl::InvalidArgumentError(
-        "give a command: fft, topk, psd, spectrogram, peaks, convolve, describe or health; "
-        "see --help");
-  }
+  if (app.get_subcommands().empty()) return Misuse("give a command, such as psd; see --help");
 
   ABSL_RETURN_IF_ERROR(CheckOutputIsNoInput(flags));
   ABSL_ASSIGN_OR_RETURN(const Client client, ClientFor(flags, /*needs_token=*/!health.parsed()));
-  const Job& job = flags.job;
-  if (fft.parsed()) return RunFft(client, job, FftOptionsOf(flags), flags.top);
-  if (topk.parsed()) return RunTopK(client, job, TopKOptionsOf(flags));
-  if (psd.parsed()) return RunEstimate(client, job, PsdOf(flags));
-  if (spectrogram.parsed()) return RunEstimate(client, job, SpectrogramOf(flags));
-  if (peaks.parsed()) return RunEstimate(client, job, PeaksOf(flags));
-  if (convolve.parsed()) {
-    return RunConvolve(client, job, {flags.kernel_path, flags.mode, flags.correlate});
-  }
   if (describe.parsed()) return RunDescribe(client);
-  return RunHealth(client);
+  if (health.parsed()) return RunHealth(client);
+  Job& job = flags.job;
+  // topk ranks NaN, and short rows are its everyday work.
+  if (topk.parsed()) return RunTopK(client, job, flags.top_k);
+  job.input.finite = true;
+  if (flags.fft.axes().empty() && flags.fft.lengths().size() < 2) job.input.most_channels = 8;
+  if (fft.parsed()) return RunFft(client, job, flags.fft, flags.top);
+  if (convolve.parsed()) return RunConvolve(client, job, flags.kernel_path, flags.convolve);
+  job.input.most_channels = 255;  // Fewer samples than that make no default segment.
+  Estimate& estimate = flags.estimate;
+  if (!spectrogram.parsed()) estimate.reduction = estimate.reduction.value_or(v1::REDUCTION_MEAN);
+  if (peaks.parsed()) {
+    estimate.decibels = true;  // A parabola fits a window's main lobe best on that scale.
+    *estimate.selection.emplace().mutable_peaks() = flags.peaks;
+  }
+  return RunEstimate(client, job, estimate);
 }
 
 }  // namespace
@@ -512,6 +459,7 @@ int main(int argc, char** argv) {
   // gRPC logs a failed handshake besides reporting it. GRPC_VERBOSITY still turns its log on.
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
   const absl::Status status = spectrad::cli::Main(argc, argv);
-  if (!status.ok()) spectrad::cli::Tell(status.message());
-  return spectrad::cli::ExitCodeOf(status);
+  if (status.ok()) return 0;
+  spectrad::cli::Tell(status.message());
+  return absl::IsInvalidArgument(status) ? 2 : absl::IsFailedPrecondition(status) ? 3 : 4;
 }

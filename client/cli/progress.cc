@@ -7,17 +7,13 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
-#include "absl/time/clock.h"
 
 namespace spectrad::cli {
-
-Progress::Progress(std::optional<std::int64_t> total)
-    : total_(total), on_terminal_(isatty(STDERR_FILENO) != 0), start_(absl::Now()) {}
 
 void Progress::Show(std::int64_t done) {
   constexpr int kBarWidth = 24;
   const absl::Time now = absl::Now();
-  if (!on_terminal_ || done <= 0 || now - last_shown_ < absl::Milliseconds(100)) return;
+  if (isatty(STDERR_FILENO) == 0 || now - last_shown_ < absl::Milliseconds(100)) return;
   last_shown_ = now;
   const double pace = done / std::max(absl::ToDoubleSeconds(now - start_), 1e-6);
   std::string line;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "absl/time/time.h"
+#include "absl/time/clock.h"
 
 namespace spectrad::cli {
 
@@ -12,7 +12,7 @@ namespace spectrad::cli {
 class Progress {
  public:
   // `total` samples, if that is known.
-  explicit Progress(std::optional<std::int64_t> total);
+  explicit Progress(std::optional<std::int64_t> total) : total_(total) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() { Clear(); }
@@ -23,8 +23,7 @@ class Progress {
 
  private:
   std::optional<std::int64_t> total_;
-  bool on_terminal_;
-  absl::Time start_;
+  absl::Time start_ = absl::Now();
   absl::Time last_shown_ = absl::InfinitePast();
   int width_shown_ = 0;
 };

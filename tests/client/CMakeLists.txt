@@ -1,6 +1,6 @@
 find_package(OpenSSL REQUIRED)
 spectrad_test(client_test SOURCES client_test.cc DEPS spectrad::client OpenSSL::Crypto)
-spectrad_test(formats_test SOURCES formats_test.cc DEPS spectrad_formats)
+spectrad_test(formats_test SOURCES formats_test.cc table_test.cc DEPS spectrad_formats)
 
 # These two need real servers, so tests/e2e/clients/test_cpp.py runs them, and ctest does not.
 spectrad_executable(spectrad_client_checks

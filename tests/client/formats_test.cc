@@ -13,14 +13,14 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/formats/draft.h"
+#include "client/cli/formats/formats.h"
 #include "client/cli/formats/input.h"
-#include "client/cli/formats/npy.h"
 #include "client/cli/formats/recording.h"
-#include "client/cli/formats/wav.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
@@ -29,6 +29,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
+using ::testing::FieldsAre;
 using ::testing::HasSubstr;
 
 template <typename T>
@@ -62,7 +63,7 @@ std::string Npy(std::string_view descr, std::string_view shape, std::string_view
              data);
 }
 
-absl::StatusOr<Recording> Decode(absl::StatusOr<std::unique_ptr<Reader>> reader) {
+absl::StatusOr<Recording> Decode(OpenedReader reader) {
   if (!reader.ok()) return reader.status();
   return ReadWhole(**reader);
 }
@@ -194,6 +195,24 @@ TEST(WavTest, WhatSurroundsTheSamplesDoesNotChangeThem) {
   }
 }
 
+TEST(WavTest, EveryDataChunkIsRead) {
+  const std::string more = absl::StrCat("note", Bytes(4, {3}), "abc", Bytes(1, {0}), "data",
+                                        Bytes(4, {0}), "data", Bytes(4, {2}), Bytes(2, {-16384}));
+  EXPECT_THAT(SamplesOf({.after = more}), ElementsAre(0, 0.5, -1, 0.25, -0.5));
+  EXPECT_THAT(ErrorOf({.after = more.substr(0, more.size() - 1)}), HasSubstr("cut short"));
+  EXPECT_THAT(ErrorOf({.after = "LIST" + Bytes(4, {0, -1, -1}) + more}), HasSubstr("more follow"));
+}
+
+TEST(WavTest, ALengthThatWasLeftOpenMeansAllThatFollows) {
+  for (const std::int64_t promised : {0x7ffff000L, 0x7fffffffL, 0x80000000L}) {
+    EXPECT_THAT(SamplesOf({.data_bytes = promised}), ElementsAre(0, 0.5, -1, 0.25));
+  }
+  EXPECT_THAT(SamplesOf({.magic = "RF64", .data_bytes = 0}), ElementsAre(0, 0.5, -1, 0.25));
+  EXPECT_THAT(SamplesOf({.bits = 24, .data = Bytes(4, {0x400000}), .data_bytes = 0x7ffff000}),
+              ElementsAre(0.5));
+  EXPECT_THAT(ErrorOf({.data_bytes = 0xa0000000}), HasSubstr("cut short"));
+}
+
 TEST(WavTest, AFileCutAnywhereIsRefused) {
   for (const std::string& file : {Wav{}.File(), Wav{.magic = "RF64"}.File()}) {
     for (std::size_t size = 12; size < file.size(); ++size) {
@@ -268,6 +287,47 @@ TEST_F(FileTest, ReadingStopsAtTheLimit) {
 TEST_F(FileTest, TheFormatComesFromTheContentsNotTheName) {
   Write("a.cu8", Wav{}.File());
   EXPECT_EQ(ReadRecording({Path("a.cu8")}).value().signal.rate, 8000);
+}
+
+TEST_F(FileTest, ARadiosChunkMakesTwoChannelsOneComplexSignal) {
+  const auto chunk = [](const char* name, const std::string& body) {
+    return absl::StrCat(name, Bytes(4, {std::ssize(body)}), body);
+  };
+  const std::string auxi = chunk("auxi", std::string(32, '\1') + Bytes(4, {7100000}));
+  const std::string xml = chunk("auxi", R"(<?xml version="1.0"?><D RadioCenterFreq="7100000"/> )");
+  for (const Wav& wav : {Wav{.channels = 2, .before = auxi}, Wav{.channels = 2, .after = auxi},
+                         Wav{.channels = 2, .before = xml}}) {
+    Write("a", wav.File());
+    const Recording recording = ReadRecording({Path("a")}).value();
+    EXPECT_THAT(ElementsOf<std::complex<float>>(recording.samples),
+                ElementsAre(std::complex(0.F, 0.5F), std::complex(-1.F, 0.25F)));
+    EXPECT_EQ(recording.signal.center, 7100000);
+  }
+  Write("a", Wav{.channels = 2, .before = chunk("kiwi", std::string(10, '\1'))}.File());
+  EXPECT_EQ(ReadRecording({Path("a")}).value().signal.dtype, Dtype::kComplex64);
+  EXPECT_EQ(ReadRecording({.path = Path("a"), .iq = false}).value().signal.dtype, Dtype::kFloat32);
+}
+
+TEST_F(FileTest, ARecordersNameGivesIqCenterAndRateWithANote) {
+  const auto read = [&](const std::string& name) {
+    Write(name, name.ends_with(".wav") ? Wav{.channels = 2}.File() : std::string(16, '\0'));
+    const Signal signal = ReadRecording({Path(name)}).value().signal;
+    return std::tuple(IsComplex(signal.dtype), signal.center.value_or(0), signal.rate.value_or(0),
+                      signal.notes.size());
+  };
+  EXPECT_THAT(read("g001_433.92M_250k.cu8"), FieldsAre(true, 433.92e6, 250e3, 1));
+  EXPECT_THAT(read("gqrx_20250101_120000_145000000_1800000_fc.raw"),
+              FieldsAre(true, 145e6, 1.8e6, 1));
+  for (const char* name :
+       {"SDRSharp_20250101_120000Z_7100000Hz_IQ.wav", "SDRuno_20250101_120000Z_7100kHz.wav",
+        "HDSDR_20250101_120000Z_7100kHz_RF.wav", "baseband_7100000Hz_12-00-00_01-01-2025.wav",
+        "20250101T120000Z_7100000_iq.wav"}) {
+    EXPECT_THAT(read(name), FieldsAre(true, 7.1e6, 8000, 1)) << name;
+  }
+  EXPECT_THAT(read("SDRSharp_20250101_120000Z_7100000Hz_AF.wav"), FieldsAre(false, 0, 8000, 0));
+  for (const char* name : {"a.complex", "a.cfile", "a.sc16", "a.complex16u", "a.cf64"}) {
+    EXPECT_THAT(read(name), FieldsAre(true, 0, 0, 0)) << name;
+  }
 }
 
 // SciPy cannot write these.

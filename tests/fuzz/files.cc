@@ -5,13 +5,9 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "client/cli/formats/npy.h"
+#include "client/cli/formats/formats.h"
 #include "client/cli/formats/printable.h"
 #include "client/cli/formats/recording.h"
-#include "client/cli/formats/sigmf.h"
-#include "client/cli/formats/tar.h"
-#include "client/cli/formats/text/text.h"
-#include "client/cli/formats/wav.h"
 #include "tests/fuzz/targets.h"
 
 namespace spectrad {
@@ -22,7 +18,7 @@ std::unique_ptr<cli::Input> InputOf(std::string_view bytes) {
 }
 
 // Reads everything, and checks what the commands rely on.
-absl::StatusOr<Tensor> ReadChecked(absl::StatusOr<std::unique_ptr<cli::Reader>> reader) {
+absl::StatusOr<Tensor> ReadChecked(cli::OpenedReader reader) {
   ABSL_RETURN_IF_ERROR(reader.status());
   ABSL_ASSIGN_OR_RETURN(const cli::Recording recording, cli::ReadWhole(**reader));
   const cli::Signal& signal = recording.signal;
@@ -54,8 +50,8 @@ absl::Status FuzzNpy(std::string_view input) {
 }
 
 absl::Status FuzzSigmf(std::string_view input) {
-  if (cli::IsTar(input)) {
-    return ReadChecked(cli::OpenSigmfArchive(InputOf(input), /*knows_center=*/false)).status();
+  if (cli::IsArchive(input)) {
+    return ReadChecked(cli::OpenArchive(InputOf(input), {})).status();
   }
   const std::string_view metadata = input.substr(0, input.find('\0'));
   input.remove_prefix(std::min(input.size(), metadata.size() + 1));
@@ -64,8 +60,9 @@ absl::Status FuzzSigmf(std::string_view input) {
 }
 
 absl::Status FuzzText(std::string_view input) {
-  ReadChecked(cli::OpenText(std::string(input), /*knows_rate=*/true)).IgnoreError();
-  return ReadChecked(cli::OpenText(std::string(input), /*knows_rate=*/false)).status();
+  ReadChecked(cli::OpenText(std::string(input), {.path = "", .rate = 1, .time_axis = 1}))
+      .IgnoreError();
+  return ReadChecked(cli::OpenText(std::string(input), {})).status();
 }
 
 absl::Status FuzzWav(std::string_view input) {

@@ -97,6 +97,7 @@ absl::StatusOr<std::int64_t> Input::Await(std::int64_t offset, std::int64_t coun
 absl::StatusOr<std::string> Input::Peek(std::int64_t offset, std::int64_t count) {
   ABSL_ASSIGN_OR_RETURN(count, Await(offset, count));
   if (count == 0) return "";
+  offset += origin_;
   if (!regular_file_) return held_.substr(offset - held_from_, count);
   std::string bytes(count, '\0');
   for (std::int64_t done = 0; done < count;) {
@@ -120,6 +121,30 @@ absl::StatusOr<std::string> Input::Take(std::int64_t offset, std::int64_t count)
 
 absl::Status Input::Hold() { return Await(0, kTooLarge).status(); }
 
+void Input::Narrow(std::int64_t offset, std::int64_t count) {
+  origin_ += offset;
+  size_ = count;
+}
+
+std::int64_t Cursor::Read(void* self, void* to, std::int64_t count) {
+  Cursor& cursor = *static_cast<Cursor*>(self);
+  if (count <= 0) return 0;
+  const absl::StatusOr<std::string> bytes = cursor.input.Peek(cursor.position, count);
+  cursor.status.Update(bytes.status());
+  if (!bytes.ok()) return 0;
+  cursor.position += std::ssize(*bytes);
+  return bytes->copy(static_cast<char*>(to), count);
+}
+
+std::int64_t Cursor::Seek(void* self, std::int64_t offset, int whence) {
+  Cursor& cursor = *static_cast<Cursor*>(self);
+  if (whence == SEEK_END && cursor.hides_end) return cursor.position = 0;
+  const std::int64_t base = whence == SEEK_SET   ? 0
+                            : whence == SEEK_CUR ? cursor.position
+                                                 : cursor.input.size().value_or(0);
+  return offset < -base ? -1 : cursor.position = AddSizes(base, offset);
+}
+
 absl::StatusOr<std::string> ReadAll(Input& input, std::int64_t max_bytes) {
   ABSL_ASSIGN_OR_RETURN(const std::int64_t count, input.Await(0, max_bytes + 1));
   if (count > max_bytes) return TooManyBytes(max_bytes);
@@ -135,7 +160,8 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, std::int64_t max_b
 }
 
 absl::Status FileError(std::string_view path, const absl::Status& cause) {
-  return absl::FailedPreconditionError(
+  return absl::Status(
+      absl::IsInvalidArgument(cause) ? cause.code() : absl::StatusCode::kFailedPrecondition,
       absl::StrCat(path == "-" ? "standard input" : path, ": ", cause.message()));
 }
 

@@ -46,6 +46,8 @@ class Input {
   absl::StatusOr<std::string> Take(std::int64_t offset, std::int64_t count);
   // Reads a pipe to its end, so that it has a size and can be read in any order.
   absl::Status Hold();
+  // From now on it is only these bytes, which it must have. After Hold().
+  void Narrow(std::int64_t offset, std::int64_t count);
 
   // The most that is ever kept of a pipe.
   static constexpr std::int64_t kMaxHeldBytes = std::int64_t{2} << 30;
@@ -56,18 +58,33 @@ class Input {
   int descriptor_ = -1;
   bool regular_file_ = false;
   std::optional<std::int64_t> size_;
+  std::int64_t origin_ = 0;
   bool stopped_ = false;
   // Unless it is a regular file, the bytes from `held_from_` on.
   std::string held_;
   std::int64_t held_from_ = 0;
 };
 
+// A position in an Input that has a size, for libraries that read through callbacks.
+struct Cursor {
+  // As read(2) and lseek(2), with a Cursor for `self`.
+  static std::int64_t Read(void* self, void* to, std::int64_t count);
+  static std::int64_t Seek(void* self, std::int64_t offset, int whence);
+
+  Input& input;
+  std::int64_t position = 0;
+  // Seeking from the end goes to the start, so that the size seems to be 0.
+  bool hides_end = false;
+  // The first failure to read, which the library sees as the end of the file.
+  absl::Status status = {};
+};
+
 // Reads a file, or a pipe to its end. More than `max_bytes` is an error.
 absl::StatusOr<std::string> ReadAll(Input& input, std::int64_t max_bytes);
 absl::StatusOr<std::string> ReadFile(const std::string& path, std::int64_t max_bytes);
 
-// `cause` as FAILED_PRECONDITION, the code of every fault in a file, with `path` before its
-// message.
+// `cause` with `path` before its message. Unless flags are at fault, the code is
+// FAILED_PRECONDITION.
 absl::Status FileError(std::string_view path, const absl::Status& cause);
 
 }  // namespace spectrad::cli

@@ -1,56 +1,27 @@
-#include "client/cli/formats/npy.h"
-
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <optional>
-#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/formats/formats.h"
 #include "client/cli/formats/packed.h"
 #include "kernels/tensor/shape.h"
+#include "re2/re2.h"
 
 namespace spectrad::cli {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kMaxNpyAxes = 64;
-
-struct NpyType {
-  // NumPy's name without the byte order.
-  std::string_view code;
-  std::int64_t bytes;
-  Dtype dtype;
-};
-
-// The first entry for a Dtype is its exact match.
-constexpr std::array<NpyType, 14> kTypes = {{
-    {"f2", 2, Dtype::kFloat16},
-    {"f4", 4, Dtype::kFloat32},
-    {"f8", 8, Dtype::kFloat64},
-    {"c8", 8, Dtype::kComplex64},
-    {"c16", 16, Dtype::kComplex128},
-    {"i1", 1, Dtype::kInt8},
-    {"i2", 2, Dtype::kInt16},
-    {"i4", 4, Dtype::kInt32},
-    {"i8", 8, Dtype::kInt64},
-    {"u1", 1, Dtype::kUint8},
-    {"b1", 1, Dtype::kUint8},
-    {"u2", 2, Dtype::kInt32},
-    {"u4", 4, Dtype::kInt64},
-    {"u8", 8, Dtype::kInt64},
-}};
 
 struct Header {
   std::string descr;
@@ -60,83 +31,28 @@ struct Header {
 
 // Parses the one Python literal that a header may be:
 // {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
-class HeaderParser {
- public:
-  explicit HeaderParser(std::string_view text) : rest_(text) {}
-
-  absl::StatusOr<Header> Parse() {
-    std::optional<std::string_view> descr;
-    std::optional<bool> fortran_order;
-    std::optional<std::vector<std::int64_t>> shape;
-    if (!Take("{")) return Damaged();
-    while (!Take("}")) {
-      const std::optional<std::string_view> key = TakeString();
-      if (!key || !Take(":")) return Damaged();
-      if (*key == "descr") {
-        if (Peek("[")) {
-          return Unreadable("it holds a structured array: save one field of it");
-        }
-        descr = TakeString();
-      } else if (*key == "fortran_order") {
-        fortran_order = TakeBool();
-      } else if (*key == "shape") {
-        shape = TakeShape();
-        if (!shape) return Damaged();
-      }
-      if (!Take(",") && !Peek("}")) return Damaged();
-    }
-    if (!descr || !fortran_order || !shape) {
-      return Unreadable("its header lacks descr, fortran_order or shape");
-    }
-    // Anything but padding here means that the header's stated length is wrong.
-    if (!absl::StripLeadingAsciiWhitespace(rest_).empty()) return Damaged();
-    return Header{std::string(*descr), *fortran_order, *std::move(shape)};
+absl::StatusOr<Header> ParseHeader(std::string_view text) {
+  static const RE2 kStructured(R"(descr['"]\s*:\s*\[)");
+  static const RE2 kWhole(R"(\s*\{[^}]*\}\s*)");
+  static const RE2 kDescr(R"(['"]descr['"]\s*:\s*['"]([^'"]*)['"])");
+  static const RE2 kOrder(R"(['"]fortran_order['"]\s*:\s*(True|False))");
+  // Python 2 marked long integers with an L.
+  static const RE2 kShape(R"(['"]shape['"]\s*:\s*\(((?:\s*\d+L?\s*,)*\s*(?:\d+L?\s*)?)\))");
+  if (RE2::PartialMatch(text, kStructured)) {
+    return Unreadable("it holds a structured array: save one field of it");
   }
-
- private:
-  absl::Status Damaged() const {
-    return Unreadable("its header is damaged at \"", absl::CHexEscape(rest_.substr(0, 20)), "\"");
+  Header header;
+  std::string_view order;
+  std::string_view shape;
+  bool sound = RE2::FullMatch(text, kWhole) && RE2::PartialMatch(text, kDescr, &header.descr) &&
+               RE2::PartialMatch(text, kOrder, &order) && RE2::PartialMatch(text, kShape, &shape);
+  header.fortran_order = order == "True";
+  for (const auto length : absl::StrSplit(shape, absl::ByAnyChar(",L"), absl::SkipWhitespace())) {
+    sound &= absl::SimpleAtoi(length, &header.shape.emplace_back());
   }
-
-  bool Peek(std::string_view token) {
-    rest_ = absl::StripLeadingAsciiWhitespace(rest_);
-    return rest_.starts_with(token);
-  }
-
-  bool Take(std::string_view token) { return Peek(token) && absl::ConsumePrefix(&rest_, token); }
-
-  std::optional<std::string_view> TakeString() {
-    if (!Peek("'") && !Peek("\"")) return std::nullopt;
-    const std::size_t end = rest_.find(rest_.front(), 1);
-    if (end == std::string_view::npos) return std::nullopt;
-    const std::string_view text = rest_.substr(1, end - 1);
-    rest_.remove_prefix(end + 1);
-    return text;
-  }
-
-  std::optional<bool> TakeBool() {
-    if (Take("True")) return true;
-    if (Take("False")) return false;
-    return std::nullopt;
-  }
-
-  std::optional<std::vector<std::int64_t>> TakeShape() {
-    if (!Take("(")) return std::nullopt;
-    std::vector<std::int64_t> shape;
-    while (!Take(")")) {
-      std::int64_t length = 0;
-      const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), length);
-      if (error != std::errc() || length < 0) return std::nullopt;
-      rest_.remove_prefix(end - rest_.data());
-      shape.push_back(length);
-      Take("L");  // Python 2 marked long integers.
-      if (!Take(",") && !Peek(")")) return std::nullopt;
-    }
-    return shape;
-  }
-
-  std::string_view rest_;
-};
+  if (sound) return header;
+  return Unreadable("its header is damaged: \"", absl::CHexEscape(text.substr(0, 80)), "\"");
+}
 
 // Sets `end` to the offset of the elements.
 absl::StatusOr<Header> ReadHeader(Input& input, std::int64_t& end) {
@@ -158,14 +74,21 @@ absl::StatusOr<Header> ReadHeader(Input& input, std::int64_t& end) {
   ABSL_ASSIGN_OR_RETURN(const std::string text, input.Peek(text_at, length));
   if (text.size() < length) return cut_short;
   end = text_at + length;
-  return HeaderParser(text).Parse();
+  return ParseHeader(text);
 }
 
-absl::StatusOr<NpyType> FindType(std::string_view descr) {
-  std::string_view code = descr;
-  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  if (const auto type = std::ranges::find(kTypes, code, &NpyType::code); type != kTypes.end()) {
-    return *type;
+absl::StatusOr<Encoding> ParseDescr(std::string_view descr) {
+  static const RE2 kNumber("b1|[iu][1248]|f[248]|c8|c16");
+  const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+  if (RE2::FullMatch(code, kNumber)) {
+    return Encoding{.kind = code[0] == 'i'                     ? Encoding::kSigned
+                            : code[0] == 'u' || code[0] == 'b' ? Encoding::kUnsigned
+                                                               : Encoding::kFloat,
+                    .bytes = code == "c16"  ? 8
+                             : code == "c8" ? 4
+                                            : code[1] - '0',
+                    .complex = code[0] == 'c',
+                    .big_endian = descr.starts_with('>')};
   }
   if (code.starts_with('O')) {
     return Unreadable("it holds pickled Python objects, which are never read");
@@ -177,52 +100,72 @@ absl::StatusOr<NpyType> FindType(std::string_view descr) {
                     "', which is not a type of number");
 }
 
-absl::Status CheckNothingFollows(Input& input, std::int64_t end) {
+NextExtent CheckNothingFollows(Input& input, std::int64_t end) {
   ABSL_ASSIGN_OR_RETURN(const std::int64_t more, input.Await(end, 1));
-  if (more == 0) return absl::OkStatus();
+  if (more == 0) return std::nullopt;
   return Unreadable("from byte ", end, ", more bytes follow its array: save one array to a file");
+}
+
+// Whether time is the first of two axes, and not the last.
+absl::StatusOr<bool> IsTimeFirst(const std::vector<std::int64_t>& shape, const Source& source,
+                                 std::vector<std::string>& notes) {
+  const int axes = std::ssize(shape);
+  if (const std::optional<int> axis = source.time_axis) {
+    if (*axis == -1 || *axis == axes - 1) return false;
+    if (axes == 2 && (*axis == 0 || *axis == -2)) return true;
+    return Misuse("--time-axis is ", *axis, ", but the shape is ", ShapeToString(shape),
+                  ": time must be the last axis, or the first of two");
+  }
+  if (source.most_channels == 0 || axes != 2 || shape[1] == 0 ||
+      shape[0] / (shape[1] == 1 ? 2 : 8) < shape[1]) {
+    return false;
+  }
+  const bool first = shape[1] <= source.most_channels;
+  notes.push_back(absl::StrCat("its shape, ", ShapeToString(shape), ", is taken as ",
+                               first ? "[samples, channels]" : "[channels, samples]",
+                               "; if it is not, give --time-axis ", first ? 1 : 0));
+  return first;
 }
 
 }  // namespace
 
 bool IsNpy(std::string_view head) { return head.starts_with(kMagic); }
 
-absl::StatusOr<std::unique_ptr<Reader>> OpenNpy(std::unique_ptr<Input> input) {
-  Packing packing = {.encoding = {}, .full_scale = false, .check_rest = CheckNothingFollows};
-  ABSL_ASSIGN_OR_RETURN(const Header header, ReadHeader(*input, packing.offset));
-  ABSL_ASSIGN_OR_RETURN(const NpyType type, FindType(header.descr));
+OpenedReader OpenNpy(std::unique_ptr<Input> input, const Source& source) {
+  Packing packing = {.encoding = {}, .full_scale = false, .next = CheckNothingFollows};
+  ABSL_ASSIGN_OR_RETURN(const Header header, ReadHeader(*input, packing.first.offset));
+  ABSL_ASSIGN_OR_RETURN(packing.encoding, ParseDescr(header.descr));
   if (header.shape.empty())
     return Unreadable("it holds a single number, not an array with an axis");
   if (header.shape.size() > kMaxNpyAxes) {
     return Unreadable("it has ", header.shape.size(), " axes, but NumPy allows ", kMaxNpyAxes);
   }
-  const char letter = type.code[0];
-  packing.encoding = {.kind = letter == 'i'                    ? Encoding::kSigned
-                              : letter == 'u' || letter == 'b' ? Encoding::kUnsigned
-                                                               : Encoding::kFloat,
-                      .bytes = static_cast<int>(letter == 'c' ? type.bytes / 2 : type.bytes),
-                      .complex = letter == 'c',
-                      .big_endian = header.descr.starts_with('>')};
-  packing.interleaved = header.fortran_order;
-  packing.bytes = MultiplySizes(ElementCount(header.shape), type.bytes);
-  if (packing.bytes == kTooLarge) {
+  const int element_bytes = packing.encoding.bytes * (packing.encoding.complex ? 2 : 1);
+  packing.first.bytes = MultiplySizes(ElementCount(header.shape), element_bytes);
+  if (packing.first.bytes == kTooLarge) {
     return Unreadable("its header is damaged: no file can hold shape ",
                       ShapeToString(header.shape));
   }
-  return OpenPacked(
-      std::move(input), std::move(packing),
-      {.rows = {header.shape.begin(), header.shape.end() - 1}, .length = header.shape.back()});
+  Signal signal = {.rows = header.shape};
+  ABSL_ASSIGN_OR_RETURN(const bool time_first, IsTimeFirst(header.shape, source, signal.notes));
+  if (time_first) std::ranges::reverse(signal.rows);
+  signal.length = signal.rows.back();
+  signal.rows.pop_back();
+  if (time_first && signal.rows[0] == 1) signal.rows.clear();
+  packing.interleaved = header.fortran_order != time_first;
+  return OpenPacked(std::move(input), std::move(packing), std::move(signal));
 }
 
 absl::StatusOr<std::string> EncodeNpyHeader(Dtype dtype, const std::vector<std::int64_t>& shape,
                                             std::size_t min_bytes) {
-  const auto type = std::ranges::find(kTypes, dtype, &NpyType::dtype);
-  if (type == kTypes.end()) {
-    return absl::FailedPreconditionError(absl::StrCat("a .npy file cannot hold ", NameOf(dtype)));
+  if (dtype == Dtype::kBfloat16 || (IsComplex(dtype) && IsInteger(PartOf(dtype)))) {
+    return Unreadable("a .npy file cannot hold ", NameOf(dtype));
   }
-  std::string text = absl::StrCat("{'descr': '", type->bytes == 1 ? "|" : "<", type->code,
-                                  "', 'fortran_order': False, 'shape': (",
-                                  absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "", "), }");
+  // NumPy's letter for a type is the first of its name.
+  std::string text =
+      absl::StrCat("{'descr': '", BytesOf(dtype) == 1 ? "|" : "<", NameOf(dtype).substr(0, 1),
+                   BytesOf(dtype), "', 'fortran_order': False, 'shape': (",
+                   absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "", "), }");
   // Spaces and a newline end the header at a multiple of 64 bytes.
   constexpr std::size_t kTextAt = kMagic.size() + 4;
   text.resize(RoundUpSize(std::max(min_bytes, kTextAt + text.size() + 1), 64) - kTextAt - 1, ' ');

@@ -1,19 +1,14 @@
 #include "client/cli/formats/packed.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstring>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
-#include "kernels/tensor/element.h"
+#include "client/cli/formats/block.h"
 #include "kernels/tensor/shape.h"
+#include "re2/re2.h"
 
 namespace spectrad::cli {
 namespace {
@@ -96,6 +91,7 @@ class PackedReader : public Reader {
       : Reader(std::move(signal)),
         input_(std::move(input)),
         packing_(std::move(packing)),
+        extent_(packing_.first),
         rows_(ElementCount(signal_.rows)),
         sample_bytes_(packing_.encoding.bytes * (packing_.encoding.complex ? 2 : 1)),
         frame_bytes_(MultiplySizes(rows_, sample_bytes_)) {}
@@ -107,53 +103,26 @@ class PackedReader : public Reader {
                      : packing_.encoding.bytes == 1                ? 0x1p-7
                                                                    : 0x1p-15;
     }
-    if (!packing_.sha512.empty()) {
-      digest_.reset(EVP_MD_CTX_new());
-      if (!digest_ || EVP_DigestInit(digest_.get(), EVP_sha512()) != 1) return CannotDigest();
-      ABSL_RETURN_IF_ERROR(
-          Digest(packing_.offset - packing_.summed_before, packing_.summed_before));
-    }
-    if (rows_ <= 1) packing_.interleaved = true;
+    if (rows_ <= 1) packing_.interleaved = rows_ == 1;
     if (!packing_.interleaved) {
       ABSL_RETURN_IF_ERROR(input_->Hold());
     }
-    const std::optional<std::int64_t> size = input_->size();
-    signal_.live = !size;
-    if (size) {
-      ABSL_RETURN_IF_ERROR(CheckSize(*size));
-      if (!packing_.bytes) packing_.bytes = *size - packing_.offset;
+    signal_.live = !input_->size();
+    if (signal_.live) return absl::OkStatus();
+    std::int64_t length = 0;
+    for (std::optional<Extent> extent = extent_; extent;) {
+      ABSL_ASSIGN_OR_RETURN(const std::int64_t samples, CountSamples(*extent, length));
+      length += samples;
+      ABSL_ASSIGN_OR_RETURN(extent, After(*extent));
     }
-    if (packing_.bytes && !signal_.length) {
-      ABSL_RETURN_IF_ERROR(CheckWhole(*packing_.bytes));
-      signal_.length = *packing_.bytes / frame_bytes_;
-    }
+    if (!signal_.length && length == 0) return Unreadable("it holds no samples");
+    if (!signal_.length) signal_.length = length;
     return absl::OkStatus();
   }
 
   absl::StatusOr<Tensor> Read(std::int64_t count, absl::Time deadline) override {
-    if (signal_.length) count = std::min(count, *signal_.length - done_);
     std::string stored;
-    bool dry = false;
-    if (frame_bytes_ != 0 && count != 0 && packing_.interleaved) {
-      const std::int64_t from = packing_.offset + done_ * frame_bytes_;
-      const std::int64_t wanted = MultiplySizes(count, frame_bytes_);
-      ABSL_ASSIGN_OR_RETURN(const std::int64_t there, input_->Await(from, wanted, deadline));
-      dry = there < wanted && input_->size();
-      count = there / frame_bytes_;
-      ABSL_ASSIGN_OR_RETURN(stored, input_->Take(from, count * frame_bytes_));
-    } else if (frame_bytes_ != 0 && count != 0) {
-      ABSL_ASSIGN_OR_RETURN(stored, ReadRows(count));
-    }
-    if (digest_ && EVP_DigestUpdate(digest_.get(), stored.data(), stored.size()) != 1) {
-      return CannotDigest();
-    }
-    done_ += count;
-    if (!ended_ && (dry || done_ == signal_.length)) {
-      ended_ = true;
-      if (!input_->stopped()) {
-        ABSL_RETURN_IF_ERROR(CheckEnd());
-      }
-    }
+    ABSL_ASSIGN_OR_RETURN(count, Advance(count, deadline, &stored));
     ABSL_ASSIGN_OR_RETURN(std::string numbers, DecodeNumbers(std::move(stored), packing_));
     if (packing_.interleaved) {
       numbers = Deinterleave(std::move(numbers), signal_.rows, BytesOf(signal_.dtype));
@@ -161,122 +130,131 @@ class PackedReader : public Reader {
     return BlockOf(count, std::move(numbers));
   }
 
+  absl::StatusOr<std::int64_t> Skip(std::int64_t count) override {
+    return signal_.live ? Reader::Skip(count) : Advance(count, absl::InfiniteFuture(), nullptr);
+  }
+
  private:
-  struct FreeDigest {
-    void operator()(EVP_MD_CTX* digest) const { EVP_MD_CTX_free(digest); }
-  };
+  NextExtent After(const Extent& extent) const {
+    if (!packing_.next || !extent.bytes) return std::nullopt;
+    return packing_.next(*input_, extent.offset + *extent.bytes);
+  }
 
-  static absl::Status CannotDigest() { return Unreadable("its SHA-512 cannot be computed"); }
+  // `earlier` samples come before those of `extent`.
+  absl::StatusOr<std::int64_t> CountSamples(const Extent& extent, std::int64_t earlier) const {
+    if (input_->size()) {
+      ABSL_RETURN_IF_ERROR(CheckPromise(*input_, extent));
+    }
+    std::int64_t bytes = extent.bytes.value_or(input_->size().value_or(0) - extent.offset);
+    if (bytes <= 0) return 0;
+    if (packing_.padded && !extent.bytes && bytes % 2 == 0 && bytes % frame_bytes_ == 1) --bytes;
+    if (bytes % frame_bytes_ == 0) return bytes / frame_bytes_;
+    return Unreadable("it ends in the middle of sample ", earlier + bytes / frame_bytes_, ": ",
+                      bytes, " bytes are not a multiple of ", frame_bytes_,
+                      ", so it is cut short or in another format");
+  }
 
-  absl::Status Digest(std::int64_t from, std::int64_t count) {
-    constexpr std::int64_t kBytesAtOnce = 1 << 20;
-    for (std::int64_t done = 0; done < count; done += kBytesAtOnce) {
-      ABSL_ASSIGN_OR_RETURN(const std::string bytes,
-                            input_->Peek(from + done, std::min(kBytesAtOnce, count - done)));
-      if (bytes.empty()) break;
-      if (EVP_DigestUpdate(digest_.get(), bytes.data(), bytes.size()) != 1) return CannotDigest();
+  // Moves over up to `count` samples, adds them to any `stored`, and returns how many there were.
+  absl::StatusOr<std::int64_t> Advance(std::int64_t count, absl::Time deadline,
+                                       std::string* stored) {
+    if (!signal_.live) count = std::min(count, signal_.length.value_or(0) - done_);
+    const std::int64_t before = done_;
+    ABSL_RETURN_IF_ERROR(packing_.interleaved ? AdvanceInExtents(count, deadline, stored)
+                                              : AdvanceInRows(count, stored));
+    if (!signal_.live) ended_ = done_ == signal_.length;
+    return done_ - before;
+  }
+
+  absl::Status AdvanceInRows(std::int64_t count, std::string* stored) {
+    const std::int64_t length = signal_.length.value_or(0);
+    const std::int64_t pieces = count == length ? 1 : rows_;
+    for (std::int64_t row = 0; row < pieces && count > 0 && stored != nullptr; ++row) {
+      ABSL_RETURN_IF_ERROR(Append(extent_.offset + (row * length + done_) * sample_bytes_,
+                                  count * frame_bytes_ / pieces, *stored));
+    }
+    done_ += count;
+    return absl::OkStatus();
+  }
+
+  absl::Status AdvanceInExtents(std::int64_t count, absl::Time deadline, std::string* stored) {
+    while (!ended_ && (count > 0 || extent_.bytes == used_)) {
+      if (extent_.bytes == used_) {
+        const NextExtent next = After(extent_);
+        if (!next.ok() || !*next) return End(next.status());
+        extent_ = next->value_or(Extent());
+        used_ = 0;
+        continue;
+      }
+      const std::int64_t from = extent_.offset + used_;
+      const std::int64_t wanted =
+          std::min(MultiplySizes(count, frame_bytes_), extent_.bytes.value_or(kTooLarge) - used_);
+      ABSL_ASSIGN_OR_RETURN(const std::int64_t there, input_->Await(from, wanted, deadline));
+      const std::int64_t samples = there / frame_bytes_;
+      if (stored != nullptr) {
+        ABSL_RETURN_IF_ERROR(Append(from, samples * frame_bytes_, *stored));
+      }
+      used_ += samples * frame_bytes_;
+      done_ += samples;
+      count -= samples;
+      if (there < wanted && !input_->size()) break;  // The deadline has passed.
+      if (samples * frame_bytes_ < wanted) {
+        return End(CountSamples(extent_, done_ - used_ / frame_bytes_).status());
+      }
     }
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::string> ReadRows(std::int64_t count) {
-    const std::int64_t length = signal_.length.value_or(0);
-    if (count == length) return input_->Peek(packing_.offset, count * frame_bytes_);
-    std::string stored;
-    stored.reserve(count * frame_bytes_);
-    for (std::int64_t row = 0; row < rows_; ++row) {
-      const std::int64_t from = packing_.offset + (row * length + done_) * sample_bytes_;
-      ABSL_ASSIGN_OR_RETURN(const std::string piece, input_->Peek(from, count * sample_bytes_));
-      stored += piece;
-    }
-    return stored;
+  absl::Status Append(std::int64_t from, std::int64_t count, std::string& stored) {
+    ABSL_ASSIGN_OR_RETURN(std::string piece, input_->Take(from, count));
+    stored = stored.empty() ? std::move(piece) : std::move(stored) + piece;
+    return absl::OkStatus();
   }
 
-  absl::Status CheckWhole(std::int64_t bytes) const {
-    if (bytes <= 0) return Unreadable("it holds no samples");
-    if (bytes % frame_bytes_ == 0) return absl::OkStatus();
-    return Unreadable("it ends in the middle of sample ", bytes / frame_bytes_, ": ", bytes,
-                      " bytes are not a multiple of ", frame_bytes_,
-                      ", so it is cut short or in another format");
-  }
-
-  absl::Status CheckSize(std::int64_t size) {
-    return packing_.bytes ? CheckPromise(*input_, packing_) : CheckWhole(size - packing_.offset);
-  }
-
-  absl::Status CheckRest() {
-    if (!packing_.check_rest || !packing_.bytes) return absl::OkStatus();
-    return packing_.check_rest(*input_, packing_.offset + *packing_.bytes);
-  }
-
-  absl::Status CheckEnd() {
-    if (signal_.live) {
-      const std::optional<std::int64_t> size = input_->size();
-      ABSL_RETURN_IF_ERROR(size ? CheckSize(*size) : CheckRest());
-    }
-    if (!digest_) return absl::OkStatus();
-    ABSL_RETURN_IF_ERROR(Digest(packing_.offset + done_ * frame_bytes_, packing_.summed_after));
-    std::string sum(64, '\0');
-    if (EVP_DigestFinal(digest_.get(), reinterpret_cast<unsigned char*>(sum.data()), nullptr) !=
-        1) {
-      return CannotDigest();
-    }
-    if (absl::EqualsIgnoreCase(absl::BytesToHexString(sum), packing_.sha512)) {
-      return absl::OkStatus();
-    }
-    return Unreadable(
-        "its samples do not match core:sha512, so they are damaged or were edited; remove that "
-        "field to read them anyway");
+  absl::Status End(const absl::Status& fault) {
+    ended_ = true;
+    if (!signal_.live) return fault;
+    if (input_->stopped()) return absl::OkStatus();
+    fault_ = fault;
+    if (done_ == 0 && !signal_.length) fault_.Update(Unreadable("it holds no samples"));
+    return absl::OkStatus();
   }
 
   std::unique_ptr<Input> input_;
   Packing packing_;
+  Extent extent_;
+  // The bytes of `extent_` that have been read.
+  std::int64_t used_ = 0;
   std::int64_t rows_;
   std::int64_t sample_bytes_;
   std::int64_t frame_bytes_;
   std::int64_t done_ = 0;
-  std::unique_ptr<EVP_MD_CTX, FreeDigest> digest_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Reader>> OpenPacked(std::unique_ptr<Input> input, Packing packing,
-                                                   Signal signal) {
+OpenedReader OpenPacked(std::unique_ptr<Input> input, Packing packing, Signal signal) {
   auto reader =
       std::make_unique<PackedReader>(std::move(input), std::move(packing), std::move(signal));
   ABSL_RETURN_IF_ERROR(reader->Start());
   return reader;
 }
 
-absl::Status CheckPromise(Input& input, const Packing& packing) {
-  if (!packing.bytes) return absl::OkStatus();
-  const std::int64_t there = std::max<std::int64_t>(0, input.size().value_or(0) - packing.offset);
-  if (there < *packing.bytes) {
-    return Unreadable("it is cut short: its header promises ", *packing.bytes,
-                      " bytes of samples, but ", there, " follow");
-  }
-  if (!packing.check_rest) return absl::OkStatus();
-  return packing.check_rest(input, packing.offset + *packing.bytes);
+absl::Status CheckPromise(const Input& input, const Extent& extent) {
+  const std::int64_t there = std::max<std::int64_t>(0, input.size().value_or(0) - extent.offset);
+  if (there >= extent.bytes.value_or(0)) return absl::OkStatus();
+  return Unreadable("it is cut short: its header promises ", extent.bytes.value_or(0),
+                    " bytes of samples, but ", there, " follow");
 }
 
-std::string Deinterleave(std::string frames, const std::vector<std::int64_t>& rows,
-                         std::int64_t element_bytes) {
-  const std::int64_t count = ElementCount(rows);
-  if (count <= 1 || frames.empty()) return frames;
-  const std::int64_t length = std::ssize(frames) / element_bytes / count;
-  std::string result(frames.size(), '\0');
-  for (std::int64_t stored = 0; stored < count; ++stored) {
-    std::int64_t row = 0;
-    for (std::int64_t rest = stored; const std::int64_t size : rows) {
-      row = row * size + rest % size;
-      rest /= size;
-    }
-    for (std::int64_t i = 0; i < length; ++i) {
-      std::memcpy(&result[(row * length + i) * element_bytes],
-                  &frames[(i * count + stored) * element_bytes], element_bytes);
-    }
-  }
-  return result;
+std::optional<Encoding> ParseDatatype(std::string_view name) {
+  static const RE2 kDatatype("[rc](?:[iu]8(?:_[lb]e)?|(?:[iu]16|[iuf]32|f64)_[lb]e)");
+  if (!RE2::FullMatch(name, kDatatype)) return std::nullopt;
+  return Encoding{.kind = name[1] == 'f'   ? Encoding::kFloat
+                          : name[1] == 'i' ? Encoding::kSigned
+                                           : Encoding::kUnsigned,
+                  .bytes = name[2] == '8' ? 1 : (10 * (name[2] - '0') + name[3] - '0') / 8,
+                  .complex = name[0] == 'c',
+                  .big_endian = name.ends_with("_be")};
 }
 
 }  // namespace spectrad::cli

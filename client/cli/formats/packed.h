@@ -7,13 +7,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string>
-#include <vector>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/cli/formats/input.h"
-#include "client/cli/formats/reader.h"
+#include "client/cli/formats/recording.h"
 
 namespace spectrad::cli {
 
@@ -27,37 +26,39 @@ struct Encoding {
   bool big_endian = false;
 };
 
+// From a name of SigMF's, such as "ci16_le".
+std::optional<Encoding> ParseDatatype(std::string_view name);
+
+// A stretch of a file that holds only samples.
+struct Extent {
+  std::int64_t offset = 0;
+  // Unset: to the end of the input.
+  std::optional<std::int64_t> bytes = {};
+};
+
+using NextExtent = absl::StatusOr<std::optional<Extent>>;
+
 struct Packing {
   Encoding encoding;
   // Integers are fractions of full scale, and unsigned ones are centred on the middle of their
   // range. Otherwise they keep their values, widened if Dtype lacks their type.
   bool full_scale = true;
   // One sample of every row, then the next, with the first axis varying fastest. Otherwise one
-  // whole row after another, which needs `bytes`.
+  // whole row after another, in one extent of known size.
   bool interleaved = true;
-  std::int64_t offset = 0;
-  // Unset: to the end of the input.
-  std::optional<std::int64_t> bytes = {};
-  // Judges what follows `bytes`, at the given offset.
-  std::function<absl::Status(Input&, std::int64_t)> check_rest = {};
-  // Of all the bytes, in hexadecimal, or empty. Checked when the last has been read.
-  std::string sha512 = {};
-  // The sum also covers this many bytes before the samples, and after `bytes`.
-  std::int64_t summed_before = 0;
-  std::int64_t summed_after = 0;
+  // A spare byte may make the size of an open-ended extent even.
+  bool padded = false;
+  Extent first = {};
+  // Judges what follows the extent that ends at the given offset, and finds the next, if any.
+  std::function<NextExtent(Input&, std::int64_t)> next = {};
 };
 
 // Fills in the dtype and the unit of `signal`, and its length unless that is given. A file of the
 // wrong size is refused here, and a pipe at its end.
-absl::StatusOr<std::unique_ptr<Reader>> OpenPacked(std::unique_ptr<Input> input, Packing packing,
-                                                   Signal signal);
+OpenedReader OpenPacked(std::unique_ptr<Input> input, Packing packing, Signal signal);
 
-// Checks that `input`, whose size is known, holds the bytes of `packing`, and what follows them.
-absl::Status CheckPromise(Input& input, const Packing& packing);
-
-// Rearranges interleaved elements of `element_bytes` into rows.
-std::string Deinterleave(std::string frames, const std::vector<std::int64_t>& rows,
-                         std::int64_t element_bytes);
+// Checks that `input`, whose size is known, has all of `extent`.
+absl::Status CheckPromise(const Input& input, const Extent& extent);
 
 }  // namespace spectrad::cli
 

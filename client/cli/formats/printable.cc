@@ -1,8 +1,8 @@
 #include "client/cli/formats/printable.h"
 
-#include <array>
-#include <bit>
 #include <cstdint>
+#include <cwchar>
+#include <locale>
 
 #include "absl/strings/str_cat.h"
 
@@ -14,22 +14,21 @@ bool Steers(char32_t c) {
          (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069) || c == 0xfffe || c == 0xffff;
 }
 
-}  // namespace
-
+// Removes the first character from `text`, which is not empty.
 char32_t TakeCharacter(std::string_view& text) {
-  constexpr std::array<char32_t, 5> kLeast = {0, 0, 0x80, 0x800, 0x10000};
-  const std::uint8_t first = text.front();
-  const int length = std::countl_one(first);
-  bool valid = length >= 2 && length <= 4 && length <= std::ssize(text);
-  char32_t c = first & (0x7f >> length);
-  for (int i = 1; valid && i < length; ++i) {
-    valid = (text[i] & 0xc0) == 0x80;
-    c = c << 6 | (text[i] & 0x3f);
-  }
-  valid = valid && c >= kLeast[length] && c <= 0x10ffff && (c < 0xd800 || c > 0xdfff);
-  text.remove_prefix(valid ? length : 1);
-  return valid ? c : first;
+  static const auto& utf8 =
+      std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const auto* from = reinterpret_cast<const char8_t*>(text.data());
+  const char8_t* read = from;
+  char32_t c = static_cast<std::uint8_t>(text[0]);
+  char32_t* written = nullptr;
+  std::mbstate_t state = {};
+  utf8.in(state, from, from + text.size(), read, &c, &c + 1, written);
+  text.remove_prefix(read == from ? 1 : read - from);
+  return c;
 }
+
+}  // namespace
 
 std::string Printable(std::string_view text, std::size_t max_characters) {
   std::string result;

@@ -9,12 +9,9 @@
 
 namespace spectrad::cli {
 
-// Removes the first character from `text`, which is not empty. A byte that is not part of UTF-8
-// counts as Latin-1.
-char32_t TakeCharacter(std::string_view& text);
-
 // `text` as UTF-8 on one line. Characters that steer a terminal or the direction of writing are
-// spelled out, as in \x1b. Past `max_characters`, it ends in "...".
+// spelled out, as in \x1b, and a byte that is not UTF-8 shows as the character of its number. Past
+// `max_characters`, it ends in "...".
 std::string Printable(std::string_view text, std::size_t max_characters = std::string_view::npos);
 
 // The start of `text` in quotation marks, for a message.

@@ -1,5 +1,3 @@
-#include "client/cli/formats/wav.h"
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -9,19 +7,20 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
-#include "client/cli/formats/audio.h"
+#include "absl/strings/match.h"
+#include "client/cli/formats/formats.h"
 #include "client/cli/formats/packed.h"
 #include "kernels/tensor/sizes.h"
+#include "re2/re2.h"
 
 namespace spectrad::cli {
 namespace {
 
 constexpr std::int64_t kRiffHeaderBytes = 12;
 constexpr std::int64_t kChunkHeaderBytes = 8;
-// Written by a program that cannot go back to fill in the length, and by RF64.
-constexpr std::int64_t kUnknownLength = 0xffffffff;
-// Others write a length just under 2 GiB, or more, to a pipe.
-constexpr std::int64_t kLeastEndlessLength = 0x7fff0000;
+constexpr std::int64_t kRf64Length = 0xffffffff;
+// Of the radio's frequency in an `auxi` chunk, after the times of the start and the end.
+constexpr std::int64_t kAuxiCenterAt = 32;
 
 enum WavTag {
   kTagInteger = 1,
@@ -84,47 +83,66 @@ absl::StatusOr<WavFormat> ParseFormatChunk(std::string_view chunk, bool big_endi
   return format;
 }
 
-// Whether padding, a tag or a chunk starts at `at`, rather than samples that the header left out.
-absl::StatusOr<bool> IsTrailer(Input& input, std::int64_t at, bool big_endian) {
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, input.Peek(at, 1 << 20));
-  if (std::ssize(bytes) < kChunkHeaderBytes) return true;
-  if (bytes.find_first_not_of('\0') == std::string::npos) return bytes.size() < 1 << 20;
-  if (bytes.starts_with("ID3") || bytes.starts_with("TAG")) return true;
-  if (!std::ranges::all_of(bytes.substr(0, 4), absl::ascii_isprint)) return false;
-  const std::int64_t length = FieldAt(bytes, 4, 4, big_endian);
-  ABSL_ASSIGN_OR_RETURN(const std::int64_t there, input.Await(at, length));
-  return there == length;
+bool IsChunkHeader(std::string_view head) {
+  return std::ssize(head) >= kChunkHeaderBytes &&
+         std::ranges::all_of(head.substr(0, 4), absl::ascii_isprint);
 }
 
-// Looks for another file behind the chunks and tags that start at `at`.
-absl::Status CheckAlone(Input& input, std::int64_t at, bool big_endian) {
-  constexpr std::int64_t kWindow = 1 << 20;
+// Follows the chunks from `end`, where some samples end, to the next data chunk.
+NextExtent NextData(Input& input, std::int64_t end, bool big_endian) {
+  constexpr std::int64_t kMaxRest = 1 << 20;
+  std::int64_t at = end;
   while (true) {
-    ABSL_ASSIGN_OR_RETURN(const std::string bytes, input.Peek(at, kWindow));
-    const std::string_view view = bytes;
-    for (std::size_t i = view.find('R'); i != std::string_view::npos; i = view.find('R', i + 1)) {
-      if (IsWav(view.substr(i))) return JoinedAt(at + i);
+    ABSL_ASSIGN_OR_RETURN(const std::string head, input.Peek(at, kRiffHeaderBytes));
+    if (std::ssize(head) < kChunkHeaderBytes) return std::nullopt;
+    if (IsWav(head)) return JoinedAt(at);
+    const Extent chunk = {at + kChunkHeaderBytes, FieldAt(head, 4, 4, big_endian)};
+    if (head.starts_with("data")) return chunk;
+    const std::int64_t length = IsChunkHeader(head) ? chunk.bytes.value_or(0) : 0;
+    ABSL_ASSIGN_OR_RETURN(const std::int64_t there, input.Await(at, length));
+    if (IsChunkHeader(head) && there == length) {
+      at = chunk.offset + length;
+    } else if (at % 2 == 1 && !head.starts_with("ID3") && !head.starts_with("TAG")) {
+      ++at;  // Only now, since the byte that pads an odd length is often left out.
+    } else {
+      break;
     }
-    if (std::ssize(bytes) < kWindow) return absl::OkStatus();
-    std::int64_t next = 0;
-    while (next + kRiffHeaderBytes <= kWindow) {
-      if (bytes[next] == '\0') ++next;
-      if (!absl::ascii_isprint(bytes[next])) return absl::OkStatus();
-      next += kChunkHeaderBytes + FieldAt(bytes, next + 4, 4, big_endian);
-    }
-    at += next;
   }
+  ABSL_ASSIGN_OR_RETURN(const std::string rest, input.Peek(at, kMaxRest));
+  if (const std::size_t i = rest.find("WAVEfmt "); i != rest.npos) return JoinedAt(at + i - 8);
+  const bool filler = rest.find_first_not_of('\0') == rest.npos ||
+                      (at > end + 1 && !absl::StrContains(rest, "data"));
+  if (rest.starts_with("ID3") || rest.starts_with("TAG") || (filler && rest.size() < kMaxRest)) {
+    return std::nullopt;
+  }
+  return Unreadable("it is damaged or was not finished: by its header the samples end at byte ",
+                    end, ", but more follow");
 }
 
-absl::Status CheckTrailer(Input& input, std::int64_t end, bool big_endian) {
-  ABSL_RETURN_IF_ERROR(CheckAlone(input, end, big_endian));
-  // The byte that pads an odd length is often left out.
-  for (const std::int64_t at : {end, end + 1}) {
-    ABSL_ASSIGN_OR_RETURN(const bool trailer, IsTrailer(input, at, big_endian));
-    if (trailer) return absl::OkStatus();
+// Notes what a radio's own chunk says: that the channels are I and Q, and perhaps the tuning.
+void ReadRadioChunk(std::string_view name, std::string body, Signal& signal) {
+  if (name != "auxi" && name != "rcvr" && name != "kiwi") return;
+  signal.iq = true;
+  const std::size_t at = name == "auxi" ? kAuxiCenterAt : 0;
+  double center = name != "kiwi" && body.size() >= at + 4 ? FieldAt(body, at, 4, false) : 0;
+  // SDR Console fills `auxi` with XML in UTF-16.
+  std::erase(body, '\0');
+  if (absl::StrContains(body, "<?xml")) {
+    static const RE2 kCenter(R"(RadioCenterFreq="(\d{1,15}))");
+    if (!RE2::PartialMatch(body, kCenter, &center)) center = 0;
   }
-  return Unreadable("it was not finished: by its header the samples end at byte ", end,
-                    ", but more follow");
+  if (center > 0) signal.center = center;
+}
+
+// A program that writes to a pipe cannot go back to fill in the length. It leaves 0, or about the
+// most that 31 or 32 bits hold.
+bool IsOpenEnded(const Input& input, const Extent& data) {
+  constexpr std::int64_t kNear = 1 << 16;
+  const std::int64_t length = data.bytes.value_or(0);
+  if (input.is_pipe()) return length == 0 || length >= 0x80000000 - kNear;
+  const std::int64_t spare = input.size().value_or(0) - data.offset - length;
+  return (std::abs(length - 0x80000000) <= kNear || length >= kRf64Length - kNear) &&
+         (spare < 0 || spare > kNear);
 }
 
 }  // namespace
@@ -135,51 +153,78 @@ bool IsWav(std::string_view head) {
          std::ssize(head) >= kRiffHeaderBytes && head.substr(8, 4) == "WAVE";
 }
 
-absl::StatusOr<std::unique_ptr<Reader>> OpenWav(std::unique_ptr<Input> input) {
+OpenedReader OpenWav(std::unique_ptr<Input> input) {
   ABSL_ASSIGN_OR_RETURN(std::string header, input->Peek(0, kRiffHeaderBytes));
   if (!IsWav(header)) return Unreadable("it is not a .wav file");
   const bool big_endian = header.starts_with("RIFX");
 
   std::string format_chunk;
   std::optional<std::int64_t> rf64_bytes;
-  std::int64_t at = kRiffHeaderBytes;
-  std::int64_t length = 0;
-  for (;; at += length + length % 2) {
+  std::optional<Extent> data;
+  Signal signal;
+  // In a file, a radio's chunk may also follow the samples.
+  for (std::int64_t at = kRiffHeaderBytes; !data || input->size();) {
     ABSL_ASSIGN_OR_RETURN(header, input->Peek(at, kChunkHeaderBytes));
-    if (std::ssize(header) < kChunkHeaderBytes) {
-      return Unreadable("it is cut short: it ends before its data chunk");
+    const std::string name = header.substr(0, 4);
+    if (data ? !IsChunkHeader(header) || name == "data" : std::ssize(header) < kChunkHeaderBytes) {
+      break;
     }
     at += kChunkHeaderBytes;
-    length = FieldAt(header, 4, 4, big_endian);
-    if (header.starts_with("data")) break;
-    ABSL_ASSIGN_OR_RETURN(const std::string body,
-                          input->Peek(at, std::min<std::int64_t>(length, 40)));
-    if (header.starts_with("fmt ")) format_chunk = body;
-    if (header.starts_with("ds64") && body.size() >= 16) {
-      rf64_bytes = FieldAt(body, 8, 8, big_endian);
+    const std::int64_t length = FieldAt(header, 4, 4, big_endian);
+    if (name == "data") {
+      data = {at, length};
+    } else {
+      ABSL_ASSIGN_OR_RETURN(const std::string body,
+                            input->Peek(at, std::min<std::int64_t>(length, 1 << 14)));
+      if (name == "fmt " && !data) format_chunk = body;
+      if (name == "ds64" && body.size() >= 16) rf64_bytes = FieldAt(body, 8, 8, big_endian);
+      ReadRadioChunk(name, body, signal);
     }
+    at += length + length % 2;
   }
+  if (!data) return Unreadable("it is cut short: it ends before its data chunk");
   ABSL_ASSIGN_OR_RETURN(const WavFormat format, ParseFormatChunk(format_chunk, big_endian));
-  if (!format.encoding) {
-    ABSL_RETURN_IF_ERROR(input->Hold());
+  if (data->bytes == kRf64Length && rf64_bytes > 0) {
+    data->bytes = rf64_bytes;
+  } else if (IsOpenEnded(*input, *data)) {
+    data->bytes.reset();
   }
-
-  Packing packing = {.encoding = format.encoding.value_or(Encoding()), .offset = at};
-  if (length == kUnknownLength) {
-    packing.bytes = rf64_bytes;
-  } else if (!input->is_pipe() || (length != 0 && length < kLeastEndlessLength)) {
-    packing.bytes = length;
-  }
-  packing.check_rest = [big_endian](Input& file, std::int64_t end) {
-    return CheckTrailer(file, end, big_endian);
+  const auto next = [big_endian](Input& file, std::int64_t end) {
+    return NextData(file, end, big_endian);
   };
+  if (format.channels != 2) signal = {};
   if (format.encoding) {
-    Signal signal = {.rate = format.rate};
+    signal.rate = format.rate;
     if (format.channels > 1) signal.rows = {format.channels};
-    return OpenPacked(std::move(input), std::move(packing), std::move(signal));
+    return OpenPacked(std::move(input),
+                      {.encoding = *format.encoding, .padded = true, .first = *data, .next = next},
+                      std::move(signal));
   }
-  ABSL_RETURN_IF_ERROR(CheckPromise(*input, packing));
-  return OpenAudio(std::move(input));
+  ABSL_RETURN_IF_ERROR(input->Hold());
+  ABSL_RETURN_IF_ERROR(CheckPromise(*input, *data));
+  if (data->bytes) {
+    ABSL_ASSIGN_OR_RETURN(const std::optional<Extent> more,
+                          next(*input, data->offset + *data->bytes));
+    if (more) return Unreadable("it has several data chunks, which only plain samples may have");
+  }
+  return OpenAudio(std::move(input), std::move(signal));
+}
+
+std::string EncodeWavHeader(int channels, std::uint32_t rate, std::uint32_t bytes, bool iq) {
+  const auto field = [](std::uint32_t number, int width) {
+    return std::string(reinterpret_cast<const char*>(&number), width);
+  };
+  const auto chunk = [&](const char* name, const std::string& body) {
+    return name + field(body.size(), 4) + body;
+  };
+  const std::uint32_t frame_bytes = channels * sizeof(float);
+  const std::string chunks =
+      absl::StrCat(chunk("fmt ", absl::StrCat(field(kTagFloat, 2), field(channels, 2),
+                                              field(rate, 4), field(rate * frame_bytes, 4),
+                                              field(frame_bytes, 2), field(32, 2), field(0, 2))),
+                   chunk("fact", field(bytes / frame_bytes, 4)),
+                   iq ? chunk("auxi", std::string(164, '\0')) : "", "data", field(bytes, 4));
+  return absl::StrCat("RIFF", field(4 + chunks.size() + bytes, 4), "WAVE", chunks);
 }
 
 }  // namespace spectrad::cli

@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
@@ -35,17 +36,14 @@ void AppendValue(const Tensor& values, std::int64_t offset, std::vector<Cell>& c
 }
 
 struct Address {
-  Address(std::int64_t line, const Grid& grid)
-      : place(line % grid.places()),
-        row(line / grid.places() % grid.rows()),
-        time(line / grid.places() / grid.rows()),
-        offset(grid.Offset(row, time, place)) {}
-
-  std::int64_t place;
-  std::int64_t row;
-  std::int64_t time;
-  std::int64_t offset;
+  std::int64_t row, time, place, offset;
 };
+
+Address AddressOf(std::int64_t line, const Grid& grid) {
+  const auto [run, place] = std::div(line, grid.places());
+  const auto [time, row] = std::div(run, grid.rows());
+  return {row, time, place, grid.Offset(row, time, place)};
+}
 
 }  // namespace
 
@@ -64,7 +62,7 @@ Lines::Lines(const Part& part, const Layout& layout, bool rounded)
       count_(ElementCount(part.values.shape())) {
   if (!part.indices || !part.positions) return;
   for (std::int64_t line = 0; line < count_; ++line) {
-    if (ElementAt<std::int64_t>(*part.indices, Address(line, grid_).offset) >= 0) {
+    if (ElementAt<std::int64_t>(*part.indices, AddressOf(line, grid_).offset) >= 0) {
       filled_.push_back(line);
     }
   }
@@ -87,9 +85,9 @@ std::vector<std::string> Lines::Headings() const {
 }
 
 std::vector<Cell> Lines::At(std::int64_t line) const {
-  const Address at(filled_.empty() ? line : filled_[line], grid_);
-  const std::int64_t place =
-      part_.indices ? ElementAt<std::int64_t>(*part_.indices, at.offset) : at.place;
+  const Address at = AddressOf(filled_.empty() ? line : filled_[line], grid_);
+  const std::int64_t place = part_.indices ? ElementAt<std::int64_t>(*part_.indices, at.offset)
+                                           : layout_.first_place + at.place;
   const double position = part_.positions ? ElementAt<double>(*part_.positions, at.offset) : place;
   std::vector<Cell> cells;
   cells.reserve(8);

@@ -1,11 +1,10 @@
 #include <array>
 #include <filesystem>
-#include <optional>
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "client/cli/formats/npy.h"
-#include "client/cli/output/sinks.h"
+#include "client/cli/formats/formats.h"
+#include "client/cli/output/sink.h"
 #include "kernels/tensor/shape.h"
 
 namespace spectrad::cli {
@@ -23,11 +22,10 @@ class GrowingArray {
   Draft* draft() const { return draft_.get(); }
 
   absl::Status Add(const Tensor& part) {
-    const std::string_view bytes(reinterpret_cast<const char*>(part.bytes().data()),
-                                 part.bytes().size());
-    if (shape_.empty()) {
-      ABSL_RETURN_IF_ERROR(Start(part));
-    }
+    const std::string_view bytes = ViewOf(part);
+    ABSL_RETURN_IF_ERROR(shape_.empty()           ? Start(part)
+                         : part.dtype() != dtype_ ? Widen()
+                                                  : absl::OkStatus());
     if (timed_) times() += part.shape()[shape_.size() - 2];
     if (waiting_ == nullptr) return draft_->Append(bytes);
     part_bytes_.push_back(std::ssize(bytes));
@@ -53,6 +51,25 @@ class GrowingArray {
 
  private:
   std::int64_t& times() { return shape_[shape_.size() - 2]; }
+
+  // Rewrites the float32 so far as float64, from the back.
+  absl::Status Widen() {
+    constexpr std::int64_t kAtOnce = 1 << 20;
+    Draft& store = waiting_ != nullptr ? *waiting_ : *draft_;
+    const std::int64_t base = waiting_ != nullptr ? 0 : header_bytes_;
+    for (std::int64_t end = ElementCount(shape_); end > 0; end -= kAtOnce) {
+      const std::int64_t count = std::min(end, kAtOnce);
+      ABSL_ASSIGN_OR_RETURN(std::string bytes, store.ReadAt(base + 4 * (end - count), 4 * count));
+      ABSL_ASSIGN_OR_RETURN(const Tensor narrow, Tensor::Create(dtype_, {count}, std::move(bytes)));
+      const Tensor wide = Generate(Dtype::kFloat64, {count}, [&](std::int64_t i) -> double {
+        return ElementAt<float>(narrow, i);
+      });
+      ABSL_RETURN_IF_ERROR(store.WriteAt(base + 8 * (end - count), ViewOf(wide)));
+    }
+    for (std::int64_t& bytes : part_bytes_) bytes *= 2;
+    dtype_ = Dtype::kFloat64;
+    return absl::OkStatus();
+  }
 
   absl::Status Start(const Tensor& part) {
     dtype_ = part.dtype();
@@ -88,11 +105,17 @@ class NpySink : public Sink {
 
   absl::Status Add(const Part& part) override {
     summary_.Add(part);
-    ABSL_RETURN_IF_ERROR(arrays_[0].Add(part.values));
-    if (part.indices) {
-      ABSL_RETURN_IF_ERROR(AddBeside(1, ".indices.npy", *part.indices));
+    const std::array tensors = {std::optional(part.values), part.indices, part.positions};
+    for (std::size_t i = 0; i < tensors.size() && tensors[i]; ++i) {
+      if (i == arrays_.size()) {
+        std::filesystem::path path = arrays_[0].draft()->path();
+        path.replace_extension(i == 1 ? ".indices.npy" : ".positions.npy");
+        ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Draft> draft, Draft::Create(path));
+        arrays_.emplace_back(std::move(draft), timed_);
+      }
+      ABSL_RETURN_IF_ERROR(arrays_[i].Add(tensors[i].value_or(part.values)));
     }
-    return part.positions ? AddBeside(2, ".positions.npy", *part.positions) : absl::OkStatus();
+    return absl::OkStatus();
   }
 
   absl::Status Finish() override {
@@ -105,17 +128,6 @@ class NpySink : public Sink {
   }
 
  private:
-  absl::Status AddBeside(std::size_t number, const char* extension, const Tensor& part) {
-    if (number == arrays_.size()) {
-      ABSL_ASSIGN_OR_RETURN(
-          std::unique_ptr<Draft> draft,
-          Draft::Create(
-              std::filesystem::path(arrays_[0].draft()->path()).replace_extension(extension)));
-      arrays_.emplace_back(std::move(draft), timed_);
-    }
-    return arrays_[number].Add(part);
-  }
-
   bool timed_;
   std::vector<GrowingArray> arrays_;
   Summary summary_;

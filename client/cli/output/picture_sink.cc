@@ -1,17 +1,16 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "client/cli/formats/formats.h"
 #include "client/cli/output/plot/chart.h"
-#include "client/cli/output/plot/figure.h"
-#include "client/cli/output/sinks.h"
+#include "client/cli/output/sink.h"
 
 namespace spectrad::cli {
 namespace {
 
-class PictureSink : public Sink {
+class PictureSink : public FileSink {
  public:
-  PictureSink(std::unique_ptr<Draft> draft, const Layout& layout, bool svg)
-      : draft_(std::move(draft)), chart_(layout), svg_(svg) {}
+  using FileSink::FileSink;
 
   absl::Status Add(const Part& part) override {
     summary_.Add(part);
@@ -20,24 +19,19 @@ class PictureSink : public Sink {
   }
 
   absl::Status Finish() override {
-    ABSL_ASSIGN_OR_RETURN(const std::string picture,
-                          DrawFigure(chart_, svg_ ? MakeSvgCanvas : MakePngCanvas));
-    ABSL_RETURN_IF_ERROR(draft_->Append(picture));
-    return summary_.Publish({draft_.get()});
+    const auto encode = ExtensionOf(draft_->path()) == "svg" ? EncodeSvg : EncodePng;
+    ABSL_RETURN_IF_ERROR(draft_->Append(encode(DrawFigure(chart_))));
+    return FileSink::Finish();
   }
 
  private:
-  std::unique_ptr<Draft> draft_;
-  Chart chart_;
-  bool svg_;
-  Summary summary_;
+  Chart chart_{layout_};
 };
 
 }  // namespace
 
-std::unique_ptr<Sink> MakePictureSink(std::unique_ptr<Draft> draft, const Layout& layout,
-                                      bool svg) {
-  return std::make_unique<PictureSink>(std::move(draft), layout, svg);
+std::unique_ptr<Sink> MakePictureSink(std::unique_ptr<Draft> draft, const Layout& layout) {
+  return std::make_unique<PictureSink>(std::move(draft), layout);
 }
 
 }  // namespace spectrad::cli

@@ -4,13 +4,12 @@
 #define SPECTRAD_CLIENT_CLI_OUTPUT_RESULT_H_
 
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "client/cpp/tensor.h"
+#include "client/cli/formats/block.h"
 #include "kernels/tensor/sizes.h"
 
 namespace spectrad::cli {
@@ -20,6 +19,18 @@ struct Scale {
   std::string heading;
   std::function<double(double place)> at;
   int decimals = 0;
+};
+
+// An end that is unset is open.
+struct Range {
+  std::optional<double> low = {};
+  std::optional<double> high = {};
+};
+
+// How the user wants a plot: its axis of frequency, and the range of its levels.
+struct View {
+  bool logarithmic = false;
+  Range levels = {};
 };
 
 struct Layout {
@@ -35,8 +46,9 @@ struct Layout {
 
   // The axis that the work ran along. Negative: counted from the end.
   int axis = -1;
-  // Its length before any selection, or 0 if that is not known.
+  // Its length before any selection, or 0 if that is not known, and the number of its first place.
   std::int64_t places = 0;
+  std::int64_t first_place = 0;
   // The heading for a place on that axis, and more columns for it. A plot uses the last.
   std::string place = "index";
   std::vector<Scale> scales = {};
@@ -49,6 +61,9 @@ struct Layout {
   std::string value = "value";
   std::string label = "Value";
   Level level = kPlain;
+  // A line below a picture's title.
+  std::string caption = {};
+  View view = {};
 };
 
 // All in row-major order, with the layout's axes.
@@ -101,13 +116,6 @@ class Grid {
   std::int64_t rows_ = 1;
   std::int64_t stride_ = 1;
 };
-
-template <typename T>
-T ElementAt(const Tensor& tensor, std::int64_t offset) {
-  T element;
-  std::memcpy(&element, &tensor.bytes()[offset * sizeof(T)], sizeof(T));
-  return element;
-}
 
 }  // namespace spectrad::cli
 

@@ -1,33 +1,30 @@
 #include "client/cli/output/sink.h"
 
 #include <cerrno>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
-#include <filesystem>
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "client/cli/formats/formats.h"
 #include "client/cli/formats/printable.h"
-#include "client/cli/output/sinks.h"
 #include "kernels/tensor/shape.h"
 
 namespace spectrad::cli {
-
-std::string ExtensionOf(const std::string& path) {
-  return absl::AsciiStrToLower(std::filesystem::path(path).extension().native());
-}
 
 absl::StatusOr<std::unique_ptr<Sink>> OpenSink(const std::string& path, const Layout& layout) {
   if (path.empty()) return MakeTerminalSink(layout);
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Draft> draft, Draft::Create(path));
   const std::string extension = ExtensionOf(path);
-  if (extension == ".csv" || extension == ".json") {
-    return MakeTableSink(std::move(draft), layout, extension == ".json");
-  }
-  if (extension == ".png" || extension == ".svg") {
-    return MakePictureSink(std::move(draft), layout, extension == ".svg");
+  if (extension == "csv" || extension == "json") return MakeTableSink(std::move(draft), layout);
+  if (extension == "png" || extension == "svg") return MakePictureSink(std::move(draft), layout);
+  if (extension == "wav") {
+    const double rate = layout.rate.value_or(0);
+    if (rate >= 1 && rate < 0x1p32 && rate == std::floor(rate))
+      return MakeWavSink(std::move(draft), layout);
+    return Misuse("a WAV needs a rate in whole hertz, below 2^32: give --rate");
   }
   return MakeNpySink(std::move(draft), layout);
 }
@@ -41,12 +38,10 @@ absl::Status Print(std::string_view text) {
 
 void Summary::Add(const Part& part) {
   const std::vector<std::int64_t>& shape = part.values.shape();
-  if (!empty()) {
-    shape_[shape.size() - 2] += shape[shape.size() - 2];
-    return;
-  }
+  const std::int64_t earlier = empty() ? 0 : shape_[shape.size() - 2];
   dtype_ = part.values.dtype();
   shape_ = shape;
+  if (earlier > 0) shape_[shape.size() - 2] += earlier;
   device_ = part.device;
 }
 

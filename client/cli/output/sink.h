@@ -3,13 +3,14 @@
 #ifndef SPECTRAD_CLIENT_CLI_OUTPUT_SINK_H_
 #define SPECTRAD_CLIENT_CLI_OUTPUT_SINK_H_
 
-#include <array>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "client/cli/formats/draft.h"
 #include "client/cli/output/result.h"
 
 namespace spectrad::cli {
@@ -19,7 +20,8 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
-  // Without a time axis there is one part. With one, the parts differ only in their length on it.
+  // Without a time axis there is one part. With one, the parts differ only in their length on it,
+  // and in that float64 may follow float32.
   virtual absl::Status Add(const Part& part) = 0;
   // Whether Report() shows what has been added since its last call. Otherwise it does nothing.
   virtual bool reports() const { return false; }
@@ -28,17 +30,50 @@ class Sink {
   virtual absl::Status Finish() = 0;
 };
 
-inline constexpr std::array<std::string_view, 5> kOutputExtensions = {".npy", ".csv", ".json",
-                                                                      ".png", ".svg"};
-
-// In lower case.
-std::string ExtensionOf(const std::string& path);
-
-// `path` has one of kOutputExtensions, or is empty for standard output.
+// `path` ends in .npy, .csv, .json, .png, .svg or .wav, or is empty for standard output.
 absl::StatusOr<std::unique_ptr<Sink>> OpenSink(const std::string& path, const Layout& layout);
 
 // Writes to standard output at once.
 absl::Status Print(std::string_view text);
+
+// The rest is for the kinds of sink that OpenSink() picks from.
+
+std::unique_ptr<Sink> MakeTerminalSink(const Layout& layout);
+// Indices and positions go beside the draft, to NAME.indices.npy and NAME.positions.npy.
+std::unique_ptr<Sink> MakeNpySink(std::unique_ptr<Draft> draft, const Layout& layout);
+std::unique_ptr<Sink> MakeTableSink(std::unique_ptr<Draft> draft, const Layout& layout);
+std::unique_ptr<Sink> MakePictureSink(std::unique_ptr<Draft> draft, const Layout& layout);
+std::unique_ptr<Sink> MakeWavSink(std::unique_ptr<Draft> draft, const Layout& layout);
+
+// The type and shape of the parts so far, and where they were computed.
+class Summary {
+ public:
+  void Add(const Part& part);
+
+  bool empty() const { return shape_.empty(); }
+  std::string ToString() const;
+
+  // Publishes all of `drafts` once all are on the disk, and says so.
+  absl::Status Publish(const std::vector<Draft*>& drafts) const;
+
+ private:
+  Dtype dtype_ = Dtype::kFloat64;
+  std::vector<std::int64_t> shape_;
+  std::string device_;
+};
+
+// A sink that writes one file.
+class FileSink : public Sink {
+ public:
+  FileSink(std::unique_ptr<Draft> draft, Layout layout)
+      : draft_(std::move(draft)), layout_(std::move(layout)) {}
+  absl::Status Finish() override { return summary_.Publish({draft_.get()}); }
+
+ protected:
+  std::unique_ptr<Draft> draft_;
+  Layout layout_;
+  Summary summary_;
+};
 
 }  // namespace spectrad::cli
 

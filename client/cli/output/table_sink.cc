@@ -8,8 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "client/cli/formats/formats.h"
 #include "client/cli/output/lines.h"
-#include "client/cli/output/sinks.h"
+#include "client/cli/output/sink.h"
 
 namespace spectrad::cli {
 namespace {
@@ -37,10 +38,9 @@ std::string_view JsonNumber(std::string_view digits) {
   return absl::StrContains(digits, 'n') ? "null" : digits;
 }
 
-class TableSink : public Sink {
+class TableSink : public FileSink {
  public:
-  TableSink(std::unique_ptr<Draft> draft, Layout layout, bool json)
-      : draft_(std::move(draft)), layout_(std::move(layout)), json_(json) {}
+  using FileSink::FileSink;
 
   absl::Status Add(const Part& part) override {
     constexpr std::size_t kBytesAtOnce = 1 << 20;
@@ -59,7 +59,7 @@ class TableSink : public Sink {
 
   absl::Status Finish() override {
     ABSL_RETURN_IF_ERROR(draft_->Append(json_ ? "\n]}\n" : ""));
-    return summary_.Publish({draft_.get()});
+    return FileSink::Finish();
   }
 
  private:
@@ -93,17 +93,14 @@ class TableSink : public Sink {
     text += '}';
   }
 
-  std::unique_ptr<Draft> draft_;
-  Layout layout_;
-  bool json_;
+  bool json_ = ExtensionOf(draft_->path()) == "json";
   bool has_lines_ = false;
-  Summary summary_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sink> MakeTableSink(std::unique_ptr<Draft> draft, const Layout& layout, bool json) {
-  return std::make_unique<TableSink>(std::move(draft), layout, json);
+std::unique_ptr<Sink> MakeTableSink(std::unique_ptr<Draft> draft, const Layout& layout) {
+  return std::make_unique<TableSink>(std::move(draft), layout);
 }
 
 }  // namespace spectrad::cli

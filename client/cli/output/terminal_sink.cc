@@ -8,13 +8,11 @@
 #include <deque>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/output/lines.h"
 #include "client/cli/output/plot/chart.h"
-#include "client/cli/output/plot/text_plot.h"
-#include "client/cli/output/sinks.h"
+#include "client/cli/output/sink.h"
 
 namespace spectrad::cli {
 namespace {

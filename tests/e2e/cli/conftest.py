@@ -9,10 +9,13 @@ import pytest
 
 @pytest.fixture
 def spectra(build_dir, server, tmp_path, monkeypatch):
-    """spectra("ARGUMENTS") runs in an empty folder, checks the exit code, and returns the text."""
+    """spectra("ARGUMENTS") runs in an empty folder, checks the exit code, and returns the text.
+
+    A command that fails prints nothing on standard output, unless it `saves` what it has.
+    """
     monkeypatch.chdir(tmp_path)
 
-    def run(arguments, *, code=0, env=None, wrap=(), stdin=b"", note=""):
+    def run(arguments, *, code=0, env=None, wrap=(), stdin=b"", note="", saves=False):
         done = subprocess.run(
             [*wrap, build_dir / "bin/spectra", *shlex.split(arguments)],
             env=os.environ | {"SPECTRAD_SERVER": server.address} | (env or {}),
@@ -22,7 +25,7 @@ def spectra(build_dir, server, tmp_path, monkeypatch):
         )
         assert done.returncode == code, done.stderr.decode()
         assert note in done.stderr.decode()
-        assert not (done.stdout if code else done.stderr and not note)
+        assert bool(done.stdout) == saves if code else note or not done.stderr
         return (done.stderr if code else done.stdout).decode()
 
     return run

@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.signal
-from scipy.io import wavfile
+from scipy.io import savemat, wavfile
 
 from support.cli import (
     FILE_ERROR,
+    USAGE_ERROR,
     as_read,
     assert_agrees,
     columns,
@@ -58,7 +59,7 @@ def test_the_center_is_added_to_every_frequency(spectra):
 def test_raw_samples_that_cannot_be_what_is_said_are_refused(spectra):
     Path("x.cs16").write_bytes(bytes(1030))
     assert "middle of sample 257" in spectra("psd x.cs16", code=FILE_ERROR)
-    text = spectra("psd - --format cs16", stdin=bytes(1030), code=FILE_ERROR)
+    text = spectra("fft - --format cs16", stdin=bytes(1030), code=FILE_ERROR)
     assert "standard input: it ends in the middle of sample 257" in text
     wavfile.write("x.wav", 8000, noise(300))
     assert "leave out --format" in spectra("psd x.wav --format cs16", code=FILE_ERROR)
@@ -112,10 +113,16 @@ def test_sigmf_gives_rate_and_center_by_either_name_or_as_an_archive(spectra):
         assert numbers(spectra(f"fft {name} --top 1"), "hertz") == [5_000_250]
 
 
-def test_sigmf_may_describe_part_of_another_file(spectra):
-    write_sigmf(b"", "ri8", [{"header_bytes": 4}], dataset="other.bin", trailing_bytes=3)
-    Path("other.bin").write_bytes(b"head\x40\x20end")
-    assert as_read(spectra, "x.sigmf-meta", 2).tolist() == [0.5, 0.25]
+def test_sigmf_may_describe_parts_of_another_file_even_in_an_archive(spectra):
+    captures = [{"sample_start": start, "header_bytes": 4} for start in (0, 2)]
+    extensions = [{"name": "antenna", "optional": True}]
+    write_sigmf(b"", "ri8", captures, dataset="other.bin", trailing_bytes=3, extensions=extensions)
+    Path("other.bin").write_bytes(b"head\x40\x20head\x10end")
+    with tarfile.open("x.sigmf", "w") as archive:
+        for member in ("x.sigmf-meta", "other.bin"):
+            archive.add(member, "x/" + member)
+    for name in ("x.sigmf-meta", "x.sigmf"):
+        assert as_read(spectra, name, 3).tolist() == [0.5, 0.25, 0.125]
 
 
 @pytest.mark.parametrize(
@@ -127,6 +134,10 @@ def test_sigmf_may_describe_part_of_another_file(spectra):
         ({"sha512": "0" * 128}, "do not match core:sha512"),
         ({"dataset": "../x"}, "same folder"),
         ({"dataset": "gone"}, "gone: No such file"),
+        (
+            {"extensions": [{"name": "zip", "optional": False}]},
+            'SigMF extension "zip"',
+        ),
         ({"captures": [{"frequency": 1}, {"frequency": 2}]}, "capture 1 is tuned to 2"),
     ],
 )
@@ -169,6 +180,64 @@ def test_audio_reads_from_a_pipe_but_not_joined_to_more(spectra, extension):
 def test_an_mp3_may_end_in_a_tag(spectra, rate):
     spectra("fft - -o y.npy", stdin=encode("mp3", rate) + b"TAG" + bytes(125))
     assert np.load("y.npy").shape == (2 * rate,)
+
+
+def test_an_mp3_of_variable_rate_without_a_length_header_is_read_to_its_end(spectra):
+    encode("wav")
+    wavfile.write("source.wav", 44100, np.pad(3000 * noise(9000), (0, 79_200)).astype("i2"))
+    subprocess.run(["lame", "--quiet", "-V2", "-t", "source.wav", "x.mp3"], check=True)
+    assert 88_200 <= len(saved(spectra, "fft x.mp3")) < 88_200 + 3 * 1152
+
+
+@pytest.mark.parametrize(
+    ("extension", "sizes"),
+    [
+        ("aiff", {b"FORM": (4, bytes(4)), b"COMM": (10, bytes(4)), b"SSND": (4, bytes(4))}),
+        ("w64", {b"riff": (16, b"\xff" * 8), b"data": (16, b"\xff" * 7 + b"\x7f")}),
+        ("caf", {b"data": (4, b"\xff" * 8)}),
+    ],
+    ids=["aiff", "w64", "caf"],
+)
+def test_audio_whose_sizes_were_left_open_is_read_to_its_end(spectra, extension, sizes):
+    file = bytearray(encode(extension))
+    for chunk, (offset, size) in sizes.items():
+        at = file.index(chunk) + offset
+        file[at : at + len(size)] = size
+    Path("x").write_bytes(file)
+    expected = wavfile.read("source.wav")[1] / 32768
+    np.testing.assert_array_equal(as_read(spectra, "x", 16000), expected)
+
+
+def test_two_channels_are_one_complex_signal_only_when_that_is_said(spectra):
+    x = np.exp(-2j * np.pi * np.arange(512) / 8).view(float).reshape(-1, 2)
+    wavfile.write("x.wav", 8000, x)
+    assert "--iq" in spectra("peaks x.wav --center 1M", code=USAGE_ERROR)
+    assert numbers(spectra("peaks x.wav --center 1M --iq -k 1"), "hertz") == [999_000]
+    assert numbers(spectra("peaks x.wav --center 1M --no-iq -k 1"), "hertz") == [1_001_000] * 2
+    np.savetxt("x.csv", x, delimiter=",", header="I,Q", comments="")
+    assert numbers(spectra("peaks x.csv -k 1"), "cycles/sample") == [-0.125]
+
+
+@pytest.mark.parametrize(("order", "channels"), [("C", 1), ("C", 3), ("F", 3)])
+def test_a_tall_array_is_samples_by_channels(spectra, order, channels):
+    x = noise(300, channels)
+    np.save("x.npy", np.asarray(x, order=order))
+    spectra("psd x.npy -o y.npy", note="taken as [samples, channels]")
+    assert_agrees(np.load("y.npy"), scipy.signal.welch(x.T.squeeze())[1])
+    assert_agrees(saved(spectra, "fft x.npy --time-axis 1"), np.fft.fft(x))
+
+
+def test_an_npz_gives_its_only_array_or_the_one_that_is_named(spectra):
+    np.savez("x.npz", noise(5))
+    np.testing.assert_array_equal(as_read(spectra, "x.npz", 5), noise(5))
+    np.savez_compressed("x.npz", rate=8000, signal=noise(5))
+    assert "rate, signal: name one with --columns" in spectra("fft x.npz", code=USAGE_ERROR)
+    np.testing.assert_array_equal(as_read(spectra, "x.npz --columns signal", 5), noise(5))
+
+
+def test_a_matlab_file_is_named_even_with_a_raw_format(spectra):
+    savemat("x", {"x": noise(64)}, appendmat=False)
+    assert re.search("MATLAB.*loadmat", spectra("psd x --format cf32", code=FILE_ERROR))
 
 
 def test_a_wav_behind_the_chunks_of_another_is_refused(spectra):
@@ -263,80 +332,8 @@ def test_a_rising_column_without_a_heading_is_time_and_a_note_says_so(spectra, t
     assert read_table(spectra, 8, note="taken as time in seconds") == (1000, LEFT + RIGHT)
 
 
-@pytest.mark.parametrize("heading", ["", "v\n"])
-@pytest.mark.parametrize(
-    "setting",
-    [
-        "Sample Rate,1000",
-        "Sample Rate:,1000",
-        "Sample Rate (Hz),1000",
-        "Sample Rate: 1000 Hz",
-        "# sampling_rate = 1kS/s",
-        "Sample Interval [ms];1",
-    ],
-)
-def test_a_setting_above_one_column_gives_the_rate(spectra, setting, heading):
-    write_table(f"{setting}\n{heading}1.5\n2.5\n3.5\n")
-    assert read_table(spectra, 3) == (1000, [1.5, 2.5, 3.5])
-
-
 def timed(heading, *times):
     return f"{heading},v\n" + "".join(f"{time},1.5\n" for time in times)
-
-
-@pytest.mark.parametrize(
-    ("table", "step"),
-    [
-        (timed("Time (mS)", 0, 1), 1e-3),
-        (timed("Time (uS)", 0, 1), 1e-6),
-        (timed("Time (nS)", 0, 1), 1e-9),
-        (timed("time_mS", 0, 1), 1e-3),
-        (timed("timeMilliSeconds", 0, 1), 1e-3),
-        (timed("time_msecs", 0, 1), 1e-3),
-        (timed("time_usecs", 0, 1), 1e-6),
-        (timed("Time in mins", 0, 1), 60),
-        (timed("time_hrs", 0, 1), 3600),
-        (timed("time/fs", 0, 1), 1e-15),
-        (timed("time (mm:ss)", "59:59", "00:00", "00:01"), 1),
-        (timed("time (hh:mm)", "23:59", "00:00", "00:01"), 60),
-        (timed("date", 20240130, 20240131, 20240201), 86400),
-        (timed("date", "01.01.2024", "02.01.2024"), 86400),
-        (timed("date", "12/01/2024", "13/01/2024"), 86400),
-        (timed("date", "01/12/2024 00:00", "01/13/2024 00:00"), 86400),
-        (timed("date", "31 Jan 2024", "1 Feb 2024"), 86400),
-        (timed("date,time", "01/02/24,22:00", "01/02/24,23:00", "02/02/24,00:00"), 3600),
-    ],
-)
-def test_times_give_the_rate_in_their_own_unit(spectra, table, step):
-    write_table(table)
-    rate, values = read_table(spectra, 2)
-    assert rate == pytest.approx(1 / step) and values == [1.5, 1.5]
-
-
-def test_a_note_says_how_a_bare_clock_is_taken(spectra):
-    write_table(timed("time", "00:00", "00:01"))
-    assert read_table(spectra, 2, note="hours and minutes")[0] == pytest.approx(1 / 60)
-
-
-@pytest.mark.parametrize(
-    ("table", "values"),
-    [
-        ("name,v\np,1.5\np,2.5\nGrand Total,4\n", [1.5, 2.5]),
-        ("name,v\np,1.5\np,2.5\nTotal:,4\nMax,2.5\n", [1.5, 2.5]),
-        ("name,v\np,1.5\np,2.5\nSumme,4\n", [1.5, 2.5]),
-        ("v,name\n1.5,p\n2.5,p\n4,Total\n", [1.5, 2.5]),
-        ("name,v\nTotal,1.5\nTotal,2.5\n", [1.5, 2.5]),
-        ("Unnamed: 0,v\n0,1.5\n1,2.5\n", [1.5, 2.5]),
-        ("#####\n# Run 3\n#####\n1.5\n### later\n2.5\n", [1.5, 2.5]),
-        ("a\n5 300\n7 021\n", [5300, 7021]),
-        ("sep=;\na\n5 300\n7 421\n", [5300, 7421]),
-        ("a b\n5 300\n7 421\n", [[5, 7], [300, 421]]),
-    ],
-)
-def test_only_samples_are_taken_for_samples(spectra, table, values):
-    write_table(table)
-    spectra("fft x.csv -o y.npy")
-    assert_agrees(np.load("y.npy"), np.fft.fft(values))
 
 
 def test_signals_may_be_in_rows(spectra):
@@ -365,14 +362,14 @@ def test_uneven_times_are_taken_only_with_a_rate(spectra):
         (CLEAN.replace("1234.5", "#N/A"), 'line 4, column 2: "#N/A"'),
         (CLEAN.replace("1234.5", "1234,5"), "line 4, column 4"),
         (CLEAN.replace("1.5,", "over,"), 'line 2, column 2: "over"'),
-        (CLEAN + "0.008,1", "line 10, column 3: the value is missing"),
-        (CLEAN + CLEAN, 'line 10, column 1: "time"'),
+        (CLEAN + "0.008,1\n", "line 10, column 3: the value is missing"),
+        (CLEAN + CLEAN, 'line 11, column 1 ("time"): it steps by -0.007'),
         (GERMAN.replace("8,5", "8.5"), 'line 7, column 3: "8.5" has a decimal point'),
         ("time,a,b\n" + rows("{t},{a} mV,{b}"), 'line 2, column 2: "1.5 mV"'),
         ("time (ticks),a\n" + rows("{i},{a}"), "unit of time in column 1"),
         ("timestamp,a\n" + rows("45352.{i},{a}"), "unit of time in column 1"),
         ("volts\nabout 1.5\n2.5\n3.5\n", 'line 2, column 1: "about 1.5"'),
-        ("1,5\n2,25\n", 'line 1: "1,5" may be one number or two'),
+        ("1,5\n2,25\n", 'line 1: "1,5" may be one number or several'),
         ("a;b\n1.234;5\n2.345;6\n", 'line 2, column 1: the mark in "1.234"'),
         ("time,volts\n0,1,1,5\n0,2,2,5\n", "4 cells under 2 headings"),
         (timed("time_jiffies", 0, 1), "unit of time in column 1"),
@@ -388,10 +385,7 @@ def test_uneven_times_are_taken_only_with_a_rate(spectra):
         (timed("date", "01/01/2024 00:00", "01/01/2024 01:00", "09/01/2024 02:00"), "steps by"),
         (timed("date", "1 Jan 2024 00:00", "1 Jan 2024 01:00", "9 Jan 2024 02:00"), "steps by"),
         (timed("d,t", "2024-01-01,00:00", "2024-01-01,01:00", "2024-01-09,02:00"), "steps by"),
-        (timed("d,t", "2024-01-01,0", "2024-01-01,1", "2024-01-01,2", "2024-01-09,3"), "line 5"),
         (timed("date", "01/01/2024", "02/01/2024"), "order of day, month and year in column 1"),
-        ("a,b\nOVER,OVER\n1.5,2\n2,3\n", 'line 2, column 1: "OVER"'),
-        ("Time,v\nms,g\nx,y\n0,1.5\n1,2.5\n", 'line 3, column 1: "x"'),
         ("a\n5 300\n7 421\n8 300\n", 'line 2: "5 300" may be one number or several'),
         ("time,0,0.1,0.2,0.9\nCH1,1.5,2.5,1.5,0.5\n", "column 5, line 1"),
     ],

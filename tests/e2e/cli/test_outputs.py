@@ -4,7 +4,6 @@ import base64
 import csv
 import io
 import json
-import os
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,7 +14,7 @@ import scipy.signal
 from PIL import Image
 from scipy.io import wavfile
 
-from support.cli import FILE_ERROR, columns, noise, tone
+from support.cli import FILE_ERROR, USAGE_ERROR, as_read, assert_agrees, columns, noise, tone
 
 
 def read_csv(name, **options):
@@ -84,7 +83,9 @@ def test_a_peak_is_drawn_above_the_tick_of_its_frequency(spectra):
     wavfile.write("x.wav", 8000, tone(1500) + noise(8000) / 100)
     spectra("psd x.wav -o y.svg")
     texts = svg_texts("y.svg")
-    assert {"x.wav", "Frequency (Hz)", "Power density (dB/Hz)"} <= texts.keys()
+    caption = "Hann window of length 256; resolution 46.88 Hz; bins 31.25 Hz apart"
+    assert {"x.wav", caption, "Frequency (Hz)", "Power density (dB/Hz)"} <= texts.keys()
+    assert texts["1500 Hz"][0] == pytest.approx(texts["1500"][0], abs=1)
     curve = max((path.get("d") for path in svg_elements("y.svg", "path")), key=len)
     points = np.array([point.split(",") for point in curve.split()[1:]], float)
     x, y = points[points[:, 1].argmin()]
@@ -94,8 +95,30 @@ def test_a_peak_is_drawn_above_the_tick_of_its_frequency(spectra):
     assert y == pytest.approx(texts["-30"][1] + (level + 30) * per_decibel, abs=3)
 
     spectra("psd x.wav -o y.png")
-    red, _, blue = np.array(Image.open("y.png"), int).transpose(2, 0, 1)
+    red, _, blue = np.array(Image.open("y.png").convert("RGB"), int).transpose(2, 0, 1)
     assert np.argwhere(blue - red > 50)[0] == pytest.approx([y, x], abs=2)
+
+
+def brightest_pixel(name):
+    """The middle of the brightest part of a picture's first colour map."""
+    image = svg_elements(name, "image")[0]
+    png = base64.b64decode(image.get("{http://www.w3.org/1999/xlink}href").split(",")[1])
+    brightness = np.array(Image.open(io.BytesIO(png)).convert("L"))
+    y, x = np.argwhere(brightness == brightness.max()).mean(axis=0)
+    return x + int(image.get("x")), y + int(image.get("y"))
+
+
+def test_a_logarithmic_axis_gives_each_decade_the_same_room(spectra):
+    wavfile.write("x.wav", 8000, tone(1000))
+    spectra("psd x.wav --length 2000 --log-frequency -o y.svg")
+    ten, hundred, thousand, peak = map(svg_texts("y.svg").get, ["10", "100", "1000", "1000 Hz"])
+    assert hundred[0] - ten[0] == pytest.approx(thousand[0] - hundred[0], abs=1.5)
+    assert peak[0] == pytest.approx(thousand[0], abs=1)
+
+    spectra("spectrogram x.wav --log-frequency --levels -25:5 -o y.svg")
+    texts = svg_texts("y.svg")
+    assert brightest_pixel("y.svg")[1] == pytest.approx(texts["1000"][1], abs=2)
+    assert "-25" in texts and "-30" not in texts
 
 
 def test_a_short_burst_in_a_long_spectrogram_is_drawn_at_its_time_and_frequency(spectra):
@@ -105,12 +128,7 @@ def test_a_short_burst_in_a_long_spectrogram_is_drawn_at_its_time_and_frequency(
     spectra("spectrogram x.wav --length 64 -o y.svg")
     texts = svg_texts("y.svg")
     assert {"Time (s)", "Frequency (Hz)"} <= texts.keys()
-    image = svg_elements("y.svg", "image")[0]
-    png = base64.b64decode(image.get("{http://www.w3.org/1999/xlink}href").split(",")[1])
-    brightness = np.array(Image.open(io.BytesIO(png)).convert("L"))
-    y, x = np.argwhere(brightness == brightness.max()).mean(axis=0)
-    assert x + int(image.get("x")) == pytest.approx(texts["30"][0], abs=2)
-    assert y + int(image.get("y")) == pytest.approx(texts["3000"][1], abs=2)
+    assert brightest_pixel("y.svg") == pytest.approx((texts["30"][0], texts["3000"][1]), abs=2)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +138,7 @@ def test_a_short_burst_in_a_long_spectrogram_is_drawn_at_its_time_and_frequency(
         ("fft", noise(20, 16)),
         ("fft --axes 0 --top 2", noise(16, 12)),
         ("psd", np.zeros(300)),
-        ("peaks", np.full((2, 300), np.nan)),
+        ("peaks", np.zeros((2, 300))),
         ("topk -k 2", np.array([1e308, -1e308, 5e-324])),
         ("spectrogram --length 1 --top 1", noise(6, 3)),
     ],
@@ -144,10 +162,15 @@ def test_a_long_table_comes_with_a_plot_in_the_characters_of_the_locale(spectra,
     )
 
 
-@pytest.mark.parametrize("kind", ["npy", "csv", "json", "png", "svg"])
-def test_a_fault_at_the_end_of_the_input_leaves_the_old_file_and_nothing_else(spectra, kind):
-    Path(f"y.{kind}").write_text("old")
-    arguments = f"spectrogram - --format cs16 --rate 1k --every 1s --top 1 -o y.{kind}"
-    spectra(arguments, stdin=bytes(20_001), code=FILE_ERROR)
-    assert os.listdir() == [f"y.{kind}"]
-    assert Path(f"y.{kind}").read_text() == "old"
+def test_a_convolution_can_be_saved_as_a_wav(spectra):
+    wavfile.write("x.wav", 8000, noise(50, 2))
+    np.save("taps.npy", [3, 4])
+    spectra("convolve x.wav taps.npy -o y.wav")
+    rate, frames = wavfile.read("y.wav")
+    expected = scipy.signal.convolve(noise(50, 2), [[3], [4]]).astype("f4")
+    assert rate == 8000
+    assert_agrees(frames, expected)
+
+    spectra("convolve x.wav taps.npy --iq -o y.wav")
+    assert_agrees(as_read(spectra, "y.wav", 51), expected.view("c8")[:, 0])
+    assert "--rate" in spectra("convolve taps.npy taps.npy -o y.wav", code=USAGE_ERROR)

@@ -165,6 +165,45 @@ def test_unfilled_places_are_saved_but_not_printed(spectra, order):
     np.testing.assert_array_equal(np.isnan(np.load("y.npy")), bins < 0)
 
 
+def test_start_and_duration_pick_samples_and_times_count_from_the_recordings_start(spectra):
+    np.save("x.npy", noise(2, 1000))
+    arguments = "x.npy --rate 1k --start 0.3 --duration 400ms"
+    expected = scipy.signal.welch(noise(2, 1000)[:, 300:700], 1000)[1]
+    assert_agrees(saved(spectra, f"psd {arguments}"), expected)
+    text = spectra(f"spectrogram {arguments} --top 1")
+    assert numbers(text, "seconds") == pytest.approx([0.428, 0.428, 0.556, 0.556], abs=0.005)
+
+
+def test_a_band_keeps_its_bins_and_their_numbers(spectra):
+    x = np.array([9, 1]) @ np.exp(2j * np.pi * np.outer([10, -20], np.arange(1024)) / 256)
+    x += noise(1024) / 1000
+    np.save("x.npy", x)
+    arguments = "x.npy --rate 256 --center 1k --band 980:1k"
+    power = np.fft.fftshift(scipy.signal.welch(x, 256, return_onesided=False)[1])
+    text = spectra(f"psd {arguments}")
+    assert numbers(text, "bin") == list(range(108, 129))
+    assert_agrees(np.array(numbers(text, "power")), power[108:129])
+    for command in ("peaks -k 1", "fft --top 1 --lengths 256"):
+        text = spectra(f"{command} {arguments}")
+        assert numbers(text, "bin") + numbers(text, "hertz") == pytest.approx([108, 980], abs=0.01)
+
+
+@pytest.mark.parametrize("size", [1e-22, 1e19])
+def test_power_beyond_single_precision_is_computed_in_double(spectra, size):
+    x = (noise(2, 600) * [[1], [size]]).astype("f4")
+    np.save("x.npy", x)
+    expected = scipy.signal.welch(x.astype(float))[1]
+    np.testing.assert_allclose(saved(spectra, "psd x.npy"), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("command", ["peaks", "fft"])
+def test_the_first_sample_that_is_not_finite_is_reported(spectra, command):
+    x = noise(2, 600).astype("c8")
+    x[0, 500], x[1, 300] = np.inf, complex(0, np.nan)
+    np.save("x.npy", x)
+    assert "sample 300 of row 1 is NaN" in spectra(f"{command} x.npy", code=FILE_ERROR)
+
+
 def test_a_spectrum_without_peaks_says_so(spectra):
     np.save("x.npy", noise(8))
     assert spectra("peaks x.npy --height 100").splitlines()[1:] == ["no peaks"]

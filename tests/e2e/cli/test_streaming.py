@@ -14,14 +14,24 @@ import pytest
 import scipy.signal
 from scipy.io import wavfile
 
-from support.cli import USAGE_ERROR, assert_agrees, noise, numbers, saved, spectrogram, tone
+from support.cli import (
+    FILE_ERROR,
+    SERVER_ERROR,
+    USAGE_ERROR,
+    assert_agrees,
+    noise,
+    numbers,
+    saved,
+    spectrogram,
+    tone,
+)
 from support.server_process import ServerProcess
 
 
 @pytest.fixture(scope="module")
 def small(build_dir, device_option):
     """The flag for a server whose messages are so small that a short recording takes many."""
-    flags = [f"--device={device_option}", "--max_message_bytes=65536"]
+    flags = [f"--device={device_option}", "--max_message_bytes=65536", "--local_socket=off"]
     with ServerProcess(build_dir, flags) as process:
         yield f"--server {process.address}"
 
@@ -63,11 +73,18 @@ def test_blocks_give_the_spectrogram_of_the_whole(spectra, small, order):
 @pytest.mark.parametrize("reduction", ["mean", "max", "min", "sum"])
 def test_blocks_give_the_fold_of_the_whole(spectra, small, reduction):
     x = noise(2, 20_000) * np.linspace(1, 9, 20_000)
-    x[1, 9000] = np.nan
     wavfile.write("x.wav", 1000, x.T)
     power = saved(spectra, f"psd x.wav {small} --reduction {reduction}")
-    assert_agrees(power[0], getattr(np, reduction)(spectrogram(x[0], fs=1000)[2], axis=0))
-    assert np.isnan(power[1]).all()
+    assert_agrees(power, getattr(np, reduction)(spectrogram(x, fs=1000)[2], axis=1))
+
+
+@pytest.mark.parametrize("rows", [(), (2,)])
+def test_a_result_becomes_double_if_a_later_block_needs_that(spectra, rows):
+    x = (noise(*rows, 1024) * np.repeat([1, 1e-25], 512)).astype("f4")
+    np.save("x.npy", x)
+    power = saved(spectra, "psd x.npy --rate 512 --every 1s")
+    expected = scipy.signal.welch(x.astype(float).reshape(*rows, 2, 512), 512)[1]
+    np.testing.assert_allclose(power, expected, rtol=1e-3)
 
 
 def test_a_median_is_never_put_together_from_blocks(spectra, small):
@@ -125,11 +142,37 @@ def wait_for_a_draft(process):
         time.sleep(0.01)
 
 
-def test_terminating_the_reading_of_a_pipe_saves_what_has_come(follow):
+@pytest.mark.parametrize(
+    ("end", "cause"),
+    [(b"odd", "middle of sample 2500"), (np.array([np.nan], "c8").tobytes(), "2500 is NaN")],
+    ids=["cut", "nan"],
+)
+def test_a_fault_in_a_pipe_is_reported_after_what_has_come_is_saved(spectra, end, cause):
+    arguments = "psd - --format cf32 --rate 1k --every 1s -o y.npy"
+    assert cause in spectra(arguments, stdin=iq_tone(0.25, 2500) + end, code=FILE_ERROR, saves=True)
+    assert np.load("y.npy").argmax(axis=1).tolist() == [192] * 3
+
+
+def test_a_failing_server_is_reported_after_what_has_come_is_saved(follow, start_server):
+    server = start_server()
+    flags = f"--server {server.address} --timeout 1 --format cf32 --rate 1k --every 1s"
+    process = follow(f"peaks - {flags} -k 1 -o y.csv")
+    process.stdin.write(iq_tone(0.25, 1000))
+    while not any(draft.stat().st_size for draft in Path().glob(".spectra-*")):
+        assert process.poll() is None
+        time.sleep(0.01)
+    server.stop()
+    process.communicate(iq_tone(0.25, 1000), timeout=120)
+    assert process.returncode == SERVER_ERROR
+    assert np.loadtxt("y.csv", delimiter=",", skiprows=1)[:3] == pytest.approx([0, 192, 250])
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_during_the_reading_of_a_pipe_saves_what_has_come(follow, number):
     process = follow("psd - --format cf32 -o y.npy")
     process.stdin.write(iq_tone(0.25, 1000) + b"odd")
     wait_for_a_draft(process)
-    process.terminate()
+    process.send_signal(number)
     assert process.wait(timeout=120) == 0
     assert b"interrupted after" in process.stderr.read()
     assert np.load("y.npy").argmax() == 192

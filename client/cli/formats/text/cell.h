@@ -9,14 +9,18 @@
 
 namespace spectrad::cli {
 
-// A finite number whose decimal mark is `mark`, a point or a comma. The other of the two, a
-// no-break space or an apostrophe may set off groups of three digits, and with `spaced` a space.
-std::optional<double> ParseNumber(std::string_view cell, char mark, bool spaced);
+// A number, perhaps NaN or infinite, whose decimal mark is `mark`: a point or a comma. The other of
+// the two, a space or an apostrophe may set off groups of three digits.
+std::optional<double> ParseNumber(std::string_view cell, char mark);
 
 // Days since 1970 if the fields are day-month-year, month-day-year and year-month-day. NaN for an
 // order that cannot be meant.
 using Date = std::array<double, 3>;
 
+// Days since 1970, or NaN if there is no such day.
+double DayNumber(int year, int month, int day);
+
+// A time of day, a date, or both.
 struct Stamp {
   std::optional<Date> date;
   // Seconds since midnight.
@@ -25,28 +29,23 @@ struct Stamp {
   bool two_fields = false;
 };
 
-// Days since 1970, or NaN if there is no such day.
-double DayNumber(int year, int month, int day);
-
-// A time of day, a date, or both.
 std::optional<Stamp> ParseStamp(std::string_view cell);
-
-// Whether `word` is in `list`, whose words have spaces between them, in either case.
-bool Among(std::string_view word, std::string_view list);
-
-// Three or more '#': a ruled line, or a number too wide for its cell in a spreadsheet.
-bool IsHashes(std::string_view cell);
 
 enum class CellKind {
   kEmpty,
-  kText,
+  kWord,
   kNumber,
   kStamp,
-  // Meant as a number, but not one: "1.5 V", "(3)", "n/a", "#DIV/0!".
+  // Meant as a number, but not one: "1.5 V", "(3)", "#DIV/0!".
   kSpoiled,
 };
 
-CellKind KindOf(std::string_view cell, bool spaced);
+CellKind KindOf(std::string_view cell);
+
+// Whether `text` starts with a spreadsheet's error, such as #N/A or ####, and not with a comment.
+bool StartsWithError(std::string_view text);
+
+bool IsHexadecimal(std::string_view cell);
 
 }  // namespace spectrad::cli
 

@@ -1,18 +1,17 @@
-#include "client/cli/formats/text/dialect.h"
-
 #include <algorithm>
-#include <cstdint>
 #include <map>
-#include <optional>
 #include <tuple>
 #include <utility>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "client/cli/formats/printable.h"
-#include "client/cli/formats/reader.h"
+#include "client/cli/formats/recording.h"
 #include "client/cli/formats/text/cell.h"
+#include "client/cli/formats/text/records.h"
+#include "re2/re2.h"
 
 namespace spectrad::cli {
 namespace {
@@ -22,166 +21,141 @@ constexpr int kRecordsSampled = 2000;
 
 struct Candidate {
   Dialect dialect;
-  // The records that have just the dialect's columns, and those of them with nothing spoiled.
+  // The rows that have just the dialect's places, and those of them with no sign of a bad cut.
   int alike = 0;
   int sound = 0;
+
+  std::size_t width() const { return dialect.places.size(); }
 };
 
 Candidate TrySeparator(std::string_view text, char separator) {
-  std::map<std::vector<std::size_t>, Candidate> patterns;
+  std::map<std::pair<std::vector<Dialect::Place>, bool>, Candidate> patterns;
+  // For each cell, the rows in which it is hexadecimal and no decimal number.
+  std::map<std::size_t, int> hexadecimal;
   Candidate best;
   Records records(text, separator);
   Record record;
   for (int i = 0; i < kRecordsSampled && records.Next(record); ++i) {
     if (record.comment) continue;
-    std::vector<std::size_t> columns;
+    Dialect dialect = {separator, {}, KindOf(record[0]) == CellKind::kWord};
     bool sound = true;
-    for (std::size_t column = 0; column < record.cells.size(); ++column) {
-      const CellKind kind = KindOf(record[column], records.spaced());
-      // Between spaces, a word may be the unit of the number before it.
-      if (kind == CellKind::kSpoiled || (kind == CellKind::kText && separator == ' '))
-        sound = false;
-      if (kind != CellKind::kEmpty && kind != CellKind::kText) columns.push_back(column);
+    for (std::size_t cell = 0; cell < record.cells.size(); ++cell) {
+      const CellKind kind = KindOf(record[cell]);
+      if (kind == CellKind::kWord) {
+        const std::size_t digit = record[cell].find_first_not_of("+-.");
+        const bool hex = IsHexadecimal(record[cell]);
+        hexadecimal[cell] += hex && record.cells.size() > 1;
+        sound &=
+            separator != ' ' && (hex || digit > 1 || !absl::ascii_isdigit(record[cell][digit]));
+      } else if (kind != CellKind::kEmpty) {
+        dialect.places.push_back({cell, kind == CellKind::kStamp});
+        sound &= kind != CellKind::kSpoiled;
+      }
     }
-    if (columns.empty()) continue;
-    Candidate& pattern = patterns[columns];
-    pattern.dialect = {separator, std::move(columns)};
-    ++pattern.alike;
-    pattern.sound += sound;
+    if (dialect.places.empty()) continue;
+    Candidate& pattern = patterns[{dialect.places, dialect.labelled}];
+    pattern = {std::move(dialect), pattern.alike + 1, pattern.sound + sound};
     if (pattern.alike >= best.alike) best = pattern;
+  }
+  // Most values of a hexadecimal column may happen to have no letter.
+  const auto is_hex = [&](Dialect::Place p) { return hexadecimal[p.cell] > 2 + best.alike / 10; };
+  if (!std::ranges::all_of(best.dialect.places, is_hex)) {
+    best.dialect.labelled |= is_hex({0, false});
+    std::erase_if(best.dialect.places, is_hex);
   }
   return best;
 }
 
-// A reading that finds more columns wins unless it fails on most records, so that a damaged line
-// is reported instead of changing the separator.
+// A reading that finds more columns wins unless it fails on most rows, so that a damaged line is
+// reported instead of changing the separator.
 bool Beats(const Candidate& a, const Candidate& b) {
-  const std::size_t a_width = a.dialect.columns.size();
-  const std::size_t b_width = b.dialect.columns.size();
   // Among readings that all fail, spaces find many columns only by cutting up the real ones.
-  if (a.sound == 0 && b.sound == 0 && b_width > 1) return false;
-  if (a.sound == 0 || b.sound == 0 || a_width == b_width) {
-    return std::tuple(a.sound, a_width) > std::tuple(b.sound, b_width);
+  if (a.sound == 0 && b.sound == 0 && b.width() > 1) return false;
+  if (a.sound == 0 || b.sound == 0 || (a.width() > 1) == (b.width() > 1)) {
+    return std::tuple(a.sound, a.width()) > std::tuple(b.sound, b.width());
   }
-  if (std::min(a_width, b_width) > 1)
-    return std::tuple(a.sound, a_width) > std::tuple(b.sound, b_width);
-  return a_width > b_width ? 2 * a.sound >= b.sound : a.sound > 2 * b.sound;
+  return a.width() > 1 ? 2 * a.sound >= b.sound : a.sound > 2 * b.sound;
 }
 
-// For a table whose commas may be separators or decimal marks: the separator, if anything tells.
-absl::StatusOr<char> SettleCommas(std::string_view text) {
+// For a table of lines such as "1,5" or "5 300": whether each is one number.
+absl::StatusOr<bool> IsOneColumn(std::string_view text, const Candidate& cut) {
+  const char separator = cut.dialect.separator;
+  // No whole number is written as -0, as 05 or with a negative exponent.
+  static const RE2 kOne(R"(^-0,|[, ]0\d|,.*-)");
+  static const RE2 kSeveral(R"(^0\d.*,|,.*\.)");
   Records records(text, '\n');
   Record record;
-  Record first_pair;
+  Record first;
   std::string_view heading;
-  bool fractions = false;
+  bool one = false;
   for (int i = 0; i < kRecordsSampled && records.Next(record); ++i) {
-    const std::string_view line = record[0];
-    const std::size_t comma = line.find(',');
-    if (!ParseNumber(line.substr(0, comma), '.', false)) {
-      if (first_pair.line == 0) heading = line;
-      continue;
+    if (KindOf(record[0]) != CellKind::kNumber) {
+      if (first.line == 0) heading = record[0];
+    } else if (absl::StrContains(record[0], separator) && !record.comment) {
+      if (separator == ',' && RE2::PartialMatch(record[0], kSeveral)) return false;
+      one |= RE2::PartialMatch(record[0], kOne);
+      if (first.line == 0) first = record;
     }
-    if (comma == std::string_view::npos || record.comment) continue;
-    const std::string_view left = line.substr(0, comma);
-    const std::string_view right = line.substr(comma + 1);
-    const bool padded = left.size() > 1 && left[0] == '0';
-    if (padded || absl::StrContains(line, '.') || !ParseNumber(line, ',', false)) return ',';
-    // No whole number is written as -0, as 05 or with a negative exponent.
-    fractions |= left == "-0" || absl::StrContains(right, '-') ||
-                 (right.size() > 1 && right[0] == '0' && absl::ascii_isdigit(right[1]));
-    if (first_pair.line == 0) first_pair = record;
   }
-  if (fractions) return ';';
-  Record names;
-  if (first_pair.line == 0 || (Records(heading, ',').Next(names) && names.cells.size() == 2)) {
-    return ',';
-  }
-  return Unreadable("line ", first_pair.line, ": ", Quoted(first_pair[0]),
-                    " may be one number or two; add the first line \"sep=;\" if the comma is a "
-                    "decimal mark, or \"sep=,\" if it parts columns");
-}
-
-// For a table whose spaces may part columns or set off thousands: the separator, if anything tells.
-absl::StatusOr<char> SettleSpaces(std::string_view text, std::size_t width) {
-  Records records(text, '\n');
-  Record record;
-  Record first_group;
-  std::string_view heading;
-  for (int i = 0; i < kRecordsSampled && records.Next(record); ++i) {
-    const std::string_view line = record[0];
-    if (KindOf(line, true) != CellKind::kNumber) {
-      if (first_group.line == 0) heading = line;
-      continue;
-    }
-    const std::size_t space = line.find(' ');
-    if (space == std::string_view::npos || record.comment) continue;
-    // No number is written as 030.
-    if (line[space + 1] == '0') return ';';
-    if (first_group.line == 0) first_group = record;
-  }
-  Record names;
-  if (first_group.line == 0 || (Records(heading, ' ').Next(names) && names.cells.size() == width)) {
-    return ' ';
-  }
-  return Unreadable("line ", first_group.line, ": ", Quoted(first_group[0]),
-                    " may be one number or several; add the first line \"sep=;\" if the space sets "
-                    "off thousands, or a heading for each column");
+  Records(heading, separator).Next(record);
+  if (one || first.line == 0 || (!heading.empty() && record.cells.size() == cut.width()))
+    return one;
+  return Unreadable("line ", first.line, ": ", Quoted(first[0]),
+                    " may be one number or several; give --separator ';' for one, or --separator '",
+                    std::string(1, separator), "' for several");
 }
 
 }  // namespace
 
-absl::StatusOr<Dialect> FindDialect(std::string_view text) {
+absl::StatusOr<Dialect> FindDialect(std::string_view text, const Source& source) {
   Candidate best;
   std::string_view start = absl::StripPrefix(text, "\"");
-  if (absl::ConsumePrefix(&start, "sep=") && start.find_first_of(",;\t| ") == 0) {
+  if (source.separator) {
+    best = TrySeparator(text, *source.separator);
+  } else if (absl::ConsumePrefix(&start, "sep=") && start.find_first_of(",;\t| ") == 0) {
     best = TrySeparator(text, start[0]);
   } else {
-    for (const char separator : {';', '\t', ',', '|', ' '}) {
+    const Candidate uncut = best = TrySeparator(text, ';');
+    for (const char separator : {'\t', ',', '|', ' '}) {
       Candidate candidate = TrySeparator(text, separator);
       if (best.alike == 0 || Beats(candidate, best)) best = std::move(candidate);
     }
-    const std::vector<std::size_t> pair = {0, 1};
-    if (best.dialect.separator == ',' && best.dialect.columns == pair &&
-        TrySeparator(text, ';').sound >= best.sound) {
-      const absl::StatusOr<char> separator = SettleCommas(text);
-      if (!separator.ok()) return separator.status();
-      best = TrySeparator(text, *separator);
-    } else if (best.dialect.separator == ' ' && best.dialect.columns.size() > 1 &&
-               TrySeparator(text, ';').sound >= best.sound) {
-      const absl::StatusOr<char> separator = SettleSpaces(text, best.dialect.columns.size());
-      if (!separator.ok()) return separator.status();
-      best = TrySeparator(text, *separator);
+    const bool commas = best.dialect.separator == ',' && best.width() == 2;
+    const bool spaces = best.dialect.separator == ' ' && best.width() > 1;
+    if ((commas || spaces) && uncut.sound >= best.sound) {
+      bool one = source.decimal == ',';
+      if (spaces || !source.decimal) {
+        ABSL_ASSIGN_OR_RETURN(one, IsOneColumn(text, best));
+      }
+      if (one) best = uncut;
     }
   }
   if (best.alike == 0) return Unreadable("it is text, but has no column of numbers");
   return best.dialect;
 }
 
-absl::StatusOr<char> FindDecimalMark(Records records, const std::vector<std::size_t>& columns) {
+absl::StatusOr<char> FindDecimalMark(Records records, const Dialect& dialect) {
   // Semicolons between columns go with decimal commas, and the rest with points.
-  const bool commas_usual = records.separator() == ';' && columns.size() > 1;
+  const bool commas_usual = dialect.separator == ';' && dialect.places.size() > 1;
   absl::Status doubt;
   char likely = '.';
   for (Record record; records.Next(record);) {
-    if (record.comment) continue;
-    for (const std::size_t column : columns) {
-      const std::string_view cell = record[column];
-      if (cell.find_first_of(".,") == std::string_view::npos) continue;
-      const bool point = ParseNumber(cell, '.', records.spaced()).has_value();
-      const bool comma = ParseNumber(cell, ',', records.spaced()).has_value();
+    for (const Dialect::Place& place : dialect.places) {
+      const std::string_view cell = record[place.cell];
+      if (record.comment || cell.find_first_of(".,") == std::string_view::npos) continue;
+      const bool point = ParseNumber(cell, '.').has_value();
+      const bool comma = ParseNumber(cell, ',').has_value();
       if (point != comma) return point ? '.' : ',';
       if (!point) continue;
       likely = absl::StrContains(cell, ',') ? ',' : '.';
       if ((likely == ',') != commas_usual && doubt.ok()) {
-        doubt = Unreadable("line ", record.line, ", column ", column + 1, ": the mark in ",
+        doubt = Unreadable("line ", record.line, ", column ", place.cell + 1, ": the mark in ",
                            Quoted(cell),
-                           " may set off decimals or thousands; save the numbers without a "
-                           "thousands separator, or with more decimals");
+                           " may set off decimals or thousands; give --decimal . or --decimal ,");
       }
     }
   }
-  if (!doubt.ok()) return doubt;
+  ABSL_RETURN_IF_ERROR(doubt);
   return likely;
 }
 

@@ -14,20 +14,13 @@ constexpr std::size_t kMaxQuotedBytes = 1024;
 
 bool EndsLine(char c) { return c == '\n' || c == '\r'; }
 
-// A spreadsheet's errors, such as #N/A, also start with '#'.
 bool StartsComment(std::string_view text) {
-  if (!text.starts_with('#')) return false;
-  constexpr std::string_view kEnds = ",;|\t\r\n ";
-  const std::string_view word = text.substr(0, text.find_first_of(kEnds));
-  text.remove_prefix(word.size());
-  if (IsHashes(word) && text.starts_with(' ')) {
-    text.remove_prefix(std::min(text.size(), text.find_first_not_of(' ')));
-    return KindOf(text.substr(0, text.find_first_of(kEnds)), false) == CellKind::kText;
-  }
-  return KindOf(word, false) != CellKind::kSpoiled;
+  return text.starts_with('#') && !StartsWithError(text);
 }
 
 std::string_view TrimCell(std::string_view cell) {
+  if (cell.size() > 1 && cell[0] == '\'' && cell.back() == '\'')
+    cell = cell.substr(1, cell.size() - 2);
   do {
     cell = absl::StripAsciiWhitespace(cell);
   } while (absl::ConsumePrefix(&cell, "\u00a0") || absl::ConsumeSuffix(&cell, "\u00a0"));
@@ -86,7 +79,6 @@ bool Records::Next(Record& record) {
     SkipSpaces();
     record.comment = StartsComment(rest_);
     if (record.comment) rest_.remove_prefix(1);
-    record.tight = record.comment && !rest_.starts_with(' ');
     while (true) {
       SkipSpaces();
       if (separator_ == ' ' && !record.comment && StartsComment(rest_)) {
@@ -96,6 +88,8 @@ bool Records::Next(Record& record) {
       if (rest_.empty() || EndsLine(rest_[0])) break;
       rest_.remove_prefix(1);
     }
+    record.width = record.cells.size();
+    record.unterminated = rest_.empty();
     absl::ConsumePrefix(&rest_, "\r");
     absl::ConsumePrefix(&rest_, "\n");
     ++line_;

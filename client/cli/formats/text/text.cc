@@ -1,19 +1,16 @@
-#include "client/cli/formats/text/text.h"
+#include <iconv.h>
 
 #include <algorithm>
-#include <cstring>
-#include <cwchar>
-#include <locale>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "client/cli/formats/formats.h"
 #include "client/cli/formats/printable.h"
-#include "client/cli/formats/text/columns.h"
-#include "client/cli/formats/text/time_column.h"
+#include "client/cli/formats/text/heading.h"
+#include "client/cli/formats/text/table.h"
 
 namespace spectrad::cli {
 namespace {
@@ -22,49 +19,39 @@ bool IsUtf16(std::string_view text) {
   return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
 }
 
-absl::StatusOr<std::string> FromUtf16(std::string_view bytes) {
-  const bool big_endian = bytes[0] == '\xfe';
-  std::u16string units(bytes.size() / 2, 0);
-  for (std::size_t i = 0; i < units.size(); ++i) {
-    units[i] = static_cast<std::uint8_t>(bytes[2 * i + !big_endian]) << 8 |
-               static_cast<std::uint8_t>(bytes[2 * i + big_endian]);
-  }
-  std::u8string text(3 * units.size(), 0);
-  std::mbstate_t state = {};
-  const char16_t* read = nullptr;
-  char8_t* written = nullptr;
-  std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic())
-      .out(state, units.data(), units.data() + units.size(), read, text.data(),
-           text.data() + text.size(), written);
-  if (2 * (read - units.data()) != std::ssize(bytes)) {
-    return Unreadable("its UTF-16 is damaged at byte ", 2 * (read - units.data()));
-  }
-  return std::string(text.data(), written);
+absl::StatusOr<std::string> FromUtf16(std::string& bytes) {
+  std::string text(2 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) return Unreadable("iconv lacks UTF-16");
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  if (unread > 0) return Unreadable("its UTF-16 is damaged at byte ", from - bytes.data());
+  text.resize(to - text.data());
+  return text;
 }
 
-class TableReader : public Reader {
- public:
-  TableReader(Signal signal, std::vector<Column> channels)
-      : Reader(std::move(signal)), channels_(std::move(channels)) {}
-
-  absl::StatusOr<Tensor> Read(std::int64_t count, absl::Time /*deadline*/) override {
-    const std::int64_t left = std::ssize(channels_[0].values) - done_;
-    count = std::min(count, left);
-    std::string bytes;
-    bytes.reserve(channels_.size() * count * sizeof(double));
-    for (const Column& channel : channels_) {
-      bytes.append(reinterpret_cast<const char*>(channel.values.data() + done_),
-                   count * sizeof(double));
-    }
-    done_ += count;
-    ended_ = count == left;
-    return BlockOf(count, std::move(bytes));
+// Keeps only the columns that are headed as I and Q, in pairs, if there are any.
+bool KeepIqPairs(Table& table) {
+  std::vector<Column> pairs;
+  std::vector<Column>& columns = table.columns;
+  for (std::size_t i = 0; i + 1 < columns.size(); ++i) {
+    const bool swapped = NameIqPair(columns[i + 1].name, columns[i].name);
+    if (!swapped && !NameIqPair(columns[i].name, columns[i + 1].name)) continue;
+    pairs.push_back(std::move(columns[i + swapped]));
+    pairs.push_back(std::move(columns[i + !swapped]));
+    ++i;
   }
-
- private:
-  std::vector<Column> channels_;
-  std::int64_t done_ = 0;
-};
+  if (pairs.empty()) return false;
+  if (pairs.size() < columns.size()) {
+    table.notes.emplace_back("only the columns of I and Q are read; see --columns and --no-iq");
+  }
+  columns = std::move(pairs);
+  return true;
+}
 
 }  // namespace
 
@@ -76,34 +63,28 @@ bool IsText(std::string_view head) {
   return controls <= std::ssize(head) / 32 + 4 && head.substr(0, 16).find('\0') == head.npos;
 }
 
-absl::StatusOr<std::unique_ptr<Reader>> OpenText(std::string text, bool knows_rate) {
+OpenedReader OpenText(std::string text, const Source& source) {
   if (IsUtf16(text)) {
     ABSL_ASSIGN_OR_RETURN(text, FromUtf16(text));
   }
-  ABSL_ASSIGN_OR_RETURN(Columns table, ReadColumns(absl::StripPrefix(text, "\xef\xbb\xbf")));
-  Signal signal;
-  ABSL_ASSIGN_OR_RETURN(signal.note, TakeTimeColumns(table, knows_rate));
-  if (table.sideways) {
-    absl::StrAppend(&signal.note, signal.note.empty() ? "" : "; ",
-                    "each line is taken as a signal");
-  }
-  signal.rate = table.rate;
+  // Loggers pad their files with zeros, and DOS ended them with ^Z.
+  text.resize(text.find_last_not_of(std::string_view("\0\x1a", 2)) + 1);
+  ABSL_ASSIGN_OR_RETURN(Table table, ReadTable(absl::StripPrefix(text, "\xef\xbb\xbf"), source));
+  ABSL_RETURN_IF_ERROR(KeepChannels(table, source));
+  Signal signal = {.rate = table.rate, .iq = source.iq != false && KeepIqPairs(table)};
+  signal.notes = std::move(table.notes);
   std::vector<Column>& channels = table.columns;
   const bool named = std::ranges::any_of(channels, [](const Column& c) { return !c.name.empty(); });
-  if (table.lines.size() == 1 && !named) {
-    for (std::size_t i = 1; i < channels.size(); ++i) {
-      channels[0].values.push_back(channels[i].values[0]);
-    }
-    channels.resize(1);
-  }
   signal.length = channels[0].values.size();
-  if (channels.size() > 1) {
-    signal.rows = {std::ssize(channels)};
-    for (const Column& channel : channels) {
-      if (named) signal.names.push_back(Printable(channel.name, 100));
-    }
+  if (channels.size() > 1) signal.rows = {std::ssize(channels)};
+  text.clear();
+  for (const Column& channel : channels) {
+    if (named && channels.size() > 1) signal.names.push_back(Printable(channel.name, 100));
+    text.append(reinterpret_cast<const char*>(channel.values.data()), 8 * channel.values.size());
   }
-  return std::make_unique<TableReader>(std::move(signal), std::move(channels));
+  Packing packing = {
+      .encoding = {Encoding::kFloat, 8}, .interleaved = false, .first = {0, text.size()}};
+  return OpenPacked(Input::Of(std::move(text)), std::move(packing), std::move(signal));
 }
 
 }  // namespace spectrad::cli

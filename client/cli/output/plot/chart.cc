@@ -1,6 +1,7 @@
 #include "client/cli/output/plot/chart.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -28,11 +29,8 @@ void ForEachElement(const Tensor& values, const Grid& grid, std::int64_t row, st
   VisitDtype(values.dtype(), [&]<typename T>(T) {
     const std::int64_t first = grid.Offset(row, time, 0);
     const std::int64_t stride = grid.Offset(row, time, 1) - first;
-    const std::byte* bytes = values.bytes().data();
     for (std::int64_t place = 0; place < grid.places(); ++place) {
-      T element;
-      std::memcpy(&element, bytes + (first + place * stride) * sizeof(T), sizeof(T));
-      const auto value = ValueOf(element);
+      const auto value = ValueOf(ElementAt<T>(values, first + place * stride));
       if constexpr (kIsComplex<T>) {
         visit(place, std::hypot(value.re, value.im));
       } else {
@@ -54,14 +52,12 @@ void Raise(double& level, double other) {
 
 }  // namespace
 
-Chart::Chart(Layout layout) : layout_(std::move(layout)) {}
-
 double Chart::XOf(double place) const {
   return layout_.scales.empty() ? place : layout_.scales.back().at(place);
 }
 
 int Chart::SpotOf(double x, int spots) const {
-  return std::lround(Ruler{least_x_, most_x_, ""}.Fraction(x) * (spots - 1));
+  return std::lround(range_.Fraction(x) * (spots - 1));
 }
 
 double Chart::LevelOf(double element) const {
@@ -92,14 +88,15 @@ void Chart::Start(const Part& part, const Grid& grid) {
   rows_as_time_ = !layout_.time && rows_ > kMaxCurves;
   first_time_ = part.first_time;
   places_ = selection_ ? layout_.places : grid.places();
-  least_x_ = kEndless;
-  most_x_ = -kEndless;
+  range_ = {kEndless, -kEndless, "", 1, layout_.view.logarithmic};
+  step_ = std::abs(XOf(1) - XOf(0));
   const auto include = [&](double place) {
     const double x = XOf(place);
-    least_x_ = std::min(least_x_, x);
-    most_x_ = std::max(most_x_, x);
+    if (range_.logarithmic && x <= 0) return;
+    range_.low = std::min(range_.low, x);
+    range_.high = std::max(range_.high, x);
   };
-  for (std::int64_t place = 0; place < places_; ++place) include(place);
+  for (std::int64_t place = 0; place < places_; ++place) include(layout_.first_place + place);
   if (places_ == 0) {
     for (std::int64_t i = 0; i < rows_ * grid.times() * grid.places(); ++i) {
       include(SelectedPlace(part, i));
@@ -108,9 +105,12 @@ void Chart::Start(const Part& part, const Grid& grid) {
   if (!rows_as_time_) AddCurves(part, grid);
   if (!rows_as_time_ && !layout_.time) return;
 
-  map_spots_ = selection_ ? kMaxMapSpots : std::min(places_, kMaxMapSpots);
+  map_spots_ = selection_ || range_.logarithmic ? kMaxMapSpots : std::min(places_, kMaxMapSpots);
+  const double reach = range_.logarithmic ? step_ / 2 : 0;
   for (std::int64_t place = 0; !selection_ && place < places_; ++place) {
-    map_spot_of_.push_back(SpotOf(XOf(place), map_spots_));
+    const double x = XOf(layout_.first_place + place);
+    map_spots_of_.emplace_back(SpotOf(x - reach, map_spots_),
+                               x < range_.low ? -1 : SpotOf(x + reach, map_spots_));
   }
   maps_.resize(rows_as_time_ ? 1 : std::min(rows_, kMaxMaps));
   for (std::size_t row = 0; row < maps_.size() && !rows_as_time_; ++row) {
@@ -134,18 +134,17 @@ void Chart::AddCurves(const Part& part, const Grid& grid) {
       });
     }
     if (whole == nullptr) continue;
-    const int spots = std::min(places_, kMaxCurveSpots);
-    for (int i = 0; i < spots; ++i) {
-      const double x = std::lerp(least_x_, most_x_, i / std::max(1.0, spots - 1.0));
-      curve.spans.push_back({x, kNoLevel, kNoLevel});
-    }
+    curve.spans.assign(kMaxCurveSpots, {kEndless, kNoLevel, kNoLevel});
     ForEachElement(*whole, Grid(whole->shape(), layout_), row, 0,
                    [&](std::int64_t place, double element) {
-                     Span& span = curve.spans[SpotOf(XOf(place), spots)];
+                     const double x = XOf(layout_.first_place + place);
                      const double level = LevelOf(element);
-                     span.low = std::fmin(span.low, level);
-                     span.high = std::fmax(span.high, level);
+                     if (x < range_.low) return;
+                     Span& span = curve.spans[SpotOf(x, kMaxCurveSpots)];
+                     span = {span.high >= level ? span.x : x, std::fmin(span.low, level),
+                             std::fmax(span.high, level)};
                    });
+    std::erase_if(curve.spans, [](const Span& span) { return span.x == kEndless; });
   }
 }
 
@@ -154,7 +153,8 @@ void Chart::AddToMap(const Part& part, const Grid& grid, std::int64_t row, std::
                      std::vector<double>& column) const {
   ForEachElement(part.values, grid, row, time, [&](std::int64_t place, double element) {
     if (!selection_) {
-      Raise(column[map_spot_of_[place]], element);
+      const auto [first, last] = map_spots_of_[place];
+      for (int spot = first; spot <= last; ++spot) Raise(column[spot], element);
     } else if (const double at = SelectedPlace(part, grid.Offset(row, time, place)); at >= 0) {
       Raise(column[SpotOf(XOf(at), map_spots_)], element);
     }
@@ -185,15 +185,35 @@ std::string Chart::Title() const {
   return absl::StrCat(layout_.source, ", the first ", shown, " of ", rows_, " rows");
 }
 
-Ruler Chart::PlaceRuler() const {
-  double margin = 0;
-  if (is_map()) {
-    margin = (most_x_ - least_x_) / std::max(1, map_spots_ - 1) / 2;
-  } else if (places_ == 0) {
-    margin = (most_x_ - least_x_) / 20;
+std::vector<Chart::Span> Chart::Peaks() const {
+  constexpr double kLeastRise = 10;  // Decibels above the middle level nearby. Noise rises less.
+  std::vector<Span> peaks;
+  const double floor = LevelRuler().low;
+  const auto level = [&](const Span& span) { return std::fmax(span.high, floor); };
+  for (const auto& [name, spans, marks] : curves_) {
+    peaks.insert(peaks.end(), marks.begin(), marks.end());
+    const int count = std::ssize(spans);
+    const auto highest = std::ranges::max_element(spans, {}, level);
+    for (int i = 1, reach = 8 + count / 50; i + 1 < count && !selection_; ++i) {
+      std::vector near(spans.begin() + std::max(0, i - reach),
+                       spans.begin() + std::min(count, i + reach));
+      std::ranges::sort(near, {}, level);
+      const double least = std::max(level(near.back()), level(near[near.size() / 2]) + kLeastRise);
+      if (spans[i].high >= least || i == highest - spans.begin()) peaks.push_back(spans[i]);
+    }
   }
-  return MakeRuler(least_x_ - margin, most_x_ + margin,
-                   layout_.scales.empty() ? layout_.place : layout_.scales.back().heading);
+  std::ranges::stable_sort(peaks, std::greater(), &Span::high);
+  return in_decibels() ? peaks : std::vector<Span>();
+}
+
+Ruler Chart::PlaceRuler() const {
+  const double parts = is_map() ? 2 * std::max(1, map_spots_ - 1) : places_ == 0 ? 20 : kEndless;
+  double margin = range_.logarithmic ? 0 : (range_.high - range_.low) / parts;
+  if (places_ == 1) margin = step_ / 2;
+  Ruler ruler = MakeRuler(range_.low - margin, range_.high + margin,
+                          layout_.scales.empty() ? layout_.place : layout_.scales.back().heading);
+  ruler.logarithmic = range_.logarithmic && ruler.low > 0;
+  return ruler;
 }
 
 Ruler Chart::TimeRuler() const {
@@ -208,21 +228,15 @@ Ruler Chart::LevelRuler() const {
   const auto include = [&](double level) {
     if (!std::isnan(level)) levels.push_back(level);
   };
-  if (is_map()) {
-    for (const Map& map : maps_) {
-      for (const std::vector<double>& column : map.levels) {
-        for (const double element : column) include(LevelOf(element));
-      }
+  for (const Map& map : maps_) {
+    for (const std::vector<double>& column : map.levels) {
+      for (const double element : column) include(LevelOf(element));
     }
-  } else {
-    for (const Curve& curve : curves_) {
-      for (const std::vector<Span>* spans : {&curve.spans, &curve.marks}) {
-        for (const Span& span : *spans) {
-          include(span.low);
-          include(span.high);
-        }
-      }
-    }
+  }
+  for (const Curve& curve : curves_) {
+    for (const Span& mark : curve.marks) include(mark.high);
+    for (const Span& span : curve.spans)
+      std::ranges::for_each(std::array{span.low, span.high}, include);
   }
   const std::string label = complex_ && !in_decibels() ? "Magnitude" : layout_.label;
   if (levels.empty()) return MakeRuler(0, 1, label);
@@ -232,7 +246,10 @@ Ruler Chart::LevelRuler() const {
   std::ranges::nth_element(levels, lowest);
   const double low = in_decibels() ? std::max(*lowest, high - kMostDecibels) : *lowest;
   const double margin = is_map() ? 0 : (high - low) / 20;
-  return MakeRuler(low - margin, high + margin, label);
+  const Range& given = layout_.view.levels;
+  // The top has room for a peak's label.
+  const double top = given.high.value_or(std::max(high + 1.5 * margin, given.low.value_or(high)));
+  return MakeRuler(given.low.value_or(std::min(low - margin, top)), top, label);
 }
 
 std::vector<double> Chart::Resample(const Map& map, int width, int height) const {

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "client/cli/output/plot/drawing.h"
 #include "client/cli/output/plot/ruler.h"
 #include "client/cli/output/result.h"
 
@@ -18,7 +20,7 @@ namespace spectrad::cli {
 // one map with the rows in place of time.
 class Chart {
  public:
-  // The levels of the elements at and around `x`.
+  // The levels of the elements around `x`, where the highest is.
   struct Span {
     double x;
     double low;
@@ -37,17 +39,23 @@ class Chart {
     std::vector<std::vector<double>> levels;
   };
 
-  explicit Chart(Layout layout);
+  explicit Chart(Layout layout) : layout_(std::move(layout)) {}
 
   void Add(const Part& part);
 
   // The input's name, and which rows are shown if not all are.
   std::string Title() const;
+  const std::string& caption() const { return layout_.caption; }
+  // The distance from one place to the next.
+  double step() const { return step_; }
   bool in_decibels() const { return layout_.level != Layout::kPlain; }
   bool is_selection() const { return selection_; }
   bool is_map() const { return times_ > 1; }
   const std::vector<Curve>& curves() const { return curves_; }
   const std::vector<Map>& maps() const { return maps_; }
+
+  // Of a spectrum's curves, highest first: the selected elements, or else those that stand out.
+  std::vector<Span> Peaks() const;
 
   Ruler PlaceRuler() const;
   Ruler LevelRuler() const;
@@ -74,18 +82,26 @@ class Chart {
   bool rows_as_time_ = false;
   std::int64_t rows_ = 0;
   std::int64_t places_ = 0;
-  double least_x_ = 0;
-  double most_x_ = 0;
+  // From the first place to the last.
+  Ruler range_;
+  double step_ = 1;
   std::vector<Curve> curves_;
 
   std::vector<Map> maps_;
   int map_spots_ = 1;
-  // For each place of a result that is not a selection.
-  std::vector<std::uint16_t> map_spot_of_;
+  // The first and last spot of each place of a result that is not a selection.
+  std::vector<std::pair<std::int16_t, std::int16_t>> map_spots_of_;
   std::int64_t first_time_ = 0;
   std::int64_t times_ = 0;
   std::int64_t times_per_column_ = 1;
 };
+
+// With a title, labelled axes and a legend.
+Drawing DrawFigure(const Chart& chart);
+
+// In lines of less than `width` characters, without escape sequences, after a blank line. Without
+// `unicode`, the marks are ASCII.
+std::string PlotAsText(const Chart& chart, int width, bool unicode);
 
 }  // namespace spectrad::cli
 

@@ -1,44 +1,40 @@
-#include "client/cli/output/plot/figure.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <vector>
 
 #include "client/cli/formats/printable.h"
+#include "client/cli/output/plot/chart.h"
 
 namespace spectrad::cli {
 namespace {
 
+using Text = Drawing::Text;
+
 constexpr int kFigureWidth = 1200;
 constexpr int kLeftMargin = 120;
-constexpr int kTopMargin = 56;
+constexpr int kTopMargin = 76;
 constexpr int kBottomMargin = 64;
 constexpr int kTickLength = 5;
-// Selected elements on a map are dots this many pixels wide.
-constexpr int kDotPixels = 4;
+constexpr int kDigitWidth = 9;
+constexpr std::size_t kMaxLabels = 10;
 
-constexpr Color kGridColor = {226, 226, 226};
-constexpr std::array<Color, 8> kCurveColors = {{{24, 100, 180},
-                                                {226, 110, 20},
-                                                {30, 148, 96},
-                                                {196, 48, 72},
-                                                {128, 84, 184},
-                                                {20, 160, 190},
-                                                {150, 130, 20},
-                                                {100, 100, 100}}};
+constexpr Color kGridColor = 0xffe2e2e2;
+constexpr std::array<Color, 8> kCurveColors = {0xff1864b4, 0xffe26e14, 0xff1e9460, 0xffc43048,
+                                               0xff8054b8, 0xff14a0be, 0xff968214, 0xff646464};
 // Brightness rises all the way, so that a map also reads in grey.
-constexpr std::array<Color, 6> kHeat = {
-    {{6, 8, 30}, {48, 30, 112}, {142, 44, 128}, {220, 84, 76}, {250, 168, 56}, {255, 248, 196}}};
+constexpr std::array<Color, 6> kHeat = {0x06081e, 0x301e70, 0x8e2c80, 0xdc544c, 0xfaa838, 0xfff8c4};
 
 Color HeatOf(double fraction) {
   const double at = fraction * (kHeat.size() - 1);
   const int below = std::min<int>(at, kHeat.size() - 2);
-  const auto mix = [&](std::uint8_t Color::* part) {
-    return static_cast<std::uint8_t>(
-        std::lerp(kHeat[below].*part, kHeat[below + 1].*part, at - below));
-  };
-  return {mix(&Color::red), mix(&Color::green), mix(&Color::blue)};
+  Color color = 0xff000000;
+  for (const Color part : {0xff0000, 0xff00, 0xff}) {
+    color |=
+        static_cast<Color>(std::lerp(kHeat[below] & part, kHeat[below + 1] & part, at - below)) &
+        part;
+  }
+  return color;
 }
 
 // The area inside a pair of axes.
@@ -55,140 +51,127 @@ struct Frame {
   }
 };
 
-double OnPixel(double at) { return std::floor(at) + 0.5; }
-
-void DrawBorder(const Frame& frame, Canvas& canvas) {
-  const Point from = {frame.left - 0.5, frame.top - 0.5};
-  const Point to = {from.x + frame.width + 1, from.y + frame.height + 1};
-  canvas.Line({from, {to.x, from.y}, to, {from.x, to.y}, from}, kInk, 1);
-}
-
-void DrawAcross(const Frame& frame, bool grid, bool labelled, Canvas& canvas) {
+void DrawAcross(const Frame& frame, bool grid, bool labelled, Drawing& drawing) {
   const double bottom = frame.top + frame.height;
   std::vector<Ruler::Tick> ticks = frame.across.Ticks(12);
   if (!ticks.empty() && ticks.back().text.size() > 7) ticks = frame.across.Ticks(7);
   for (const Ruler::Tick& tick : ticks) {
-    const double x = OnPixel(frame.At(tick.at, 0).x);
-    if (grid) canvas.Line({{x, 1.0 * frame.top}, {x, bottom}}, kGridColor, 1);
-    canvas.Line({{x, bottom + 1}, {x, bottom + kTickLength}}, kInk, 1);
-    if (labelled) canvas.Text({x, bottom + 18}, tick.text, Canvas::kMiddle, false);
+    const double x = std::floor(frame.At(tick.at, 0).x) + 0.5;
+    if (grid) drawing.lines.push_back({{{x, 1.0 * frame.top}, {x, bottom}}, kGridColor});
+    drawing.lines.push_back({{{x, bottom + 1}, {x, bottom + kTickLength}}});
+    if (labelled) drawing.texts.push_back({{x, bottom + 18}, tick.text});
   }
-  if (labelled) {
-    canvas.Text({frame.left + frame.width / 2.0, bottom + 44}, frame.across.label, Canvas::kMiddle,
-                false);
-  }
+  if (labelled)
+    drawing.texts.push_back({{frame.left + frame.width / 2.0, bottom + 44}, frame.across.label});
 }
 
-// `side` is -1 for the left, and 1 for the right.
-void DrawUp(const Frame& frame, bool grid, int side, Canvas& canvas) {
+// Also draws the border. `side` is -1 for the left, and 1 for the right.
+void DrawUp(const Frame& frame, bool grid, int side, Drawing& drawing) {
   const double edge = side < 0 ? frame.left - 1 : frame.left + frame.width + 1;
   int widest = 0;
   for (const Ruler::Tick& tick : frame.up.Ticks(frame.height / 40)) {
-    const double y = OnPixel(frame.At(0, tick.at).y);
-    if (grid) canvas.Line({{edge, y}, {edge + frame.width, y}}, kGridColor, 1);
-    canvas.Line({{edge, y}, {edge + side * kTickLength, y}}, kInk, 1);
-    canvas.Text({edge + side * 9, y}, tick.text, side < 0 ? Canvas::kEnd : Canvas::kStart, false);
-    widest = std::max<int>(widest, tick.text.size() * Canvas::kCharacterWidth);
+    const double y = std::floor(frame.At(0, tick.at).y) + 0.5;
+    if (grid) drawing.lines.push_back({{{edge, y}, {edge + frame.width, y}}, kGridColor});
+    drawing.lines.push_back({{{edge, y}, {edge + side * kTickLength, y}}});
+    drawing.texts.push_back(
+        {{edge + side * 9, y}, tick.text, side < 0 ? Text::kEnd : Text::kStart});
+    widest = std::max<int>(widest, tick.text.size() * kDigitWidth);
   }
-  canvas.Text(
-      {edge + side * std::min(widest + 28, kLeftMargin - 12), frame.top + frame.height / 2.0},
-      frame.up.label, Canvas::kMiddle, true);
+  const double x = edge + side * std::min(widest + 28, kLeftMargin - 12);
+  drawing.texts.push_back(
+      {{x, frame.top + frame.height / 2.0}, frame.up.label, Text::kMiddle, true});
+  const Point from = {frame.left - 0.5, frame.top - 0.5};
+  const Point to = {from.x + frame.width + 1, from.y + frame.height + 1};
+  drawing.lines.push_back({{from, {to.x, from.y}, to, {from.x, to.y}, from}});
 }
 
-void DrawCurve(const Chart::Curve& curve, const Frame& frame, Color color, Canvas& canvas) {
-  std::vector<Point> run;
-  const auto end_run = [&] {
-    if (run.size() == 1) canvas.Line({run[0], run[0]}, color, 3);
-    if (run.size() > 1) canvas.Line(run, color, 1.2);
-    run.clear();
-  };
+void DrawCurve(const Chart::Curve& curve, const Frame& frame, Color color, Drawing& drawing) {
+  bool joined = false;
   for (const Chart::Span& span : curve.spans) {
-    if (std::isnan(span.high)) {
-      end_run();
-      continue;
+    if (!std::isnan(span.high)) {
+      if (!joined) drawing.lines.push_back({{}, color});
+      Drawing::Line& line = drawing.lines.back();
+      line.width = joined ? 1.2 : 3;
+      if (!joined || span.high != span.low) line.points.push_back(frame.At(span.x, span.low));
+      line.points.push_back(frame.At(span.x, span.high));
     }
-    run.push_back(frame.At(span.x, span.low));
-    if (span.high != span.low) run.push_back(frame.At(span.x, span.high));
+    joined = !std::isnan(span.high);
   }
-  end_run();
   for (const Chart::Span& mark : curve.marks) {
     const Point at = frame.At(mark.x, mark.high);
-    if (curve.spans.empty()) canvas.Line({frame.At(mark.x, frame.up.low), at}, color, 1.2);
-    canvas.Line({at, at}, kInk, 9);
-    canvas.Line({at, at}, color, 6);
+    if (curve.spans.empty()) drawing.lines.push_back({{frame.At(mark.x, frame.up.low), at}, color});
+    drawing.lines.insert(drawing.lines.end(), {{{at, at}, kInk, 9}, {{at, at}, color, 6}});
   }
 }
 
-void DrawCurves(const Chart& chart, int height, Canvas& canvas) {
+void DrawCurves(const Chart& chart, int height, Drawing& drawing) {
   const int count = std::ssize(chart.curves());
-  const Frame frame = {
-      kLeftMargin, kTopMargin,         kFigureWidth - kLeftMargin - (count > 1 ? 200 : 50),
-      height,      chart.PlaceRuler(), chart.LevelRuler()};
-  DrawAcross(frame, /*grid=*/true, /*labelled=*/true, canvas);
-  DrawUp(frame, /*grid=*/true, -1, canvas);
-  for (int i = count - 1; i >= 0; --i) DrawCurve(chart.curves()[i], frame, kCurveColors[i], canvas);
-  DrawBorder(frame, canvas);
+  const int width = kFigureWidth - kLeftMargin - (count > 1 ? 200 : 50);
+  const Frame frame = {kLeftMargin, kTopMargin,         width,
+                       height,      chart.PlaceRuler(), chart.LevelRuler()};
+  // A peak gets a label unless that of a higher one is in the way.
+  for (const Chart::Span& peak : chart.Peaks()) {
+    Text label = {frame.At(peak.x, peak.high), frame.across.Format(peak.x, chart.step() / 10)};
+    const double length = kDigitWidth * label.text.size();
+    label.at = {std::clamp(label.at.x, frame.left + length / 2, frame.left + width - length / 2),
+                label.at.y - 14};
+    const bool free = std::ranges::none_of(drawing.texts, [&](const Text& other) {
+      return std::abs(other.at.x - label.at.x) < length / (label.at.y - other.at.y < 16 ? 1 : 2);
+    });
+    if (free && drawing.texts.size() < kMaxLabels) drawing.texts.push_back(label);
+  }
+  DrawAcross(frame, /*grid=*/true, /*labelled=*/true, drawing);
+  DrawUp(frame, /*grid=*/true, -1, drawing);
+  for (int i = count - 1; i >= 0; --i)
+    DrawCurve(chart.curves()[i], frame, kCurveColors[i], drawing);
   for (int i = 0; i < count && count > 1; ++i) {
-    const Point at = {frame.left + frame.width + 14.0, frame.top + 12.5 + 22 * i};
-    canvas.Line({at, {at.x + 16, at.y}}, kCurveColors[i], 3);
-    canvas.Text({at.x + 24, at.y}, Printable(chart.curves()[i].name, 14), Canvas::kStart, false);
+    const Point at = {frame.left + width + 14.0, frame.top + 12.5 + 22 * i};
+    drawing.lines.push_back({{at, {at.x + 16, at.y}}, kCurveColors[i], 3});
+    drawing.texts.push_back(
+        {{at.x + 24, at.y}, Printable(chart.curves()[i].name, 14), Text::kStart});
   }
 }
 
-Image ImageOf(const Chart& chart, const Chart::Map& map, const Frame& frame, const Ruler& levels) {
-  const int grain = chart.is_selection() ? kDotPixels : 1;
-  const int columns = frame.width / grain;
-  const std::vector<double> cells = chart.Resample(map, columns, frame.height / grain);
-  Image image = {frame.width, frame.height, {}};
-  for (int y = 0; y < frame.height; ++y) {
-    for (int x = 0; x < frame.width; ++x) {
-      const double level = cells[y / grain * columns + x / grain];
-      // The weakest dot must stand out from nothing.
-      const double least = chart.is_selection() && !std::isnan(level) ? 0.25 : 0;
-      image.pixels.push_back(HeatOf(std::lerp(least, 1.0, levels.Fraction(level))));
-    }
-  }
-  return image;
-}
-
-void DrawMaps(const Chart& chart, int height, int pitch, Canvas& canvas) {
+void DrawMaps(const Chart& chart, int height, int pitch, Drawing& drawing) {
   const Ruler levels = chart.LevelRuler();
+  // Selected elements are dots of 4 pixels, and the weakest must stand out from nothing.
+  const int grain = chart.is_selection() ? 4 : 1;
+  const double least = chart.is_selection() ? 0.25 : 0;
+  const auto paint = [&](const Frame& frame, auto heat_at) {
+    Drawing::Image image = {frame.left, frame.top, frame.width, frame.height};
+    for (int i = 0; i < frame.width * frame.height; ++i) {
+      image.pixels.push_back(HeatOf(heat_at(i % frame.width, i / frame.width)));
+    }
+    drawing.images.push_back(std::move(image));
+  };
   Frame frame = {kLeftMargin, kTopMargin, 920, height, chart.TimeRuler(), chart.PlaceRuler()};
   for (const Chart::Map& map : chart.maps()) {
-    canvas.Paste(frame.left, frame.top, ImageOf(chart, map, frame, levels));
-    DrawAcross(frame, /*grid=*/false, /*labelled=*/&map == &chart.maps().back(), canvas);
-    DrawUp(frame, /*grid=*/false, -1, canvas);
-    DrawBorder(frame, canvas);
-    if (!map.name.empty()) {
-      canvas.Text({1.0 * frame.left, frame.top - 12.0}, map.name, Canvas::kStart, false);
-    }
+    const std::vector<double> cells = chart.Resample(map, frame.width / grain, height / grain);
+    paint(frame, [&](int x, int y) {
+      const double level = cells[y / grain * (frame.width / grain) + x / grain];
+      return std::isnan(level) ? 0 : std::lerp(least, 1.0, levels.Fraction(level));
+    });
+    DrawAcross(frame, /*grid=*/false, /*labelled=*/&map == &chart.maps().back(), drawing);
+    DrawUp(frame, /*grid=*/false, -1, drawing);
+    drawing.texts.push_back({{1.0 * frame.left, frame.top - 12.0}, map.name, Text::kStart});
     frame.top += pitch;
   }
-
   const Frame key = {frame.left + frame.width + 20, kTopMargin, 18, height, {}, levels};
-  const double least = chart.is_selection() ? 0.25 : 0;
-  Image shades = {key.width, key.height, {}};
-  for (int y = 0; y < key.height; ++y) {
-    shades.pixels.insert(shades.pixels.end(), key.width,
-                         HeatOf(std::lerp(1.0, least, (y + 0.5) / key.height)));
-  }
-  canvas.Paste(key.left, key.top, shades);
-  DrawUp(key, /*grid=*/false, 1, canvas);
-  DrawBorder(key, canvas);
+  paint(key, [&](int, int y) { return std::lerp(1.0, least, (y + 0.5) / height); });
+  DrawUp(key, /*grid=*/false, 1, drawing);
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> DrawFigure(const Chart& chart,
-                                       std::unique_ptr<Canvas> (*make_canvas)(int, int)) {
+Drawing DrawFigure(const Chart& chart) {
   const int panels = chart.is_map() ? std::ssize(chart.maps()) : 1;
   const int height = panels > 1 ? 280 : 520;
   const int pitch = height + 36;
-  const std::unique_ptr<Canvas> canvas =
-      make_canvas(kFigureWidth, kTopMargin + (panels - 1) * pitch + height + kBottomMargin);
-  canvas->Text({kFigureWidth / 2.0, 22}, chart.Title(), Canvas::kMiddle, false);
-  chart.is_map() ? DrawMaps(chart, height, pitch, *canvas) : DrawCurves(chart, height, *canvas);
-  return canvas->Encode();
+  Drawing drawing = {kFigureWidth, kTopMargin + (panels - 1) * pitch + height + kBottomMargin};
+  chart.is_map() ? DrawMaps(chart, height, pitch, drawing) : DrawCurves(chart, height, drawing);
+  drawing.texts.push_back({{kFigureWidth / 2.0, 20}, chart.Title()});
+  drawing.texts.push_back({{kFigureWidth / 2.0, 42}, chart.caption()});
+  return drawing;
 }
 
 }  // namespace spectrad::cli

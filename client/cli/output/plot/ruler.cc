@@ -10,11 +10,25 @@
 namespace spectrad::cli {
 
 double Ruler::Fraction(double value) const {
-  const double fraction = (value - low) / (high - low);
+  const double fraction =
+      logarithmic ? std::log(value / low) / std::log(high / low) : (value - low) / (high - low);
   return fraction > 0 ? std::min(fraction, 1.0) : 0;
 }
 
 std::vector<Ruler::Tick> Ruler::Ticks(int most) const {
+  std::vector<Tick> ticks;
+  if (logarithmic && high > 10 * low) {
+    const double decades = std::log10(high / low);
+    for (int power = std::floor(std::log10(low)); power <= std::log10(high);
+         power += std::ceil(decades / most)) {
+      for (const double factor : {1, 2, 5}) {
+        const double at = factor * std::pow(10, power);
+        if (at < low || at > high || (factor > 1 && 3 * decades > most)) continue;
+        ticks.push_back({at, absl::StrFormat("%g", at / unit)});
+      }
+    }
+    return ticks;
+  }
   const double least_step = (high - low) / unit / most;
   const double decade = std::pow(10, std::floor(std::log10(least_step)));
   double step = 10 * decade;
@@ -24,7 +38,6 @@ std::vector<Ruler::Tick> Ruler::Ticks(int most) const {
   const double largest = std::max(std::abs(low), std::abs(high)) / unit;
   const int decimals = -static_cast<int>(std::floor(std::log10(step) + 1e-9));
   const int digits = std::max(1, static_cast<int>(std::floor(std::log10(largest))) + 1 + decimals);
-  std::vector<Tick> ticks;
   const double first = std::ceil(low / unit / step - 1e-9);
   for (int i = 0; i <= most && first + i <= high / unit / step + 1e-9; ++i) {
     const double value = (first + i) * step;
@@ -33,6 +46,12 @@ std::vector<Ruler::Tick> Ruler::Ticks(int most) const {
                                        : absl::StrFormat("%.*f", std::max(0, decimals), value)});
   }
   return ticks;
+}
+
+std::string Ruler::Format(double value, double precision) const {
+  const int decimals = std::clamp(std::round(-std::log10(precision / unit)), 0.0, 12.0);
+  const std::string symbol = label.ends_with("Hz)") ? label.substr(label.find('(') + 1) : ")";
+  return absl::StrFormat("%.*f %s", decimals, value / unit, symbol.substr(0, symbol.size() - 1));
 }
 
 Ruler MakeRuler(double low, double high, const std::string& heading) {

@@ -19,11 +19,16 @@ struct Ruler {
   // At most `most` round values.
   std::vector<Tick> Ticks(int most) const;
 
+  // `value` with its unit, to about `precision`.
+  std::string Format(double value, double precision) const;
+
   double low = 0;
   double high = 1;
   std::string label;
   // What the ticks count in, such as 1000 under the label "Frequency (kHz)".
   double unit = 1;
+  // Needs a range above 0.
+  bool logarithmic = false;
 };
 
 // `heading` is a table's, such as "hertz", or else the label itself. An empty range is widened.

@@ -1,5 +1,3 @@
-#include "client/cli/output/plot/text_plot.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "client/cli/output/plot/chart.h"
 
 namespace spectrad::cli {
 namespace {

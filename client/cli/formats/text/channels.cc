@@ -1,0 +1,244 @@
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/formats/printable.h"
+#include "client/cli/formats/recording.h"
+#include "client/cli/formats/text/heading.h"
+#include "client/cli/formats/text/pace.h"
+#include "client/cli/formats/text/table.h"
+
+namespace spectrad::cli {
+namespace {
+
+// Fewer values than this may rise by chance.
+constexpr std::size_t kLeastTelling = 8;
+
+enum class Role {
+  kChannel,
+  kCount,
+  // It rises as time does, but its heading does not say that it is time.
+  kRamp,
+  kTime,
+};
+
+// A column, and what has been found out about it.
+struct Survey {
+  Column* column;
+  // As in: column 2 ("volts").
+  std::string title;
+  TimeHeading heading;
+  Pace pace = {};
+  Role role = Role::kChannel;
+  // No channel comes before it.
+  bool leading = false;
+};
+
+// The unit, if `time` can be from 2001 to 2033 in seconds since 1970, or in thousandths of those.
+std::optional<double> EpochUnit(double time) {
+  for (const double unit : {1.0, 1e-3, 1e-6, 1e-9}) {
+    if (time * unit > 1e9 && time * unit < 2e9) return unit;
+  }
+  return std::nullopt;
+}
+
+Role RoleOf(const Survey& survey, bool headed) {
+  const auto& [column, title, heading, pace, role, leading] = survey;
+  if (column->stamps || heading.only_time) return Role::kTime;
+  const bool telling = column->values.size() >= kLeastTelling;
+  if (pace.rises &&
+      (heading.names_time || (heading.hints_time && (leading || (telling && pace.steady))))) {
+    return Role::kTime;
+  }
+  if (pace.counts && !(pace.rises && pace.step > 1.5) &&
+      (telling ||
+       (leading && headed && (column->values[0] == 0 || column->name.empty()) && pace.step == 1))) {
+    return Role::kCount;
+  }
+  const bool ramp =
+      pace.steady || (pace.rises && ((leading && !headed) || EpochUnit(column->values[0])));
+  return telling && ramp ? Role::kRamp : Role::kChannel;
+}
+
+std::vector<Survey> SurveyColumns(Table& table, bool guess) {
+  const bool headed = !table.columns.back().name.empty();
+  std::vector<Survey> surveys;
+  bool leading = true;
+  for (Column& column : table.columns) {
+    Survey& survey = surveys.emplace_back(Survey{
+        &column,
+        absl::StrCat(table.sideways ? "line " : "column ", column.number,
+                     column.name.empty() ? "" : " (" + Quoted(column.name) + ")"),
+        ReadTimeHeading(column.unit.empty() ? column.name
+                                            : absl::StrCat(column.name, " (", column.unit, ")"))});
+    if (column.values.size() > 1 && column.fault.ok()) {
+      const bool minutes =
+          column.two_fields && absl::StrContainsIgnoreCase(column.name + column.unit, "m:s");
+      if (column.stamps) column.fault = CountSeconds(column, minutes);
+      survey.pace = PaceOf(column.values);
+    }
+    survey.leading = leading && (headed || surveys.size() == 1 || surveys[0].role == Role::kCount);
+    if (guess || column.stamps) survey.role = RoleOf(survey, headed);
+    leading &= survey.role != Role::kChannel;
+  }
+  return surveys;
+}
+
+// By heading, or else by number.
+absl::StatusOr<Survey*> FindColumn(std::vector<Survey>& surveys, const char* flag,
+                                   const std::string& name) {
+  auto found =
+      std::ranges::find_if(surveys, [&](const Survey& s) { return s.column->name == name; });
+  if (found == surveys.end()) {
+    found = std::ranges::find_if(
+        surveys, [&](const Survey& s) { return absl::StrCat(s.column->number) == name; });
+  }
+  if (found != surveys.end()) return &*found;
+  const auto titles = [](std::string* text, const Survey& survey) { *text += survey.title; };
+  return Misuse(flag, " names ", Quoted(name), ", but its numbers are in ",
+                Printable(absl::StrJoin(surveys, ", ", titles), 400));
+}
+
+// The rate that a column of time gives, and what had to be assumed.
+struct Timing {
+  const Survey* survey;
+  double rate;
+  std::vector<std::string> notes;
+};
+
+absl::StatusOr<Timing> TimingOf(const Survey& survey, const Table& table) {
+  const auto& [column, title, heading, pace, role, leading] = survey;
+  const std::vector<double>& times = column->values;
+  if (!column->fault.ok()) return Unreadable(column->fault.message(), "; --rate does without it");
+  const std::string oddest = absl::StrCat(
+      table.sideways ? "column " : "line ", table.lines[pace.oddest], ", ", title, ": it steps by ",
+      times[pace.oddest] - times[pace.oddest - 1], " here and by ", pace.step);
+  if (pace.kind == Pace::kUneven) {
+    return Unreadable(oddest, " on average; give --rate to take the times as even, or --time none");
+  }
+  // Whole numbers may be ticks of any length, and those near 45,000 a spreadsheet's days.
+  const bool whole = std::ranges::all_of(times, [](double t) { return t == std::floor(t); });
+  const bool plain = heading.only_time || heading.hints_time || column->name.empty();
+  const bool seconds = (plain || !whole) &&
+                       (times[0] < 3e4 || (times[0] > 6e4 && times[0] < 1e11)) &&
+                       !absl::StrContainsIgnoreCase(column->name, "date");
+  const bool stated = column->stamps || heading.unit;
+  const double unit =
+      column->stamps ? 1
+                     : heading.unit.value_or(
+                           heading.other_unit ? 0 : EpochUnit(times[0]).value_or(seconds ? 1 : 0));
+  Timing timing = {&survey, RoundRate(1 / (pace.step * unit), pace.error), {}};
+  if (!std::isnormal(timing.rate) || timing.rate < 0) {
+    return Unreadable("the unit of time in ", title,
+                      " is not known: give it in the heading, or give --rate");
+  }
+  const auto note = [&](const auto&... parts) {
+    timing.notes.push_back(
+        absl::StrCat(parts..., ", so the rate is ", timing.rate, " Hz; see --rate"));
+  };
+  if (!stated && (role == Role::kRamp || unit != 1 || !plain || (whole && pace.step > 1))) {
+    note(title, " is taken as time in ",
+         unit == 1 ? "seconds" : absl::StrCat("units of ", unit, " s"));
+  }
+  if (column->clocks && column->two_fields && column->dates.empty() &&
+      !absl::StrContains(column->name + column->unit, ':')) {
+    note(title, " is taken as hours and minutes, for want of a heading like \"time (mm:ss)\"");
+  }
+  if (pace.kind != Pace::kEven) note(oddest, " as a rule");
+  return timing;
+}
+
+// Sets the table's rate from the evenest of `clocks`, and returns that one, if any.
+absl::StatusOr<const Survey*> SettleRate(const std::vector<const Survey*>& clocks, Table& table) {
+  absl::Status fault;
+  std::optional<Timing> best;
+  const auto rank = [](const Survey* s) { return std::pair(s->role != Role::kTime, s->pace.kind); };
+  for (const Survey* survey : clocks) {
+    const absl::StatusOr<Timing> timing = TimingOf(*survey, table);
+    // A ramp may be a distance or a frequency, so it need not give a rate.
+    if (survey->role == Role::kTime || (survey->leading && survey->pace.kind == Pace::kUneven))
+      fault.Update(timing.status());
+    if (timing.ok() && (!best || rank(survey) < rank(best->survey))) best = *timing;
+  }
+  if (!fault.ok() && !table.rate && !(best && best->survey->role == Role::kTime)) return fault;
+  if (!best) return nullptr;
+  const Column& column = *best->survey->column;
+  if (table.rate && std::abs(best->rate / *table.rate - 1) > 1e-4) {
+    // An instrument may state its own rate, and save only every nth sample. A computer's clock
+    // only says when the samples arrived.
+    const bool exact = best->notes.empty() && !column.stamps && !EpochUnit(column.values[0]);
+    table.notes.push_back(absl::StrCat("it states ", *table.rate, " Hz, but ", best->survey->title,
+                                       " gives ", best->rate, " Hz; the ",
+                                       exact ? "second" : "first", " is used; see --rate"));
+    if (exact) table.rate = best->rate;
+  } else if (!table.rate) {
+    table.notes.insert(table.notes.end(), best->notes.begin(), best->notes.end());
+    table.rate = best->rate;
+  }
+  return best->survey;
+}
+
+}  // namespace
+
+absl::Status KeepChannels(Table& table, const Source& source) {
+  if (table.lines.size() > 1) GatherDates(table.columns);
+  std::vector<Survey> surveys = SurveyColumns(table, /*guess=*/source.time != "none");
+  std::vector<const Survey*> clocks;
+  if (!source.time.empty() && source.time != "none") {
+    ABSL_ASSIGN_OR_RETURN(Survey* const time, FindColumn(surveys, "--time", source.time));
+    time->role = Role::kTime;
+    time->heading.hints_time = true;
+    clocks = {time};
+    table.rate.reset();
+  }
+  std::vector<Survey*> channels;
+  for (const std::string& name : source.columns) {
+    ABSL_ASSIGN_OR_RETURN(channels.emplace_back(), FindColumn(surveys, "--columns", name));
+    if (channels.back()->column->stamps) return Misuse(channels.back()->title, " holds times");
+    channels.back()->role = Role::kChannel;
+  }
+  for (Survey& survey : surveys) {
+    if (source.columns.empty() && survey.role == Role::kChannel) channels.push_back(&survey);
+  }
+  // With nothing else to work on, a signal may be a ramp.
+  for (auto survey = surveys.rbegin(); survey != surveys.rend() && channels.empty(); ++survey) {
+    if (survey->column->stamps || survey->heading.only_time) continue;
+    channels.emplace_back(&*survey)->role = Role::kChannel;
+  }
+  if (channels.empty()) return Unreadable("it has only columns of time; see --time none");
+
+  for (const Survey& survey : surveys) {
+    if (source.time.empty() && survey.role >= Role::kRamp) clocks.push_back(&survey);
+  }
+  if (source.rate || table.lines.size() < 2) clocks.clear();
+  ABSL_ASSIGN_OR_RETURN(const Survey* const clock, SettleRate(clocks, table));
+  for (const auto& [column, title, heading, pace, role, leading] : surveys) {
+    if (role == Role::kChannel || role == Role::kTime || !source.columns.empty() ||
+        (clock != nullptr && column->values == clock->column->values)) {
+      continue;
+    }
+    const bool skips = role == Role::kCount && pace.skips;
+    // An index under headings needs no mention.
+    if (role == Role::kCount && !skips && leading && !table.columns.back().name.empty()) continue;
+    table.notes.push_back(title + (skips
+                                       ? " skips, so samples may be missing"
+                                       : " only counts or rises, and is left out; see --columns"));
+  }
+
+  std::vector<Column> kept;
+  for (const Survey* channel : channels) {
+    if (const absl::Status& fault = channel->column->fault; !fault.ok()) {
+      return Unreadable(fault.message(),
+                        channels.size() > 1 ? "; --columns can leave that column out" : "");
+    }
+    kept.push_back(source.columns.empty() ? std::move(*channel->column) : *channel->column);
+  }
+  table.columns = std::move(kept);
+  return absl::OkStatus();
+}
+
+}  // namespace spectrad::cli

@@ -1,0 +1,44 @@
+// How a column of numbers moves from row to row.
+
+#ifndef SPECTRAD_CLIENT_CLI_FORMATS_TEXT_PACE_H_
+#define SPECTRAD_CLIENT_CLI_FORMATS_TEXT_PACE_H_
+
+#include <cstddef>
+#include <vector>
+
+namespace spectrad::cli {
+
+struct Pace {
+  enum Kind {
+    kEven,
+    // Even but for a few steps, or for a slight drift.
+    kMostlyEven,
+    // The times are coarse or they jitter, but they keep to a straight line.
+    kEvenOnAverage,
+    kUneven,
+  };
+
+  Kind kind = kUneven;
+  // From one sample to the next, and its relative error.
+  double step = 0;
+  double error = 0;
+  // The value that follows the most unusual step.
+  std::size_t oddest = 1;
+  // It never falls, and is not constant.
+  bool rises = false;
+  // It rises along a line, or by one step nearly everywhere.
+  bool steady = false;
+  // It is whole, and moves by one step, though it may start again or skip a few.
+  bool counts = false;
+  bool skips = false;
+};
+
+// Of at least two finite values.
+Pace PaceOf(const std::vector<double>& values);
+
+// The number of fewest digits within a relative `error` of `rate`.
+double RoundRate(double rate, double error);
+
+}  // namespace spectrad::cli
+
+#endif  // SPECTRAD_CLIENT_CLI_FORMATS_TEXT_PACE_H_
