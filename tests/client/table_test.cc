@@ -10,6 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "client/cli/formats/formats.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -62,6 +64,109 @@ std::string Timed(const std::string& heading, int count, const std::function<dou
 
 std::string Stamped(const std::string& heading, const std::vector<std::string>& times) {
   return Lines(heading + ",v\n", times.size(), [&](int i) { return times[i] + ","; });
+}
+
+const std::vector<double> kBoth = {1.5, -2.25, 1234.5, 0.125, 7, -0.5, 3,  0.75,
+                                   0.5, 0.25,  -1,     2,     0, 8.5,  -3, 4};
+
+// Eight lines a millisecond apart: $0 is the index, $1 the time, and $2 and $3 the halves of kBoth.
+std::string Rows(const std::string& line) {
+  std::string text;
+  for (int i = 0; i < 8; ++i)
+    text += absl::Substitute(line + "\n", i, i / 1e3, kBoth[i], kBoth[8 + i]);
+  return text;
+}
+
+std::string Swap(const std::string& text, const char* from, const char* to) {
+  return absl::StrReplaceAll(text, {{from, to}});
+}
+
+const std::string kClean = "time,left,right\n" + Rows("$1,$2,$3");
+const std::string kGerman = "Zeit;links;rechts\r\n" + Swap(Rows("$1;$2;$3\r"), ".", ",");
+
+TEST(TableTest, AnOrdinaryTableReadsAsACleanOne) {
+  for (const std::string& text : {
+           kClean,
+           Swap(kGerman, "1234", "1.234"),
+           "Zeit,a,b\n" + Swap(Rows(R"("$1","$2","$3")"), ".", ","),
+           "Run 3, bench 2\nPoints,8\n\n" + Swap(kClean, "\n", "\n,,\n\n"),
+           "# Time (ms)  left  right\n" + Rows("  $0  $2\t$3  # ok"),
+           "x-axis,1,2\nsecond,Volt,Volt\n" + Rows("+$1E+00,$2,$3"),
+           "Model,X\nTime (ms),1,2\n" + Rows("$0,$2,$3"),
+           "X,CH1,CH2,Start,Increment\nSequence,Volt,Volt,0,1e-3\n" + Rows("$0,$2,$3"),
+           ",a,note,b,time\n" + Rows("$0,$2,ok,$3,$1") + "Total,1,,2,3\n",
+           "when;a;b\n" + Rows("2024-03-01T10:00:00.00$0Z;$2;$3"),
+           "#####\n### Run 3\n#####\n" + kClean + "#####\n#END\n",
+           "01/03/2024,10:00:00,10:00:01\n" + kClean,
+           "Date,1/3/2024,x\ntime,v,a\n" + Rows("$1,$2,$3"),
+           kClean + "Exported 1 Mar 2024\n",
+           "time,a,b,note\n" + Swap(Rows("$1,$2,$3,ok"), "4,ok", "4,below average"),
+           "a,b,seconds\n" + Rows("$2,$3,$1"),
+           ",Unnamed: 0,time,a,b\n" + Rows("$0,$0,$1,$2,$3"),
+           "Time,a,b\nms,g,g\nfloat,float,float\n" + Rows("$0,$2,$3"),
+           "date,time,a,b\n" + Rows("01/03/2024,10:00:00.00$0,$2,$3"),
+           "date,time,a,b\n" + Rows("01/03/2024,$1,$2,$3"),
+           "when,a,b\n" + Rows("1 Mar 2024 10:00:00.00$0,$2,$3"),
+       }) {
+    const Outcome outcome = Parse(text);
+    EXPECT_EQ(outcome.values, kBoth) << text;
+    EXPECT_EQ(outcome.rate, 1000) << text;
+    EXPECT_THAT(outcome.said, IsEmpty()) << text;
+  }
+}
+
+TEST(TableTest, ATableWithoutTimeHasNoRate) {
+  const std::vector<std::pair<std::string, std::vector<double>>> tables = {
+      {"1\n2.5\n3", {1, 2.5, 3}},
+      {"1, 2.5, 3\n", {1, 2.5, 3}},
+      {"volts\n1,5\n0,05\n3\n", {1.5, 0.05, 3}},
+      {"sep=;\n1,5\n2,5\n3,5\n", {1.5, 2.5, 3.5}},
+      {"a,b\n1,5\n2,6\n3,7\n", {1, 2, 3, 5, 6, 7}},
+      {"T (C),p\n20,5\n21,4\n22,6\n", {20, 21, 22, 5, 4, 6}},
+  };
+  for (const auto& [text, values] : tables) {
+    EXPECT_EQ(Parse(text).values, values) << text;
+    EXPECT_EQ(Parse(text).rate, 0) << text;
+  }
+}
+
+TEST(TableTest, ADamagedOrAmbiguousTableIsRefusedWithThePlace) {
+  const std::vector<std::pair<std::string, std::string>> tables = {
+      {Swap(kClean, "1234.5", ""), "line 4, column 2: the value is missing"},
+      {Swap(kClean, "1234.5", "#N/A"), R"(line 4, column 2: "#N/A")"},
+      {Swap(kClean, "1234.5", "1234,5"), "line 4, column 4"},
+      {Swap(kClean, "1.5,", "over,"), R"(line 2, column 2: "over")"},
+      {kClean + "0.008,1\n", "line 10, column 3: the value is missing"},
+      {kClean + kClean, "line 11, column 1 (\"time\"): it steps by -0.007"},
+      {Swap(kGerman, "8,5", "8.5"), R"(line 7, column 3: "8.5" has a decimal point)"},
+      {"time,a,b\n" + Rows("$1,$2 mV,$3"), R"(line 2, column 2: "1.5 mV")"},
+      {"time (ticks),a\n" + Rows("$0,$2"), "unit of time in column 1"},
+      {"timestamp,a\n" + Rows("45352.$0,$2"), "unit of time in column 1"},
+      {"volts\nabout 1.5\n2.5\n3.5\n", R"(line 2, column 1: "about 1.5")"},
+      {"1,5\n2,25\n", R"(line 1: "1,5" may be one number or several)"},
+      {"a;b\n1.234;5\n2.345;6\n", R"(line 2, column 1: the mark in "1.234")"},
+      {"time,volts\n0,1,1,5\n0,2,2,5\n", "4 cells under 2 headings"},
+      {Stamped("time_jiffies", {"0", "1"}), "unit of time in column 1"},
+      {Stamped("time (10 ms)", {"0", "1"}), "unit of time in column 1"},
+      {Stamped("date", {"202401", "202402"}), "unit of time in column 1"},
+      {"v\n1.5\n########\n3.5\n4.5\n", R"(line 3, column 1: "########")"},
+      {"v\n########\n3.5\n4.5\n", R"(line 2, column 1: "########")"},
+      {"v\n1.5\n#N/D\n3.5\n4.5\n", R"(line 3, column 1: "#N/D")"},
+      {"a,b\n1.5,1\n#N/B,2\n3.5,3\n", R"(line 3, column 1: "#N/B")"},
+      {"a b\n1.5 1\n#### 2\n3.5 3\n", R"(line 3, column 1: "####")"},
+      {"a,b\n1.5,1\n#FEHLT,2\n3.5,3\n", R"(line 3, column 1: "#FEHLT")"},
+      {"name,v\np,1.5\np Total,1.5\nq,2.5\n", "line 3: a total stands among"},
+      {Stamped("date", {"01/01/2024 00:00", "01/01/2024 01:00", "09/01/2024 02:00"}), "steps by"},
+      {Stamped("date", {"1 Jan 2024 00:00", "1 Jan 2024 01:00", "9 Jan 2024 02:00"}), "steps by"},
+      {Stamped("d,t", {"2024-01-01,00:00", "2024-01-01,01:00", "2024-01-09,02:00"}), "steps by"},
+      {Stamped("date", {"01/01/2024", "02/01/2024"}), "order of day, month and year in column 1"},
+      {"a\n5 300\n7 421\n8 300\n", R"(line 2: "5 300" may be one number or several)"},
+      {"time,0,0.1,0.2,0.9\nCH1,1.5,2.5,1.5,0.5\n", "column 5, line 1"},
+  };
+  for (const auto& [text, cause] : tables) {
+    EXPECT_THAT(Parse(text).said, testing::AllOf(testing::StartsWith("refused"), HasSubstr(cause)))
+        << text;
+  }
 }
 
 TEST(TableTest, ASettingGivesTheRate) {

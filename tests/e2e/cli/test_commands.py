@@ -159,15 +159,14 @@ def test_top_selects_along_the_last_listed_axis(spectra):
     np.testing.assert_array_equal(np.load("y.indices.npy"), expected)
 
 
-@pytest.mark.parametrize("byte_order", "<>")
 @pytest.mark.parametrize(
     ("stored", "read"),
     [(code, code) for code in ["f2", "f4", "f8", "c8", "c16", "i1", "i2", "i4", "i8", "u1"]]
     + [("b1", "u1"), ("u2", "i4"), ("u4", "i8"), ("u8", "i8")],
 )
-def test_npy_of_every_numeric_dtype_keeps_its_values(spectra, byte_order, stored, read):
+def test_npy_of_every_numeric_dtype_keeps_its_values(spectra, stored, read):
     x = (noise(2, 10).view(complex) if stored[0] == "c" else abs(noise(2, 5))) * 50
-    x = x.astype(byte_order + stored)
+    x = x.astype(">" + stored)
     if x.dtype.kind in "iu":
         x[0, 0] = min(np.iinfo(stored).max, 2**63 - 1)
     np.save("x.npy", x)

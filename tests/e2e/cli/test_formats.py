@@ -1,4 +1,4 @@
-"""What spectra makes of raw I/Q, SigMF, damaged audio and tables of text."""
+"""What spectra makes of raw I/Q, SigMF, audio and tables. tests/client/table_test.cc has more."""
 
 import hashlib
 import json
@@ -263,30 +263,9 @@ def rows(template, end="\n"):
 CLEAN = "time,left,right\n" + rows("{t},{a},{b}")
 GERMAN = "Zeit;links;rechts\r\n" + rows("{t};{a};{b}", "\r\n").replace(".", ",")
 ORDINARY = {
-    "clean": CLEAN,
     "decimal commas": "\ufeff" + GERMAN,
-    "thousands": GERMAN.replace("1234", "1.234"),
-    "quoted decimal commas": re.sub(r"[^;\r\n]+", r'"\g<0>"', GERMAN).replace(";", ","),
-    "titles and blank rows": "Run 3, bench 2\nPoints,8\n\n" + CLEAN.replace("\n", "\n,,\n\n"),
     "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "latin-1 microseconds": ("t [µs],a,b\r" + rows("{i}000,{a},{b},", "\r")).encode("latin-1"),
-    "spaces": "# Time (ms)  left  right\n" + rows("  {i}  {a:+e}\t{b}  # ok"),
-    "units row": "x-axis,1,2\nsecond,Volt,Volt\n" + rows("{t:+E},{a},{b}"),
-    "numbered channels": "Model,X\nTime (ms),1,2\n" + rows("{i},{a},{b}"),
-    "increment": "X,CH1,CH2,Start,Increment\nSequence,Volt,Volt,0,1e-3\n" + rows("{i},{a},{b}"),
-    "index, words and total": ",a,note,b,time\n" + rows("{i},{a},ok,{b},{t}") + "Total,1,,2,3\n",
-    "dates": "when;a;b\n" + rows("2024-03-01T10:00:00.00{i}Z;{a};{b}"),
-    "ruled lines": "#####\n### Run 3\n#####\n" + CLEAN + "#####\n#END\n",
-    "date as a title": "01/03/2024,10:00:00,10:00:01\n" + CLEAN,
-    "date above headings like units": "Date,1/3/2024,x\ntime,v,a\n" + rows("{t},{a},{b}"),
-    "closing date": CLEAN + "Exported 1 Mar 2024\n",
-    "remarks": "time,a,b,note\n" + rows("{t},{a},{b},ok").removesuffix("ok\n") + "below average\n",
-    "seconds last": "a,b,seconds\n" + rows("{a},{b},{t}"),
-    "saved twice by pandas": ",Unnamed: 0,time,a,b\n" + rows("{i},{i},{t},{a},{b}"),
-    "units and types": "Time,a,b\nms,g,g\nfloat,float,float\n" + rows("{i},{a},{b}"),
-    "date beside time": "date,time,a,b\n" + rows("01/03/2024,10:00:00.00{i},{a},{b}"),
-    "one date beside seconds": "date,time,a,b\n" + rows("01/03/2024,{t},{a},{b}"),
-    "dates in words": "when,a,b\n" + rows("1 Mar 2024 10:00:00.00{i},{a},{b}"),
 }
 
 
@@ -307,22 +286,6 @@ def test_an_ordinary_table_reads_as_a_clean_one(spectra, form):
 
 
 @pytest.mark.parametrize(
-    ("table", "values"),
-    [
-        ("1\n2.5\n3", [1, 2.5, 3]),
-        ("1, 2.5, 3\n", [1, 2.5, 3]),
-        ("volts\n1,5\n0,05\n3\n", [1.5, 0.05, 3]),
-        ("sep=;\n1,5\n2,5\n3,5\n", [1.5, 2.5, 3.5]),
-        ("a,b\n1,5\n2,6\n3,7\n", [1, 2, 3, 5, 6, 7]),
-        ("T (C),p\n20,5\n21,4\n22,6\n", [20, 21, 22, 5, 4, 6]),
-    ],
-)
-def test_a_table_without_time_has_no_rate(spectra, table, values):
-    write_table(table)
-    assert read_table(spectra, 3) == (None, values)
-
-
-@pytest.mark.parametrize(
     "table",
     [rows("{t} {a} {b}"), "Record Length,8" + rows(",,,{t},{a},{b}")[1:]],
     ids=["bare", "beside settings"],
@@ -330,10 +293,6 @@ def test_a_table_without_time_has_no_rate(spectra, table, values):
 def test_a_rising_column_without_a_heading_is_time_and_a_note_says_so(spectra, table):
     write_table(table)
     assert read_table(spectra, 8, note="taken as time in seconds") == (1000, LEFT + RIGHT)
-
-
-def timed(heading, *times):
-    return f"{heading},v\n" + "".join(f"{time},1.5\n" for time in times)
 
 
 def test_signals_may_be_in_rows(spectra):
@@ -353,47 +312,6 @@ def test_uneven_times_are_taken_only_with_a_rate(spectra):
     write_table(CLEAN.replace("0.007", "0.009"))
     assert re.search("line 9, column 1.*--rate", spectra("psd x.csv", code=FILE_ERROR))
     assert read_table(spectra, 8, "--rate 50") == (50, LEFT + RIGHT)
-
-
-@pytest.mark.parametrize(
-    ("table", "message"),
-    [
-        (CLEAN.replace("1234.5", ""), "line 4, column 2: the value is missing"),
-        (CLEAN.replace("1234.5", "#N/A"), 'line 4, column 2: "#N/A"'),
-        (CLEAN.replace("1234.5", "1234,5"), "line 4, column 4"),
-        (CLEAN.replace("1.5,", "over,"), 'line 2, column 2: "over"'),
-        (CLEAN + "0.008,1\n", "line 10, column 3: the value is missing"),
-        (CLEAN + CLEAN, 'line 11, column 1 ("time"): it steps by -0.007'),
-        (GERMAN.replace("8,5", "8.5"), 'line 7, column 3: "8.5" has a decimal point'),
-        ("time,a,b\n" + rows("{t},{a} mV,{b}"), 'line 2, column 2: "1.5 mV"'),
-        ("time (ticks),a\n" + rows("{i},{a}"), "unit of time in column 1"),
-        ("timestamp,a\n" + rows("45352.{i},{a}"), "unit of time in column 1"),
-        ("volts\nabout 1.5\n2.5\n3.5\n", 'line 2, column 1: "about 1.5"'),
-        ("1,5\n2,25\n", 'line 1: "1,5" may be one number or several'),
-        ("a;b\n1.234;5\n2.345;6\n", 'line 2, column 1: the mark in "1.234"'),
-        ("time,volts\n0,1,1,5\n0,2,2,5\n", "4 cells under 2 headings"),
-        (timed("time_jiffies", 0, 1), "unit of time in column 1"),
-        (timed("time (10 ms)", 0, 1), "unit of time in column 1"),
-        (timed("date", 202401, 202402), "unit of time in column 1"),
-        ("v\n1.5\n########\n3.5\n4.5\n", 'line 3, column 1: "########"'),
-        ("v\n########\n3.5\n4.5\n", 'line 2, column 1: "########"'),
-        ("v\n1.5\n#N/D\n3.5\n4.5\n", 'line 3, column 1: "#N/D"'),
-        ("a,b\n1.5,1\n#N/B,2\n3.5,3\n", 'line 3, column 1: "#N/B"'),
-        ("a b\n1.5 1\n#### 2\n3.5 3\n", 'line 3, column 1: "####"'),
-        ("a,b\n1.5,1\n#FEHLT,2\n3.5,3\n", 'line 3, column 1: "#FEHLT"'),
-        ("name,v\np,1.5\np Total,1.5\nq,2.5\n", "line 3: a total stands among"),
-        (timed("date", "01/01/2024 00:00", "01/01/2024 01:00", "09/01/2024 02:00"), "steps by"),
-        (timed("date", "1 Jan 2024 00:00", "1 Jan 2024 01:00", "9 Jan 2024 02:00"), "steps by"),
-        (timed("d,t", "2024-01-01,00:00", "2024-01-01,01:00", "2024-01-09,02:00"), "steps by"),
-        (timed("date", "01/01/2024", "02/01/2024"), "order of day, month and year in column 1"),
-        ("a\n5 300\n7 421\n8 300\n", 'line 2: "5 300" may be one number or several'),
-        ("time,0,0.1,0.2,0.9\nCH1,1.5,2.5,1.5,0.5\n", "column 5, line 1"),
-    ],
-    ids=lambda text: text[:20],
-)
-def test_a_damaged_or_ambiguous_table_is_refused_with_the_place(spectra, table, message):
-    write_table(table)
-    assert message in spectra("fft x.csv", code=FILE_ERROR)
 
 
 def test_columns_keep_their_names(spectra):
