@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Generator, Iterable
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Callable,
+    Coroutine,
+    Generator,
+    Hashable,
+    Iterable,
+)
 from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spectrad import _help, _procedures, _transforms
+from spectrad import _convolutions, _help, _procedures, _transforms
 from spectrad._arrays import Array
 from spectrad._errors import Error, UnavailableError
 from spectrad._kept import Kept
@@ -18,6 +26,7 @@ from spectrad._lazy.following import Follower
 from spectrad._operations import Operations
 from spectrad._procedures import Procedure
 from spectrad._results import Description, Result
+from spectrad._retrying_call import RetryingCall
 from spectrad._steps import Steps
 from spectrad._transforms import Transform
 
@@ -111,14 +120,32 @@ class Client(
         options: tuple[Any, ...],
         out: Array | None,
     ) -> Array:
-        """A transform that has been through shared memory before skips all that it can."""
+        signature = None
+        if type(x) is np.ndarray:
+            signature = _transforms.known_signature(check, kind, x, options)
+        if not isinstance(call := self._repeat(signature, (x,), out), RetryingCall):
+            return call
+        return _procedures.run(_transforms.compute(call, check, kind, x, options, out))
+
+    def _run_convolution(self, args: tuple[Any, ...], out: Array | None) -> Array:
+        signature = _convolutions.known_signature(*args)
+        if not isinstance(call := self._repeat(signature, args[:2], out), RetryingCall):
+            return call
+        return _procedures.run(_convolutions.compute(call, args, out))
+
+    def _repeat(
+        self, signature: Hashable, inputs: tuple[Any, ...], out: Array | None
+    ) -> Array | RetryingCall:
+        """A request that has been through shared memory before skips all that it can.
+
+        Gives its result, or else the call with which to go the long way.
+        """
         local = self._transports.local
         deadline = math.inf if self._timeout is None else time.monotonic() + self._timeout
         failure = None
-        if local and type(x) is np.ndarray:
-            signature = _transforms.known_signature(check, kind, x, options)
+        if local and signature:
             try:
-                if (result := local.repeat(signature, x, out, deadline)) is not None:
+                if (result := local.repeat(signature, inputs, out, deadline)) is not None:
                     return result
             except Error as error:
                 if error.is_stale:
@@ -129,7 +156,7 @@ class Client(
                     raise
         call = self._new_call()
         call.deadline, call.earlier_failure = deadline, failure
-        return _procedures.run(_transforms.compute(call, check, kind, x, options, out))
+        return call
 
 
 class AsyncClient(

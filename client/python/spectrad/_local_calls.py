@@ -7,7 +7,7 @@ that follows from that is kept in a Plan, for as long as the session lasts.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -60,10 +60,10 @@ class Plan:
         self._with_digests: tuple[bytes, list[tuple[bytes, bool]]] = b"", []
 
         # For `repeat`.
-        x, result = job.tensors[0], explanation.layouts[0]
-        self.is_repeatable = explanation.fits and x.dtype.isnative and x.size * result.size > 0
-        self.result = result
-        self.input_bytes, self.result_bytes = _aligned(x.nbytes), _aligned(result.size)
+        self.result = explanation.layouts[0]
+        is_plain = all(x.dtype.isnative and x.size for x in job.tensors)
+        self.is_repeatable = explanation.fits and is_plain and self.result.size > 0
+        self.result_bytes = _aligned(self.result.size)
 
     def body_with_digests(self, job: Job) -> bytes:
         body, known = self._with_digests
@@ -96,9 +96,9 @@ class LocalCalls:
         self._staging.free_spares()
 
     def repeat(
-        self, signature: Hashable, x: Array, out: Array | None, deadline: float
+        self, signature: Hashable, inputs: Sequence[Array], out: Array | None, deadline: float
     ) -> Array | None:
-        """Blocks, and computes a request with one array and one result, of a kind seen before.
+        """Blocks, and computes a request with these arrays and one result, of a kind seen before.
 
         This is `compute` cut down to what a small call can afford: one write, one read, and no
         protobuf. It returns None, with nothing sent, for whatever needs more than that.
@@ -107,32 +107,42 @@ class LocalCalls:
         if plan is None or not plan.is_repeatable:
             return None
         result = plan.result
-        source = sink = block = None
-        if x.base is not None and not (source := place_of(x, session)) and snapshot_of(x):
-            return None
+        sink = block = None
         if out is not None:
             if type(out) is not np.ndarray or not out.flags.writeable:
                 return None
             if out.shape != result.shape or out.dtype != result.dtype:
                 return None
-            if not (sink := place_of(out, session)) or np.may_share_memory(x, out):
+            if not (sink := place_of(out, session)):
                 return None
-        offset = 0 if source else plan.input_bytes
-        if not (source and sink):
-            size = offset if sink else offset + plan.result_bytes
+        # The block holds the result, unless that has a place, and then the inputs that have none.
+        size = 0 if sink else plan.result_bytes
+        sources = []
+        for x in inputs:
+            source = None
+            if x.base is not None and not (source := place_of(x, session)) and snapshot_of(x):
+                return None
+            if sink and np.may_share_memory(x, out):
+                return None
+            sources.append((x, source, size))
+            if not source:
+                size += _aligned(x.nbytes)
+        if size:
             if size > _REPEATED_BYTES or (block := staging.take_spare(size_class(size))) is None:
                 return None
             number = block.base.number  # type: ignore[union-attr]
+        places = b""
+        for x, source, offset in sources:
             if not source:
-                np.ndarray(x.shape, x.dtype, block)[...] = x
-                source = PLACE.pack(number, 0, x.nbytes)
-            sink = sink or PLACE.pack(number, offset, result.size)
+                np.ndarray(x.shape, x.dtype, block, offset)[...] = x
+            places += source or PLACE.pack(number, offset, x.nbytes)
+        places += sink or PLACE.pack(number, 0, result.size)
 
-        exchange = session.send(_COMPUTE, plan.body, deadline, source + sink, 1, out is not None)
+        exchange = session.send(_COMPUTE, plan.body, deadline, places, 1, out is not None)
         try:
             session.finish(exchange, deadline)
             if out is None:
-                out = np.ndarray(result.shape, result.dtype, block, offset).copy()
+                out = np.ndarray(result.shape, result.dtype, block).copy()
             return out
         finally:
             if block is not None:

@@ -251,7 +251,7 @@ class Operations(
         out: Array | None = None,
     ) -> OneArray:
         """The convolution of two arrays, as scipy.signal.fftconvolve."""
-        return cast(OneArray, self._run_signal(signal.fftconvolve, (in1, in2, mode, axes), out=out))
+        return self._run_convolution((in1, in2, mode, axes), out)
 
     csd = _from_signal(signal.csd)
     coherence = _from_signal(signal.coherence)
@@ -351,6 +351,9 @@ class Operations(
         out: Array | None = None,
     ) -> Any:
         return self._run(tracing.run_own, vars(function)["__wrapped__"], args, kwargs or {}, out)
+
+    def _run_convolution(self, args: tuple[Any, ...], out: Array | None) -> OneArray:
+        return cast(OneArray, self._run_signal(signal.fftconvolve, args, out=out))
 
     def _run_transform(
         self,

@@ -51,6 +51,8 @@ class RetryingCall:
         self.earlier_failure: UnavailableError | None = None
         # What its requests count as on the local socket.
         self.kind = Kind.COMPUTE
+        # The whole request, once `compute` has been given it.
+        self.job: Job | None = None
 
     def describe(self) -> Procedure[Description]:
         grpc = self._transports.grpc
@@ -71,7 +73,7 @@ class RetryingCall:
 
     def compute(self, request: Message, out: Array | None = None) -> Procedure[list[Result]]:
         """A result for each branch, or else one. `out` takes the first one's output."""
-        job = Job(request)
+        job = self.job = Job(request)
         if out is not None:
             _outs.check_writable(out)
             # A retry must find the inputs as they were.

@@ -223,6 +223,21 @@ def test_a_repeated_transform_still_checks_its_arguments_and_gives_new_arrays(cl
                 mistake()
 
 
+@pytest.mark.parametrize("types", ["f4 f4", "f2 c16", "i4 f4", "i8 i2", ">f4 f4"])
+def test_a_repeated_convolution_uses_its_own_arguments(connect, client, server, types):
+    over_grpc = connect(server.address, shared_memory=False)
+    first, second = types.split()
+    for seed, mode in enumerate(["full", "same", "valid"] * 3):
+        a, b = np.random.default_rng(seed).integers(-9, 9, (2, 100))
+        a, b = a.astype(first), b.astype(second)
+        shared = client.empty(b.shape, b.dtype)
+        shared[...] = b
+        for pair in [(a, b), (b, a), (a, a), (a, shared), (shared, a[::-1]), (a, client.keep(b))]:
+            assert_same_bits(client.fftconvolve(*pair, mode), over_grpc.fftconvolve(*pair, mode))
+    with pytest.raises(ValueError, match="mode"):
+        client.fftconvolve(a, b, "whole")
+
+
 def test_threads_get_their_own_results_whatever_the_sizes(client):
     def check(seed):
         x = np.full([[1, 40, 600][seed % 3], 1024], seed, np.float32)
