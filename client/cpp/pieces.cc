@@ -13,7 +13,7 @@ namespace {
 // A request that fits is cut from the first size, into pieces of the second. To measure them again,
 // run bench_caller on 256 to 32,768 rows.
 constexpr std::int64_t kGrpcCutBytes = 8 << 20;
-constexpr std::int64_t kGrpcPieceBytes = 1 << 20;
+const std::int64_t kGrpcPieceBytes = X("X_PIECE", 1024) << 10;
 // Over shared memory, the first size counts the bytes that are copied in and out.
 constexpr std::int64_t kLocalCutBytes = 4 << 20;
 constexpr std::int64_t kSmallestLocalPieceBytes = 512 << 10;

@@ -23,6 +23,7 @@ void ConfigureTransport(grpc::ServerBuilder& builder, TransportOptions options) 
   builder.AddChannelArgument(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, 256 << 10);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  if (std::getenv("X_MINIMAL")) builder.AddChannelArgument(GRPC_ARG_MINIMAL_STACK, 1);
 
   // Pings find the clients that have vanished. Clients may ping too, with or without a call.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
