@@ -47,7 +47,7 @@ struct Device {
   PlanCache plans;
   cuda::DeviceBytes work_area;
   // By the number, and how many rows have it.
-  std::map<std::pair<double, std::int64_t>, cuda::DeviceBytes> scalars;
+  std::map<std::pair<std::vector<double>, std::int64_t>, cuda::DeviceBytes> scalars;
 };
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice() {
@@ -65,13 +65,16 @@ absl::StatusOr<Device*> FirstDevice() {
   return device->get();
 }
 
-// Uploads a scalar input the first time that it is needed.
-absl::StatusOr<std::byte*> ScalarRows(Device& device, double number, std::int64_t rows) {
-  cuda::DeviceBytes& bytes = device.scalars[{number, rows}];
+// Uploads an input of scalars the first time that it is needed.
+absl::StatusOr<std::byte*> ScalarRows(Device& device, const std::vector<double>& numbers,
+                                      std::int64_t rows) {
+  cuda::DeviceBytes& bytes = device.scalars[{numbers, rows}];
   if (bytes != nullptr) return bytes.get();
-  const std::vector<double> host(rows, number);
-  ABSL_ASSIGN_OR_RETURN(bytes, device.backend->gpu().Allocate(rows * sizeof(double), nullptr));
-  cudaMemcpy(bytes.get(), host.data(), rows * sizeof(double), cudaMemcpyHostToDevice);
+  std::vector<double> host;
+  for (std::int64_t i = 0; i < rows; ++i) host.insert(host.end(), numbers.begin(), numbers.end());
+  const std::int64_t size = host.size() * sizeof(double);
+  ABSL_ASSIGN_OR_RETURN(bytes, device.backend->gpu().Allocate(size, nullptr));
+  cudaMemcpy(bytes.get(), host.data(), size, cudaMemcpyHostToDevice);
   ABSL_RETURN_IF_ERROR(cuda::Check(cudaDeviceSynchronize(), "uploading a scalar"));
   return bytes.get();
 }
@@ -89,7 +92,7 @@ absl::Status Enqueue(const Compiled& compiled, std::byte* input, std::byte* bloc
   memory.buffers[program.inputs[0].buffer] = input;
   for (std::size_t i = 1; i < program.inputs.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(memory.buffers[program.inputs[i].buffer],
-                          ScalarRows(*device, compiled.feeds[i].scalar, compiled.rows));
+                          ScalarRows(*device, compiled.feeds[i].scalars, compiled.rows));
   }
   for (std::size_t i = 0; i < program.primitives.size(); ++i) {
     Primitive primitive = program.primitives[i];
