@@ -72,6 +72,8 @@ class Request:
         self._tensors: dict[tuple[Any, ...], list[Node]] = {}
         # For each tensor, the one that is sent in its place.
         self._twins: dict[Node, Node] = {}
+        # The steps that find the largest element and its index, by their source and axes.
+        self._argmaxes: dict[tuple[Node | None, tuple[int, ...]], Node] = {}
         self._count_uses(results)
         nodes = sorted(self._uses, key=operator.attrgetter("serial"))
         self.oldest_serial = nodes[0].serial
@@ -81,7 +83,9 @@ class Request:
         self._steps: dict[Node, Message] = {}
         self._previous = first
         for node in nodes:
-            if node.kind not in (TENSOR, PART):
+            if node.kind == "reduce" and (argmax := self._argmax_beside(node)):
+                self._add_as_view(node, argmax)
+            elif node.kind not in (TENSOR, PART) and node not in self._steps:
                 self._add(node)
         is_last = len(results) == 1 and results[0] is self._previous
         branches = [{"steps": [{"source": self._name(node)}]} for node in results if not is_last]
@@ -113,6 +117,8 @@ class Request:
                 uses[node] += 1
                 continue
             uses[node] = 1
+            if node.kind == "top_k" and node.options["k"] == 1 and not node.options["smallest"]:
+                self._argmaxes[node.source, (node.options["axis"],)] = node
             if node.source:
                 pending.append(node.source)
             for operand in node.operands.values() if node.operands else ():
@@ -128,6 +134,18 @@ class Request:
             alike.append(twin := node)
         self._twins[node] = twin
         return twin
+
+    def _argmax_beside(self, node: Node) -> Node | None:
+        """A step that finds the same values as this reduction, and so spares it its passes."""
+        argmax = self._argmaxes.get((node.source, node.options["axes"]))
+        is_maximum = node.options["reduction"] == "REDUCTION_MAX"
+        return argmax if is_maximum and argmax and argmax.dtype == node.dtype else None
+
+    def _add_as_view(self, node: Node, values: Node) -> None:
+        if values not in self._steps:
+            self._add(values)
+        step = {"reshape": {"shape": node.shape}, "source": self._name(values)}
+        self._steps[node], self._previous = step, node
 
     def _add(self, node: Node) -> None:
         options = node.options

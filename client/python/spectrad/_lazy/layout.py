@@ -119,9 +119,13 @@ def padded(x: LazyArray, axis: int, before: int, after: int, mode: str = "consta
     check_off_time(x, axis, "pad")
     if mode != "constant" and x.shape[axis] == 0:
         raise ValueError(f"axis {axis} is empty, so mode {mode!r} cannot extend it")
+    node, shape = x.node, resized(x.shape, axis, before + x.shape[axis] + after)
+    if mode == "constant" and node.kind == "pad" and node.source:
+        inner = node.options
+        if inner["axis"] == axis and inner["mode"] == _PAD_MODES[mode]:
+            node, before, after = node.source, before + inner["before"], after + inner["after"]
     options = {"axis": axis, "before": before, "after": after, "mode": _PAD_MODES[mode]}
-    shape = resized(x.shape, axis, before + x.shape[axis] + after)
-    return step("pad", options, x.node, shape, x.dtype, x.time)
+    return step("pad", options, node, shape, x.dtype, x.time)
 
 
 @implements(np.reshape, view=True)
@@ -288,8 +292,11 @@ def roll(a: LazyArray, shift: Any, axis: Any = None) -> LazyArray:
     for places, each in np.broadcast(shift, axis):
         each = axis_of(each, a.ndim)
         check_off_time(a, each, "roll")
-        if a.size and (split := -operator.index(places) % a.shape[each]):
-            a = concatenate([sliced(a, each, split), sliced(a, each, 0, split)], each)
+        n = a.shape[each]
+        if a.size and (split := -operator.index(places) % n):
+            # One pass wraps the shorter part around, and the slice is only a view.
+            before, after = (0, split) if 2 * split <= n else (n - split, 0)
+            a = sliced(padded(a, each, before, after, "wrap"), each, after, after + n)
     return a
 
 

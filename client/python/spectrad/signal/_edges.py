@@ -22,6 +22,8 @@ BOUNDARIES = {"even": "reflect", "odd": "antireflect", "constant": "edge"}
 
 def extended(x: LazyArray, count: int, mode: str, value: Any = 0) -> LazyArray:
     """Floats with `count` more at each end of the last axis."""
+    if mode in _AS_PAD and not value:
+        return layout.padded(x, -1, count, count, mode)
     if mode in _AS_PAD or x.shape[-1] == 0:
         widths = [(0, 0)] * (x.ndim - 1) + [(count, count)]
         return layout.pad(x, widths, mode, **{"constant_values": value} if value else {})

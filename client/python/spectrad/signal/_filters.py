@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spectrad import _options
+from spectrad import _kept, _options
 from spectrad._arrays import Array
 from spectrad._lazy import dtypes, layout, timeline
 from spectrad._lazy.array import (
@@ -104,7 +104,9 @@ def sosfilt(sos: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike | None =
         if state.shape != (shape := (len(sections), *resized(np.shape(x), axis, 2))):
             raise ValueError(f"zi has shape {state.shape}, but must have shape {shape}")
         state = layout.moveaxis(state, (0, axis), (-2, -1))
-    y, last = by_sections(_real(sections), cast(signal, dtype), state)
+    if (sections := _real(sections)).dtype != dtypes.FLOAT64:
+        sections = _kept.converted(sections, dtypes.FLOAT64)
+    y, last = by_sections(sections, cast(signal, dtype), state)
     y = layout.moveaxis(y, -1, axis)
     return y if zi is None else (y, layout.moveaxis(cast(last, dtype), (-2, -1), (0, axis)))
 

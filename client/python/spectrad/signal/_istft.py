@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from spectrad import _options, _windows
 from spectrad._arrays import Array
 from spectrad._lazy import dtypes, layout, timeline
-from spectrad._lazy.array import LazyArray, axes_of, constant, empty, known, step
+from spectrad._lazy.array import LazyArray, axes_of, constant, empty, known, step, tensor
 from spectrad._lazy.fourier import transformed
 from spectrad._lazy.pointwise import add, divide, multiply
 from spectrad._options import Number, truncated
@@ -69,25 +70,29 @@ def istft(
     overlap = length // 2 if noverlap is None else truncated("noverlap", noverlap)
     _options.check_overlap(overlap, length)
     hop = length - overlap
-    taps = _windows.taps(
-        known(window, "window") if isinstance(window, LazyArray) else window, length
-    )
-    scales = {"spectrum": taps.sum(), "psd": math.sqrt(abs(rate) * (taps @ taps))}
-    scale = _options.choose("scaling", scaling, scales)
+    window = known(window, "window") if isinstance(window, LazyArray) else window
+    density_rate = _options.choose("scaling", scaling, {"spectrum": None, "psd": abs(rate)})
+    real = dtypes.floating(dtypes.inexact(spectra.dtype), False)
+    make_tables: Any = _named_tables if type(window) is str else _tables
+    tables = make_tables(window, length, hop, density_rate, real)
 
     spectra, kept, first, time = _needed(spectra, length, hop, bool(boundary))
     frames = transformed(
         "irfft" if input_onesided else "ifft", spectra, [fft_length], (spectra.ndim - 1,)
     )
-    real = dtypes.real_part(frames.dtype)
-    frames = multiply(layout.sliced(frames, -1, 0, length), (scale * taps).astype(real))
     if kept:
         count = frames.shape[-2]
+        # Away from the ends the gains repeat with each hop, so the window can include them.
+        is_steady = length - hop <= kept.start and kept.stop <= count * hop
+        has_gains = is_steady and tables.with_gains is not None
+        weights = tensor(tables.with_gains if has_gains else tables.scaled)
+        frames = multiply(layout.sliced(frames, -1, 0, length), weights)
         shape = (*frames.shape[:-2], (count - 1) * hop + length)
         other_time = timeline.moved(frames, range(frames.ndim - 1))
         signal = step("overlap_add", {"hop": hop}, frames.node, shape, frames.dtype, other_time)
-        gains = _gains(taps, hop, count, kept, real)
-        signal = multiply(layout.sliced(signal, -1, kept.start, kept.stop), gains)
+        signal = layout.sliced(signal, -1, kept.start, kept.stop)
+        if not has_gains:
+            signal = multiply(signal, _gains(tables.taps, hop, count, kept, real))
     else:
         signal = empty((*frames.shape[:-2], 0), frames.dtype)
 
@@ -97,6 +102,32 @@ def istft(
     if not isinstance(Zxx, LazyArray):
         return np.arange(count) / rate, signal
     return divide(_counting(first, count), rate).at(time), signal
+
+
+class _Tables(NamedTuple):
+    """A window in the forms that istft needs. Calls share them, so they must not change."""
+
+    taps: Array
+    # Times the factor that undoes the scaling of `stft`.
+    scaled: Array
+    # That, over the sum of the squared windows on each sample. None if such a sum is too small.
+    with_gains: Array | None
+
+
+def _tables(
+    window: Window, length: int, hop: int, density_rate: float | None, dtype: dtypes.DType
+) -> _Tables:
+    """`density_rate` is the sample rate if the scaling is "psd"."""
+    taps = _windows.taps(window, length)
+    scale = taps.sum() if density_rate is None else math.sqrt(density_rate * (taps @ taps))
+    phases = np.arange(length) % hop
+    weights = np.bincount(phases, taps**2)
+    is_restorable = hop <= length and weights.min() > _LEAST_WEIGHT
+    with_gains = (scale * taps / weights[phases]).astype(dtype) if is_restorable else None
+    return _Tables(taps, (scale * taps).astype(dtype), with_gains)
+
+
+_named_tables = functools.lru_cache(16)(_tables)
 
 
 def _needed(
@@ -147,5 +178,6 @@ def _gains(taps: Array, hop: int, count: int, kept: range, dtype: dtypes.DType) 
 def _counting(first: int, count: int) -> LazyArray:
     """first, first + 1, ... as floats. It costs next to nothing unless the function uses it."""
     width = math.isqrt(count) + 1
-    grid = add(constant(np.arange(0.0, width)[:, None] * width + first), np.arange(0.0, width))
-    return layout.sliced(layout.ravel(grid), 0, 0, count)
+    starts = np.arange(first, first + width**2, width, dtype=float)[:, None]
+    grid = add(tensor(starts), tensor(np.arange(0.0, width)))
+    return layout.sliced(layout.reshaped(grid, (width**2,), None), 0, 0, count)
