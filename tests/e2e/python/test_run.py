@@ -58,6 +58,8 @@ def assert_runs(client, service, code, x):
         "u = (x > 0).astype('u8'); np.where(x > 1, 7, u), np.maximum(u, u[0]), np.clip(u, -1, 0)",
         "x.std(-1, ddof=1), np.var(x + 1j * x[0], (0, 2)), np.median(x, (0, 1), keepdims=True)",
         "x.argmax(), x.argmin(1, keepdims=True), x.argmax(-1) * 2 + 1, x.argmax(-1) // 3 % 2",
+        "x.max(1, keepdims=True), x.argmax(1), x.min(1), x.max(2), x[0, 0].argmax(), x[0, 0].max()",
+        "v = x[0, 0]; v.argmax(), v.max() + 1, np.pad(np.pad(v, (1, 2)), (3, 0)), np.roll(v, 7)",
         "(x > 0).sum(-1), (x > 0).mean(), (x * 1e17).astype('i8').sum(), x.astype('i4').max(0)",
         "x[..., x[0, 0].argmax()], x.ravel()[spectrad.topk(x.ravel(), 3)[1]], x.take([1, 0], 1)",
         "x[[0, 2], :, [1, -1]], x[:, [[0], [3]], [1, 2]], x[None, ..., None, ::-3], x[:, 4:]",

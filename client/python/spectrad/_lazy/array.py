@@ -130,7 +130,7 @@ class LazyArray:
         return LazyArray(self.node, self._dtype, self.time)
 
     def at(self, time: Time | None) -> LazyArray:
-        return LazyArray(self.node, self.dtype, time)
+        return LazyArray(self.node, self._dtype, time)
 
     def __repr__(self) -> str:
         return f"<lazy {self.dtype}{list(self.shape)}>"
@@ -299,6 +299,10 @@ def constant(source: Any) -> LazyArray:
 
 
 def _tensor(x: Array, identity: Any) -> LazyArray:
+    dtype = dtypes.AS_THEY_ARE.get(x.dtype)
+    if dtype is not None and x.ndim and x.size:
+        options = x, identity or _kept.snapshot_of(x) or id(x)
+        return LazyArray(Node(graph.TENSOR, options, None, x.shape, dtype), dtype)
     if x.dtype.names:
         sent, dtype = _arrays.for_steps(x), dtypes.COMPLEX64
     elif (dtype := dtypes.checked(x.dtype)) == (stored := dtypes.STORED[dtype]):
@@ -364,7 +368,9 @@ def step(
 
 
 def resized(shape: tuple[int, ...], axis: int, length: int) -> tuple[int, ...]:
-    return (*shape[:axis], length, *shape[axis:][1:])
+    lengths = [*shape]
+    lengths[axis] = length
+    return tuple(lengths)
 
 
 class AxisError(ValueError, IndexError):

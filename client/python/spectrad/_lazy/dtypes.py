@@ -24,10 +24,13 @@ OF_PYTHON: dict[type, DType | Weak] = {
     complex: "weak complex",
 }
 
-_AS_THEY_ARE = ["?", "i1", "u1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16"]
+AS_THEY_ARE: dict[DType, DType] = {
+    np.dtype(name): np.dtype(name)
+    for name in ["?", "i1", "u1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16"]
+}
 # The type that the server holds each in. It has no wide unsigned integers.
 STORED: dict[DType, DType] = {
-    **{np.dtype(name): np.dtype(name) for name in _AS_THEY_ARE},
+    **AS_THEY_ARE,
     np.dtype("u2"): np.dtype("i4"),
     np.dtype("u4"): INT64,
     np.dtype("u8"): INT64,

@@ -21,7 +21,15 @@ from spectrad._lazy.array import (
     step,
 )
 from spectrad._lazy.graph import Node, Operands
-from spectrad._lazy.pointwise import cast, computed_in, imag, make_complex, multiply, real
+from spectrad._lazy.pointwise import (
+    broadcast_shapes,
+    cast,
+    computed_in,
+    imag,
+    make_complex,
+    multiply,
+    real,
+)
 
 _KINDS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 
@@ -102,7 +110,7 @@ def oscillated(
     options = {"axis": axis - x.ndim, "sample_rate": float(rate)}
     # As a scalar, the frequency would be rounded to the signal's precision.
     hertz = frequency if isinstance(frequency, LazyArray) else constant([float(frequency)])
-    shape, time = np.broadcast_shapes(x.shape, hertz.shape), timeline.shared(x, hertz)
+    shape, time = broadcast_shapes(x.shape, hertz.shape), timeline.shared(x, hertz)
     operands: Operands = {"frequency": hertz.node}
     if start:
         operands["start"] = start

@@ -53,7 +53,7 @@ class Node:
         # As the server holds it.
         self.dtype = dtype
         self.serial = next_serial()
-        self.place = _callers_place()
+        self.place = _callers_place() if source and kind != PART else None
 
 
 def _callers_place() -> tuple[CodeType, int] | None:
@@ -121,7 +121,9 @@ class Request:
                 self._argmaxes[node.source, (node.options["axis"],)] = node
             if node.source:
                 pending.append(node.source)
-            for operand in node.operands.values() if node.operands else ():
+            if not node.operands:
+                continue
+            for operand in node.operands.values():
                 if type(operand) is Node:
                     pending.append(operand)
                 elif type(operand) is list:
@@ -129,8 +131,10 @@ class Request:
 
     def _find_twin(self, node: Node) -> Node:
         alike = self._tensors.setdefault((node.dtype, node.shape), [])
-        twin = next((each for each in alike if each.options[1] == node.options[1]), None)
-        if twin is None:
+        for twin in alike:
+            if twin.options[1] == node.options[1]:
+                break
+        else:
             alike.append(twin := node)
         self._twins[node] = twin
         return twin

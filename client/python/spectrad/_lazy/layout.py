@@ -25,7 +25,7 @@ from spectrad._lazy.array import (
     resized,
     step,
 )
-from spectrad._lazy.graph import Node
+from spectrad._lazy.graph import Node, Operands
 from spectrad._lazy.pointwise import cast, not_equal, subtract
 from spectrad._lazy.timeline import Time, check_off_time
 
@@ -75,8 +75,8 @@ def sliced(x: LazyArray, axis: int, start: Any, stop: Any = None, stride: Any = 
     if start in (None, 0) and stop is None and stride in (None, 1):
         return x
     check_off_time(x, axis, "a slice")
-    kept = range(x.shape[axis])[start:stop:stride]
-    if kept == range(x.shape[axis]):
+    whole = range(x.shape[axis])
+    if (kept := whole[start:stop:stride]) == whole:
         return x
     node, shape = x.node, resized(x.shape, axis, len(kept))
     if node.kind == "frames" and node.options["axis"] == axis and kept and kept.step > 0:
@@ -85,8 +85,10 @@ def sliced(x: LazyArray, axis: int, start: Any, stop: Any = None, stride: Any = 
 
 
 def _slice_options(axis: int, kept: range) -> dict[str, int]:
-    options = {"axis": axis, "start": kept.start, "step": kept.step if len(kept) > 1 else 1}
-    stop = kept.start + len(kept) * options["step"]
+    if kept.step == 1 or len(kept) < 2:
+        return {"axis": axis, "start": kept.start, "stop": kept.start + len(kept)}
+    options = {"axis": axis, "start": kept.start, "step": kept.step}
+    stop = kept.start + len(kept) * kept.step
     return options | {"stop": stop} if stop >= 0 else options
 
 
@@ -164,6 +166,8 @@ def transpose(a: LazyArray, axes: Any = None) -> LazyArray:
 
 @implements(np.moveaxis, view=True)
 def moveaxis(a: LazyArray, source: Any, destination: Any) -> LazyArray:
+    if type(source) is type(destination) is int and source == destination == -1 and a.ndim:
+        return a
     sources, destinations = axes_of(source, a.ndim), axes_of(destination, a.ndim)
     if sources == destinations:
         return a
@@ -235,16 +239,24 @@ def concatenate(arrays: Any, axis: Any = 0) -> LazyArray:
     parts = [constant(x) if axis is not None else ravel(constant(x)) for x in arrays]
     first = parts[0]
     axis = axis_of(axis or 0, first.ndim)
+    other_lengths = resized(first.shape, axis, 0)
     for x in parts:
         check_off_time(x, axis, "concatenate")
-        if x.ndim != first.ndim or resized(x.shape, axis, 0) != resized(first.shape, axis, 0):
+        if x.ndim != first.ndim or resized(x.shape, axis, 0) != other_lengths:
             raise ValueError(f"shapes {first.shape} and {x.shape} differ off axis {axis}")
     dtype, time = dtypes.promoted(*[x.dtype for x in parts]), timeline.shared(*parts)
-    source, *others = [cast(x, dtype).node for x in [x for x in parts if x.shape[axis]] or [first]]
+    return joined([cast(x, dtype) for x in parts if x is first or x.shape[axis]], axis, time)
+
+
+def joined(parts: Sequence[LazyArray], axis: int, time: Time | None) -> LazyArray:
+    """As `concatenate`, for parts that are known to have one type and to fit together."""
+    first = parts[0]
+    source, *others = nodes = [x.node for x in parts if x.shape[axis]] or [first.node]
     if not others:
-        return LazyArray(source, dtype, time)
-    shape = resized(first.shape, axis, sum([x.shape[axis] for x in parts]))
-    return step("concatenate", {"axis": axis}, source, shape, dtype, time, {"operands": others})
+        return LazyArray(source, first.dtype, time)
+    shape = resized(first.shape, axis, sum([node.shape[axis] for node in nodes]))
+    operands: Operands = {"operands": others}
+    return step("concatenate", {"axis": axis}, source, shape, first.dtype, time, operands)
 
 
 @implements(np.stack)

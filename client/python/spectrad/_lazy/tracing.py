@@ -72,17 +72,17 @@ def mapped(function: Callable[[LazyArray], Any], result: Any) -> Any:
     """The same tuples, lists and dicts, with the function applied to each lazy array in them."""
     if type(result) is LazyArray:
         return function(result)
-    if isinstance(result, _PLAIN):
-        return result
+    if isinstance(result, (tuple, list)):
+        items = [mapped(function, each) for each in result]
+        return getattr(result, "_make", tuple)(items) if isinstance(result, tuple) else items
     if isinstance(result, dict):
         return {key: mapped(function, each) for key, each in result.items()}
-    if not isinstance(result, (tuple, list)):
-        raise TypeError(
-            f"the function returned a {type(result).__name__}, but must return arrays, or tuples, "
-            "lists or dicts of them"
-        )
-    items = [mapped(function, each) for each in result]
-    return getattr(result, "_make", tuple if isinstance(result, tuple) else list)(items)
+    if isinstance(result, _PLAIN):
+        return result
+    raise TypeError(
+        f"the function returned a {type(result).__name__}, but must return arrays, or tuples, "
+        "lists or dicts of them"
+    )
 
 
 def evaluate(

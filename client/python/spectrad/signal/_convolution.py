@@ -12,7 +12,7 @@ from spectrad import _arrays, _help, _options
 from spectrad._lazy import dtypes, layout, timeline
 from spectrad._lazy.array import LazyArray, resized, step, tensor
 from spectrad._lazy.fourier import transformed
-from spectrad._lazy.pointwise import cast, computed_in
+from spectrad._lazy.pointwise import broadcast_shapes, cast, computed_in
 from spectrad._options import Integers, Mode
 from spectrad.signal import _edges
 from spectrad.signal._calls import public
@@ -38,7 +38,7 @@ def _kept_length(mode: Mode, n: int, m: int) -> int:
 
 def convolved(a: LazyArray, b: LazyArray, axis: int, mode: Mode, dtype: dtypes.DType) -> LazyArray:
     """The step `convolve`, of arrays with as many axes."""
-    outer = np.broadcast_shapes(resized(a.shape, axis, 1), resized(b.shape, axis, 1))
+    outer = broadcast_shapes(resized(a.shape, axis, 1), resized(b.shape, axis, 1))
     shape = resized(outer, axis, _kept_length(mode, a.shape[axis], b.shape[axis]))
     options = {"mode": _options.MODES[mode], "axis": axis}
     source, operand, time = computed_in(a, dtype), computed_in(b, dtype), timeline.shared(a, b)

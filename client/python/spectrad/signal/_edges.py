@@ -84,6 +84,6 @@ def with_past(x: LazyArray, key: Hashable, begin: int, next_begin: int) -> LazyA
         past = full(resized(x.shape, axis, start - begin), 0, x.dtype)
     else:
         past = tensor(recalled)
-    joined, first = layout.concatenate([past, x.at(None)], axis), start - past.shape[axis]
+    joined, first = layout.joined([past, x], axis, None), start - past.shape[axis]
     carry.leave(key, layout.sliced(joined, axis, next_begin - first))
     return layout.sliced(joined, axis, begin - first)

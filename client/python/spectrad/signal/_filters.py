@@ -66,7 +66,8 @@ def by_sections(sos: Any, x: LazyArray, state: LazyArray | None) -> tuple[Any, L
         return x, full(shape, 0, wide, state_time) if state is None else state
     operands: Operands = {"sections": cast(sections, dtypes.FLOAT64).node}
     if state is not None:
-        timeline.shared(x, state[..., 0])
+        if x.time or state.time:
+            timeline.shared(x, state[..., 0])
         operands["state"] = cast(state, wide).node
     y = step("sosfilt", {}, computed_in(x, x.dtype), x.shape, x.dtype, x.time, operands)
     return y, part_of(y, ".state", shape, wide).at(state_time)
@@ -76,13 +77,13 @@ def _sections(sos: Any) -> Array:
     sections = np.atleast_2d(known(sos, "sos"))
     if sections.ndim != 2 or sections.shape[1] != 6:
         raise ValueError(f"sos has shape {sections.shape}, but must have shape [sections, 6]")
-    if not (sections[:, 3] == 1).all():
+    if set(sections[:, 3].tolist()) - {1}:
         raise ValueError("sos[:, 3] must be all ones")
     return sections
 
 
 def _real(coefficients: Array) -> Array:
-    if np.iscomplexobj(coefficients):
+    if coefficients.dtype.kind == "c":
         if coefficients.imag.any():
             raise UnsupportedError("an IIR filter with complex coefficients")
         return coefficients.real

@@ -102,9 +102,10 @@ def _next_outputs(taps: LazyArray, x: LazyArray, up: int, down: int, time: Time)
     begin = first_input(done)
     joined = _edges.with_past(x, (taps.size, up, down), begin, first_input(complete(end)))
     first = begin * up // down
-    kept = slice(done - first, complete(end, time.carry.is_end) - first)
-    time.carry.note_outputs(kept.stop - kept.start)
-    return polyphase(taps, joined, up, down)[..., kept].at(time._replace(start=done))
+    start, stop = done - first, complete(end, time.carry.is_end) - first
+    time.carry.note_outputs(stop - start)
+    outputs = layout.sliced(polyphase(taps, joined, up, down), -1, start, stop)
+    return outputs.at(time._replace(start=done))
 
 
 @functools.lru_cache(32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
@@ -26,6 +27,7 @@ Average: TypeAlias = Literal["mean", "median"]
 SpectrogramMode: TypeAlias = Literal["psd", "complex", "magnitude", "angle", "phase"]
 
 _AVERAGES = {name: _options.REDUCTIONS[name] for name in ["mean", "median"]}
+_MODES = {name: name for name in ["psd", "complex", "magnitude", "angle", "phase"]}
 _BOUNDARIES = _edges.BOUNDARIES | {"zeros": "constant", None: None}
 _PAIR = _help.SEGMENTS | {"y": "The second signal. The shorter one is padded with zeros."}
 _STFT = _help.SEGMENTS | {
@@ -89,12 +91,13 @@ class _Segments:
         return max((samples - self.length) // self.hop + 1, 0)
 
     def frequencies(self) -> Array:
-        bins = np.fft.rfftfreq if self.one_sided else np.fft.fftfreq
-        return bins(self.fft_length, 1 / self.rate)
+        return _frequencies(self.fft_length, self.rate, self.one_sided).copy()
 
     def times(self, spectra: LazyArray, offset: float) -> Array:
         first = time.start if (time := _edges.time_along(spectra, -2)) else 0
-        times: Array = (offset + self.hop * np.arange(first, first + spectra.shape[-2])) / self.rate
+        start = offset + first * self.hop
+        times = np.arange(start, start + spectra.shape[-2] * self.hop, self.hop, dtype=float)
+        times /= self.rate
         return times
 
     def real_bins(self) -> Array:
@@ -158,6 +161,11 @@ class _Segments:
 
     def _shortfall(self, samples: int) -> int:
         return (self.length - samples) % self.hop % self.length
+
+
+@functools.lru_cache(16)
+def _frequencies(fft_length: int, rate: float, one_sided: bool) -> Array:
+    return (np.fft.rfftfreq if one_sided else np.fft.fftfreq)(fft_length, 1 / rate)
 
 
 def _is_empty(x: LazyArray) -> bool:
@@ -281,9 +289,7 @@ def spectrogram(
     mode: SpectrogramMode = "psd",
 ) -> Any:
     """Frequencies, times and each segment's spectrum, as scipy.signal.spectrogram."""
-    name = choose(
-        "mode", mode, {it: it for it in ["psd", "complex", "magnitude", "angle", "phase"]}
-    )
+    name = choose("mode", mode, _MODES)
     signal, from_end = along_last(x, axis := truncated("axis", axis))
     if _is_empty(signal):
         return tuple(np.empty(np.shape(x)) for _ in range(3))
@@ -303,7 +309,7 @@ def spectrogram(
     return (
         cut.frequencies(),
         cut.times(values, cut.length / 2),
-        np.moveaxis(values, -1, from_end - 1),
+        layout.moveaxis(values, -1, from_end - 1),
     )
 
 
