@@ -14,11 +14,7 @@
 namespace spectrad::client_internal {
 
 // The most pieces of one call that are under way at a time.
-inline int X(const char* name, int usual) {
-  const char* given = std::getenv(name);
-  return given != nullptr ? std::atoi(given) : usual;
-}
-inline const int kMaxPiecesAtOnce = X("X_LANES", 8);
+inline constexpr int kMaxPiecesAtOnce = 8;
 
 // How to cut a request.
 struct Cut {

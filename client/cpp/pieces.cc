@@ -10,14 +10,14 @@
 namespace spectrad::client_internal {
 namespace {
 
-// A request that fits is cut from the first size, into pieces of the second. To measure them again,
-// run bench_caller on 256 to 32,768 rows.
+// A request that fits is cut from the first size, into pieces of at least the second. To measure
+// them again, run bench_caller on 256 to 32,768 rows.
 constexpr std::int64_t kGrpcCutBytes = 8 << 20;
-const std::int64_t kGrpcPieceBytes = X("X_PIECE", 1024) << 10;
+constexpr std::int64_t kSmallestGrpcPieceBytes = 1 << 20;
 // Over shared memory, the first size counts the bytes that are copied in and out.
 constexpr std::int64_t kLocalCutBytes = 4 << 20;
 constexpr std::int64_t kSmallestLocalPieceBytes = 512 << 10;
-constexpr std::int64_t kLargestLocalPieceBytes = 2 << 20;
+constexpr std::int64_t kLargestPieceBytes = 2 << 20;
 
 using Explanation = ExplanationCache::Explanation;
 using CutOrNone = absl::StatusOr<std::optional<Cut>>;
@@ -42,6 +42,12 @@ class Runner {
   }
 
  private:
+  // Aims at a piece for each thread. A piece that has its size already is not cut for speed again.
+  std::int64_t PieceBytes(std::int64_t bytes, std::int64_t smallest) const {
+    if (is_piece_) return kLargestPieceBytes;
+    return std::clamp(bytes / kMaxPiecesAtOnce, smallest, kLargestPieceBytes);
+  }
+
   Attempt TryGrpc(GrpcTransport& grpc) {
     const std::int64_t bytes = request_.bytes();
     v1::DescribeResponse server;
@@ -51,14 +57,14 @@ class Runner {
       if (Attempt asked = grpc.Describe(deadline_, server); !asked.ok()) return asked;
     }
     const std::int64_t limit = grpc.last_limit();
+    const std::int64_t piece_bytes = PieceBytes(bytes, kSmallestGrpcPieceBytes);
     if (explanation == nullptr && bytes >= kGrpcCutBytes && bytes <= limit) {
       // If this fails for good, so will the request, and it says why in its own words.
       if (Attempt asked = Explain(grpc, explanation); asked.may_retry) return asked;
     }
     if (explanation != nullptr) {
-      const CutOrNone cut = explanation->fits()
-                                ? CutForSpeed(request_, *explanation, kGrpcPieceBytes)
-                                : CutToFit(request_, *explanation, kGrpcPieceBytes);
+      const CutOrNone cut = explanation->fits() ? CutForSpeed(request_, *explanation, piece_bytes)
+                                                : CutToFit(request_, *explanation, piece_bytes);
       if (std::optional<Attempt> attempt = RunPieces(*explanation, cut)) return *attempt;
     }
 
@@ -72,8 +78,7 @@ class Runner {
     // Another server may explain it, whose limits are higher than those of the one that refused.
     Attempt asked = Explain(grpc, explanation, /*was_refused=*/true);
     if (!asked.ok()) return absl::IsUnimplemented(asked.status) ? whole : asked;
-    return RunPieces(*explanation, CutToFit(request_, *explanation, kGrpcPieceBytes))
-        .value_or(whole);
+    return RunPieces(*explanation, CutToFit(request_, *explanation, piece_bytes)).value_or(whole);
   }
 
   Attempt SendOverGrpc(GrpcTransport& grpc, const Explanation& explanation) {
@@ -117,11 +122,7 @@ class Runner {
       if (payload.kept || local.buffers().Find(payload.view.bytes)) continue;
       copied = AddSizes(copied, payload.view.bytes.size());
     }
-    // A piece that has its size already is not cut for speed again.
-    const std::int64_t piece_bytes =
-        is_piece_ ? kLargestLocalPieceBytes
-                  : std::clamp(bytes / kMaxPiecesAtOnce, kSmallestLocalPieceBytes,
-                               kLargestLocalPieceBytes);
+    const std::int64_t piece_bytes = PieceBytes(bytes, kSmallestLocalPieceBytes);
     if (!explanation->fits() || copied >= kLocalCutBytes) {
       const CutOrNone cut = explanation->fits() ? CutForSpeed(request_, *explanation, piece_bytes)
                                                 : CutToFit(request_, *explanation, piece_bytes);

@@ -204,7 +204,7 @@ TEST_P(TransportTest, EachBranchOfALargeCallHasItsOwnResult) {
 
 TEST_P(TransportTest, ALargeCallGoesInPiecesOnSeveralConnections) {
   ASSERT_EQ(client_.Fft(Noise({2048, 1024}).view()).status(), absl::OkStatus());
-  EXPECT_EQ(server_.Metric(kFfts), shares() ? 8 : 16);
+  EXPECT_EQ(server_.Metric(kFfts), 8);
   EXPECT_EQ(server_.Metric("spectrad_connections ") > 1, !shares());
 }
 

@@ -26,11 +26,6 @@ grpc::ChannelArguments ArgumentsFor(const Address& address) {
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 30);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
-  if (std::getenv("X_MINIMAL")) arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);
-  if (const char* chunk = std::getenv("X_CHUNK")) {
-    arguments.SetInt(GRPC_ARG_TCP_READ_CHUNK_SIZE, std::atoi(chunk) << 10);
-    arguments.SetInt(GRPC_ARG_TCP_MIN_READ_CHUNK_SIZE, std::atoi(chunk) << 10);
-  }
   if (!address.may_use_proxy) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   if (!address.is_name) return arguments;
   arguments.SetServiceConfigJSON(R"({"loadBalancingConfig": [{"round_robin": {}}],

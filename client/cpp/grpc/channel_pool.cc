@@ -23,12 +23,10 @@ Attempt ChannelPool::Use(const Deadline& deadline, absl::FunctionRef<Attempt(Cha
     freed_.wait_until(mutex_, absl::ToChronoTime(deadline.time));
   }
   const int index = std::ranges::find(busy_, false) - busy_.begin();
-  static const int kConnections = X("X_CONNS", 32);
-  const int c = index % kConnections;
-  if (c > 0 && others_[c - 1] == nullptr) {
-    others_[c - 1] = std::make_unique<Channels>(address_, credentials_);
+  if (index > 0 && others_[index - 1] == nullptr) {
+    others_[index - 1] = std::make_unique<Channels>(address_, credentials_);
   }
-  Channels& channels = c > 0 ? *others_[c - 1] : first_;
+  Channels& channels = index > 0 ? *others_[index - 1] : first_;
   const bool alone = allowed_ == 1;
   busy_[index] = true;
   mutex_.unlock();

@@ -33,8 +33,8 @@ class ChannelPool {
 
   Mutex mutex_;
   std::condition_variable_any freed_;
-  std::array<std::unique_ptr<Channels>, 31> others_ ABSL_GUARDED_BY(mutex_);
-  std::array<bool, 32> busy_ ABSL_GUARDED_BY(mutex_) = {};
+  std::array<std::unique_ptr<Channels>, kMaxPiecesAtOnce - 1> others_ ABSL_GUARDED_BY(mutex_);
+  std::array<bool, kMaxPiecesAtOnce> busy_ ABSL_GUARDED_BY(mutex_) = {};
   int allowed_ ABSL_GUARDED_BY(mutex_) = kMaxPiecesAtOnce;
   int successes_ ABSL_GUARDED_BY(mutex_) = 0;
 };

@@ -1,6 +1,8 @@
 #include "client/cpp/grpc/grpc_transport.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -23,23 +25,22 @@ constexpr char kDescribe[] = "/spectrad.v1.SpectralService/Describe";
 // After this many hits in a row, all the servers that take turns are likely to have the tensors.
 constexpr int kHitsToTrust = 16;
 
-struct XTimes {
-  ~XTimes() {
-    if (X("X_TRACE", 0) == 0 || calls == 0) return;
-    std::fprintf(stderr, "[copy %ld call %ld read %ld queue %ld compute %ld] ", sums[0] / calls,
-                 sums[1] / calls, sums[2] / calls, sums[3] / calls, sums[4] / calls);
-  }
-  void Add(int i, std::int64_t micros) {
-    if (seen > 200) sums[i] += micros;
-  }
-  std::atomic<std::int64_t> seen = 0, calls = 0, sums[5] = {};
-} x_times;
-std::int64_t XNow() { return absl::ToUnixMicros(absl::Now()); }
-
 const char* MethodOf(Rpc rpc) {
   if (rpc == Rpc::kFft) return "/spectrad.v1.SpectralService/Fft";
   if (rpc == Rpc::kTopK) return "/spectrad.v1.SpectralService/TopK";
   return "/spectrad.v1.SpectralService/Compute";
+}
+
+// gRPC reads responses into small blocks from malloc. glibc would give those back to the system
+// after each piece, and page faults would take a quarter of a large call's time. But it keeps free
+// memory up to twice the largest block freed so far, unless the program has set its own limits.
+void LetMallocKeepFreedMemory() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    // Its pages are never touched. Without `volatile`, the compiler drops both calls.
+    void* volatile const block = std::malloc(16 << 20);
+    std::free(block);
+  });
 }
 
 struct UnaryCall {
@@ -162,6 +163,7 @@ Attempt GrpcTransport::Send(const Request& request, bool is_piece, Outputs offer
     return {absl::ResourceExhaustedError(absl::StrCat(
         "the request has ", bytes, " bytes, but a message can hold ", kMaxRequestBytes))};
   }
+  if (is_piece) LetMallocKeepFreedMemory();
   const auto send = [&](Channels& channels) {
     Attempt attempt = SendOn(channels, request, offered, deadline, results);
     FindHiddenRefusal(attempt, request, deadline);
@@ -177,24 +179,13 @@ Attempt GrpcTransport::SendOn(Channels& channels, const Request& request, Output
   }
   const auto where = [](const Payload& payload) { return InMessageUnlessKept(payload, {}); };
   grpc::ByteBuffer response;
-  const std::int64_t x0 = XNow();
   Attempt attempt = Call(channels, MethodOf(request.rpc), Encode(request, /*wrapped=*/false, where),
                          deadline, response, request.piece);
   if (ReasonOf(attempt.status) == v1::Refusal::REASON_NOT_KEPT) {
     kept_hits_ = 0;
     return SendWithUploads(channels, request, deadline, results);
   }
-  if (!attempt.ok()) return attempt;
-  const std::int64_t x1 = XNow();
-  attempt = Store(ReadResponse(request, response, offered), results);
-  if (!attempt.ok()) return attempt;
-  response.Clear();
-  x_times.Add(1, x1 - x0);
-  x_times.Add(2, XNow() - x1);
-  x_times.Add(3, results.front().execution.queue_micros());
-  x_times.Add(4, results.front().execution.compute_micros());
-  if (++x_times.seen > 201) ++x_times.calls;
-  return attempt;
+  return attempt.ok() ? Store(ReadResponse(request, response, offered), results) : attempt;
 }
 
 // Behind a name or a proxy, a second call would go to the next server and not to the one that lacks
@@ -231,9 +222,7 @@ Attempt GrpcTransport::Call(Channels& channels, const std::string& method, const
                             const Deadline& deadline, grpc::ByteBuffer& response,
                             frames::Piece piece) {
   if (deadline.HasPassed()) return {TimedOut(address_, deadline)};
-  const std::int64_t x0 = XNow();
   const absl::StatusOr<grpc::ByteBuffer> bytes = ToBuffer(request);
-  x_times.Add(0, XNow() - x0);
   if (!bytes.ok()) return {bytes.status()};
   const std::shared_ptr<grpc::Channel> channel = channels.Get();
   const auto call = std::make_shared<UnaryCall>();
@@ -261,12 +250,6 @@ Attempt GrpcTransport::Call(Channels& channels, const std::string& method, const
 }
 
 absl::StatusOr<grpc::ByteBuffer> GrpcTransport::ToBuffer(const Encoded& message) {
-  if (static const bool borrows = X("X_BORROW", 0) != 0; borrows) {
-    const grpc::Slice parts[] = {
-        grpc::Slice(message.head),
-        grpc::Slice(message.tail.data(), message.tail.size(), grpc::Slice::STATIC_SLICE)};
-    return grpc::ByteBuffer(parts, 2);
-  }
   // gRPC may hold a slice for longer than its call, so it cannot borrow the caller's bytes.
   ABSL_ASSIGN_OR_RETURN(Memory copy, memory_.Allocate(message.size()));
   std::ranges::copy(std::as_bytes(std::span(message.head)), copy.bytes.data());
