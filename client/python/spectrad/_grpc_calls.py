@@ -18,9 +18,10 @@ from spectrad._results import Description
 
 # One connection moves a fraction of what several can. So a request of this size goes in pieces,
 # each of which has about so many bytes in its request and its response together. Smaller pieces
-# lose more to turns at the GIL; `./dev bench jobs --parts grpc_python` shows that.
+# lose more to turns at the GIL, and larger ones leave connections idle;
+# `./dev bench jobs --parts grpc_python` shows both.
 _OVERLAP_FROM_BYTES = 8 << 20
-_PIECE_BYTES = 8 << 20
+_PIECE_BYTES = 6 << 20
 
 _CACHED_EXPLANATIONS = 32
 # Explanations expire, so that a client follows a server that restarts with other limits.
