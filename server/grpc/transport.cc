@@ -1,11 +1,22 @@
 #include "server/grpc/transport.h"
 
+#include <cstdlib>
 #include <utility>
 
 #include "grpc/grpc.h"
 #include "server/heap.h"
 
 namespace spectrad {
+namespace {
+
+// Has gRPC run its filters as one, which saves a tenth of a small call's CPU time. Only the
+// environment can ask for that, and it is safe to change only before there are other threads.
+// GRPC_ARG_MINIMAL_STACK would save nearly as much, but it drops the limit on a message's size.
+[[gnu::constructor]] void FuseFilters() {
+  setenv("GRPC_EXPERIMENTS", "fuse_filters", /*replace=*/0);
+}
+
+}  // namespace
 
 void ConfigureTransport(grpc::ServerBuilder& builder, TransportOptions options) {
   grpc_event_engine::experimental::SetDefaultEventEngine(
@@ -23,7 +34,6 @@ void ConfigureTransport(grpc::ServerBuilder& builder, TransportOptions options) 
   builder.AddChannelArgument(GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, 256 << 10);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  if (std::getenv("X_MINIMAL")) builder.AddChannelArgument(GRPC_ARG_MINIMAL_STACK, 1);
 
   // Pings find the clients that have vanished. Clients may ping too, with or without a call.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
