@@ -12,6 +12,7 @@
 #include "absl/strings/strip.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/fft/plan_helper.h"
 #include "server/log.h"
 #include "server/machine.h"
 
@@ -34,10 +35,11 @@ absl::StatusOr<OpenDevices> OpenCpu([[maybe_unused]] StartLanes start) {
 }
 
 #ifdef SPECTRAD_HAS_CUDA
-absl::StatusOr<OpenDevices> OpenGpus(const std::vector<int>& numbers, StartLanes start) {
+absl::StatusOr<OpenDevices> OpenGpus(const std::vector<int>& numbers, const CudaOptions& cuda,
+                                     StartLanes start) {
   Backends gpus;
   for (const int number : numbers) {
-    ABSL_ASSIGN_OR_RETURN(gpus.emplace_back(), NewCudaBackend(number));
+    ABSL_ASSIGN_OR_RETURN(gpus.emplace_back(), NewCudaBackend(number, cuda));
   }
   const auto model = [](const auto& gpu) { return gpu->device().model; };
   if (std::ranges::adjacent_find(gpus, std::not_equal_to(), model) != gpus.end()) {
@@ -47,27 +49,43 @@ absl::StatusOr<OpenDevices> OpenGpus(const std::vector<int>& numbers, StartLanes
   return start(std::move(gpus));
 }
 
-absl::StatusOr<OpenDevices> OpenAnyGpu(StartLanes start) {
+absl::StatusOr<OpenDevices> OpenAnyGpu(const CudaOptions& cuda, StartLanes start) {
   ABSL_ASSIGN_OR_RETURN(const int gpus, CountGpus());
   absl::Status first_error;
   for (int number = 0; number < gpus; ++number) {
-    absl::StatusOr<OpenDevices> gpu = OpenGpus({number}, start);
+    absl::StatusOr<OpenDevices> gpu = OpenGpus({number}, cuda, start);
     if (gpu.ok()) return gpu;
     first_error.Update(gpu.status());
   }
   return first_error;
 }
 #else
-absl::StatusOr<OpenDevices> OpenAnyGpu(StartLanes /*start*/) {
+absl::StatusOr<OpenDevices> OpenAnyGpu(const CudaOptions& /*cuda*/, StartLanes /*start*/) {
   return absl::UnimplementedError("this build has no CUDA back end");
 }
 
-absl::StatusOr<OpenDevices> OpenGpus(const std::vector<int>& /*numbers*/, StartLanes start) {
-  return OpenAnyGpu(start);
+absl::StatusOr<OpenDevices> OpenGpus(const std::vector<int>& /*numbers*/, const CudaOptions& cuda,
+                                     StartLanes start) {
+  return OpenAnyGpu(cuda, start);
 }
 #endif
 
 }  // namespace
+
+#ifdef SPECTRAD_HAS_CUDA
+std::optional<int> PlanHelpers::RunIfOne(int argc, char** argv) {
+  if (argc != 2 || argv[1] != cuda::kPlanHelperFlag) return std::nullopt;
+  return cuda::RunPlanHelper();
+}
+
+PlanHelpers::PlanHelpers(std::string_view device) {
+  if (device != "cpu") kernel_cache_ = std::make_shared<cuda::KernelCache>();
+}
+#else
+std::optional<int> PlanHelpers::RunIfOne(int /*argc*/, char** /*argv*/) { return std::nullopt; }
+
+PlanHelpers::PlanHelpers(std::string_view /*device*/) {}
+#endif
 
 absl::StatusOr<std::vector<int>> NamedGpus(std::string_view device) {
   std::vector<int> numbers;
@@ -84,7 +102,8 @@ absl::StatusOr<std::vector<int>> NamedGpus(std::string_view device) {
 }
 
 absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options& options,
-                                 const BackendWrapper& wrap) {
+                                 const BackendWrapper& wrap, const PlanHelpers* helpers) {
+  const CudaOptions cuda = {.helper_program = helpers != nullptr ? "/proc/self/exe" : ""};
   const auto start = [&](Backends backends) -> absl::StatusOr<OpenDevices> {
     std::vector<Backend*> lent;
     for (std::unique_ptr<Backend>& backend : backends) {
@@ -99,7 +118,7 @@ absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options
   };
   if (device == "cpu") return OpenCpu(start);
   if (device == "auto") {
-    absl::StatusOr<OpenDevices> gpu = OpenAnyGpu(start);
+    absl::StatusOr<OpenDevices> gpu = OpenAnyGpu(cuda, start);
     if (gpu.ok()) {
       const Backend::Device& found = gpu->backends[0]->device();
       Log(absl::StrCat("using ", found.id, ", the first GPU that works: ", found.model));
@@ -113,7 +132,8 @@ absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options
     return OpenCpu(start);
   }
   ABSL_ASSIGN_OR_RETURN(const std::vector<int> numbers, NamedGpus(device));
-  absl::StatusOr<OpenDevices> gpus = numbers.empty() ? OpenAnyGpu(start) : OpenGpus(numbers, start);
+  absl::StatusOr<OpenDevices> gpus =
+      numbers.empty() ? OpenAnyGpu(cuda, start) : OpenGpus(numbers, cuda, start);
   if (gpus.ok()) return gpus;
   std::string message =
       absl::StrCat("--device=", device, " needs a working GPU, but ", gpus.status().message());

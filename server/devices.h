@@ -2,6 +2,7 @@
 #define SPECTRAD_SERVER_DEVICES_H_
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -18,13 +19,28 @@ struct OpenDevices {
   std::unique_ptr<Batcher> batcher;
 };
 
+// Lets the GPUs build their cuFFT plans in other processes of this program first, as
+// kernels/cuda/fft/plan_helper.h describes it. Make one before any thread starts.
+class PlanHelpers {
+ public:
+  // The exit code, if this process was started as such a helper.
+  static std::optional<int> RunIfOne(int argc, char** argv);
+
+  // `device` is the value of --device.
+  explicit PlanHelpers(std::string_view device);
+
+ private:
+  std::shared_ptr<void> kernel_cache_;
+};
+
 // The numbers in a value of --device, such as "cuda:0,1"; none for "auto", "cpu" or "cuda".
 absl::StatusOr<std::vector<int>> NamedGpus(std::string_view device);
 
 // Opens what --device names. "auto" takes the first GPU that works, else the CPU, and logs why.
 // The devices share the bytes of `options.plans`.
 absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options& options = {},
-                                 const BackendWrapper& wrap = {});
+                                 const BackendWrapper& wrap = {},
+                                 const PlanHelpers* helpers = nullptr);
 
 }  // namespace spectrad
 

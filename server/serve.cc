@@ -35,7 +35,7 @@ using std::chrono::milliseconds;
 // the exporter may hold, the token and TLS files, and what a GPU's libraries open later.
 constexpr int kOtherDescriptors = 64;
 
-// cuFFT loads the kernels of a length with its first plan, which is the slow one.
+// So that the first requests for these lengths wait for no plan.
 std::vector<PlanKey> CommonPlans() {
   std::vector<PlanKey> keys;
   for (const std::int64_t length : {1024, 512, 2048, 4096, 256, 8192}) {
@@ -57,6 +57,7 @@ void WarnIfExposed(const Flags& flags) {
 
 absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
   const StopSignals stop;
+  const PlanHelpers helpers(flags.device);
   std::unique_ptr<Tokens> tokens;
   if (!flags.token_file.empty()) {
     ABSL_ASSIGN_OR_RETURN(tokens, Tokens::Load(flags.token_file));
@@ -71,7 +72,7 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
             kill(getpid(), SIGTERM);
           },
       .around_answers = Burst::Run};
-  ABSL_ASSIGN_OR_RETURN(const OpenDevices open, Open(flags.device, batching, wrap));
+  ABSL_ASSIGN_OR_RETURN(const OpenDevices open, Open(flags.device, batching, wrap, &helpers));
   Batcher& batcher = *open.batcher;
   for (const auto& backend : open.backends) backend->ReserveResults(flags.limits.pinned_bytes());
   batcher.Warm(CommonPlans());
@@ -135,6 +136,7 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
 }  // namespace
 
 int Serve(int argc, char** argv, const BackendWrapper& wrap) {
+  if (const std::optional<int> code = PlanHelpers::RunIfOne(argc, argv)) return *code;
   // Neither a terminal that closes, nor a supervisor that asks for a reload, nor a log that has
   // lost its reader may end requests. Changed files are taken up without a signal.
   std::signal(SIGHUP, SIG_IGN);

@@ -17,8 +17,18 @@ struct Redirect {
     row_stride = 0;
   }
   void Change(auto& source) const { Change(source.buffer, source.elements); }
+  void Change(Chain& chain) const {
+    for (Runs& argument : chain.arguments) Change(argument);
+  }
 
   void operator()(Gather& gather) const { Change(gather.source, gather.source_elements); }
+  void operator()(FindShifts& find) const { Change(find.source, find.source_elements); }
+  void operator()(Transform& transform) const {
+    Change(transform.input.runs);
+    for (Chain* chain : {&transform.input.chain, &transform.between, &transform.output.chain})
+      Change(*chain);
+  }
+  void operator()(Segments& segments) const { Change(segments.output.chain); }
   void operator()(Map& map) const {
     for (Map::Argument& argument : map.arguments) Change(argument);
   }

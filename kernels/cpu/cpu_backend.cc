@@ -11,8 +11,9 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/backend/kept_operands.h"
 #include "kernels/cpu/aligned_bytes.h"
-#include "kernels/cpu/fft/fft.h"
+#include "kernels/cpu/edges.h"
 #include "kernels/cpu/fft/fftw_handle.h"
+#include "kernels/cpu/fft/transform.h"
 #include "kernels/cpu/grain.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/normalize.h"
@@ -54,8 +55,8 @@ struct ScratchBytes {
   }
 
   std::int64_t operator()(const Transform& transform) const {
-    const Footprint fft = Fft::FootprintOf(transform.plan);
-    if (RunsSideBySide(transform.plan)) {
+    const Footprint fft = FootprintOf(transform);
+    if (RunsSideBySide(transform.plan.Forth())) {
       return OnEachThread(transform.count, fft.scratch + fft.per_thread);
     }
     return AddSizes(fft.scratch, OnEachThread(cores, fft.per_thread));
@@ -64,8 +65,9 @@ struct ScratchBytes {
     // A short transform needs no scratch here, since a segment is aligned.
     const PlanKey& key = segments.plan;
     const Footprint fft = IsShort(key) ? Footprint{} : Fft::FootprintOf(key);
-    const std::int64_t each =
-        AddSizes(AddSizes(key.input_bytes(), key.output_bytes()), fft.scratch);
+    const int spectra = IsDirect(segments.output, segments.result_dtype(), key.bins()) ? 1 : 2;
+    const std::int64_t each = AddSizes(
+        AddSizes(key.input_bytes(), MultiplySizes(spectra, key.output_bytes())), fft.scratch);
     return AddSizes(OnEachThread(MultiplySizes(segments.signals, segments.partials), each),
                     OnEachThread(cores, fft.per_thread));
   }
@@ -75,7 +77,7 @@ struct ScratchBytes {
   std::int64_t operator()(const PickPeaks& pick) const {
     return OnEachThread(pick.runs, PeakCells::CountFor(pick) * sizeof(std::int32_t));
   }
-  template <OneOf<Gather, Normalize, Map, Window, MarkPeaks> T>
+  template <OneOf<Gather, FindShifts, Map, Window, MarkPeaks> T>
   std::int64_t operator()(const T&) const {
     return 0;
   }
@@ -89,7 +91,7 @@ struct PrimitiveRunner {
   std::byte* const* buffers;
   Workers& workers;
 
-  const Fft& fft() const { return static_cast<const Fft&>(*plan); }
+  const FftPlan& fft() const { return static_cast<const FftPlan&>(*plan); }
 
   void operator()(const Gather& gather) const {
     RunGather(gather, rows, buffers[gather.source], buffers[gather.target], workers);
@@ -97,16 +99,14 @@ struct PrimitiveRunner {
   void operator()(const Transform& transform) const {
     RunTransform(transform, fft(), rows, buffers, workers);
   }
-  void operator()(const Normalize& normalize) const {
-    RunNormalize(normalize, rows, buffers, workers);
-  }
+  void operator()(const FindShifts& find) const { RunFindShifts(find, rows, buffers, workers); }
   void operator()(const Select& select) const {
     RunSelect(select, rows, buffers[select.source], buffers[select.values],
               reinterpret_cast<std::int64_t*>(buffers[select.indices]), workers);
   }
   void operator()(const Window& window) const { RunWindow(window, rows, buffers, workers); }
   void operator()(const Segments& segments) const {
-    RunSegments(segments, fft(), rows, buffers, workers);
+    RunSegments(segments, *fft().forth, rows, buffers, workers);
   }
   void operator()(const MarkPeaks& mark) const { RunPeaks(mark, rows, buffers, workers); }
   void operator()(const PickPeaks& pick) const { RunPeaks(pick, rows, buffers, workers); }
@@ -210,14 +210,14 @@ class CpuBackend final : public Backend {
     return AddSizes(BufferBytes(program, rows), scratch);
   }
 
-  std::int64_t PlanBytes(const PlanKey& key) const override { return Fft::FootprintOf(key).tables; }
+  std::int64_t PlanBytes(const PlanKey& key) const override { return FftPlan::TableBytes(key); }
 
   absl::StatusOr<std::unique_ptr<Lane>> NewLane() override {
     return std::make_unique<CpuLane>(pool_);
   }
 
   absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) override {
-    return Fft::Create(key);
+    return FftPlan::Create(key);
   }
 
  private:

@@ -70,22 +70,19 @@ template int ShiftOf(const double*, std::int64_t, Workers&);
 template void CopyScaled(const float*, std::int64_t, float, float, float*, Workers&);
 template void CopyScaled(const double*, std::int64_t, double, double, double*, Workers&);
 
-void RunNormalize(const Normalize& normalize, std::int64_t rows, std::byte* const* buffers,
-                  Workers& workers) {
-  VisitPrecision(normalize.dtype, [&]<typename Real>(Real) {
-    const auto* source = reinterpret_cast<const Real*>(buffers[normalize.source]);
-    auto* target = reinterpret_cast<Real*>(buffers[normalize.target]);
-    auto* factors = reinterpret_cast<Real*>(buffers[normalize.factors]);
-    const std::int64_t n = normalize.n;
-    workers.ParallelFor(rows * normalize.runs, GrainFor(n * sizeof(Real)),
-                        [&](std::int64_t begin, std::int64_t end) {
-                          for (std::int64_t run = begin; run < end; ++run) {
-                            const int shift = ShiftOf(source + run * n, n, workers);
-                            CopyScaled<Real>(source + run * n, n, PowerOfTwo<Real>(-shift), 1,
-                                             target + run * n, workers);
-                            factors[run] = PowerOfTwo<Real>(shift);
-                          }
-                        });
+void RunFindShifts(const FindShifts& find, std::int64_t rows, std::byte* const* buffers,
+                   Workers& workers) {
+  VisitPrecision(find.dtype, [&]<typename Real>(Real) {
+    workers.ParallelFor(
+        rows * find.runs, GrainFor(find.n * sizeof(Real)),
+        [&](std::int64_t begin, std::int64_t end) {
+          for (std::int64_t run = begin; run < end; ++run) {
+            const int shift = ShiftOf(ElementsOf<Real>(buffers, find.source) + find.StartOf(run),
+                                      find.n, workers);
+            ElementsOf<Real>(buffers, find.factors)[run] = PowerOfTwo<Real>(shift);
+            ElementsOf<Real>(buffers, find.inverses)[run] = PowerOfTwo<Real>(-shift);
+          }
+        });
   });
 }
 

@@ -21,8 +21,8 @@ void CopyScaled(const Real* from, std::int64_t count, Real first, Real second, R
                 Workers& workers);
 
 // `buffers` holds the address of each of the program's buffers.
-void RunNormalize(const Normalize& normalize, std::int64_t rows, std::byte* const* buffers,
-                  Workers& workers);
+void RunFindShifts(const FindShifts& find, std::int64_t rows, std::byte* const* buffers,
+                   Workers& workers);
 
 }  // namespace spectrad::cpu
 

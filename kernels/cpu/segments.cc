@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "kernels/cpu/edges.h"
 #include "kernels/cpu/grain.h"
 #include "kernels/cpu/normalize.h"
 #include "kernels/cpu/vectors.h"
@@ -105,34 +106,29 @@ int Frame(const Segments& segments, const std::byte* source, const std::byte* wi
 
 // One segment's transform, whose amplitudes lack a factor of 2^exponent.
 struct SegmentSpectrum {
-  std::int64_t signal;
   std::int64_t segment;
   const std::byte* bins;
   int exponent;
 };
 
-// Puts the bins from `begin` to `end` in the target. All must be doubled, or none.
+// Puts the bins from `begin` to `end` in their run of the result. All must be doubled, or none.
 template <typename Real>
 void DeliverBins(const Segments& segments, const SegmentSpectrum& spectrum, std::int64_t begin,
                  std::int64_t end, std::byte* target) {
   const auto* from = reinterpret_cast<const Complex<Real>*>(spectrum.bins);
-  const bool folds = segments.output == Segments::Output::kFold;
-  const std::int64_t line =
-      folds ? spectrum.signal * segments.partials + spectrum.segment % segments.partials
-            : spectrum.signal * segments.count + spectrum.segment;
-  const std::int64_t start = line * segments.plan.bins();
+  const bool folds = segments.result == Segments::Result::kFold;
   const int power_exponent = PowerExponent(segments, spectrum.exponent, begin);
-  if (segments.output == Segments::Output::kSpectrum) {
+  if (segments.result == Segments::Result::kSpectrum) {
     const Gain<Real> gain(spectrum.exponent);
-    Complex<Real>* to = reinterpret_cast<Complex<Real>*>(target) + start;
+    Complex<Real>* to = reinterpret_cast<Complex<Real>*>(target);
     for (std::int64_t i = begin; i < end; ++i) to[i] = gain(from[i]);
   } else if (!folds) {
     const Gain<Real> gain(power_exponent);
-    Real* to = reinterpret_cast<Real*>(target) + start;
+    Real* to = reinterpret_cast<Real*>(target);
     for (std::int64_t i = begin; i < end; ++i) to[i] = gain(PowerOf(from[i]));
   } else {
     const Gain<double> gain(power_exponent);
-    double* to = reinterpret_cast<double*>(target) + start;
+    double* to = reinterpret_cast<double*>(target);
     const Fold::Kind kind = segments.fold;
     if (spectrum.segment < segments.partials) {
       for (std::int64_t i = begin; i < end; ++i) to[i] = gain(PowerOf(from[i]));
@@ -208,10 +204,13 @@ void RunSegments(const Segments& segments, const Fft& fft, std::int64_t rows,
   const std::int64_t partials = segments.signals * segments.partials;
   // A partial can be long, so a thread also looks up after this many of its segments.
   const std::int64_t at_once = GrainFor(segments.Cost() / (segments.signals * segments.count));
+  const bool folds = segments.result == Segments::Result::kFold;
+  const bool direct = IsDirect(segments.output, segments.result_dtype(), segments.plan.bins());
   const auto run_partials = [&](std::int64_t begin, std::int64_t end) {
     const AlignedBytes frame = workers.Allocate(segments.plan.input_bytes());
     const AlignedBytes bins = workers.Allocate(segments.plan.output_bytes());
-    if (frame == nullptr || bins == nullptr) return;
+    const AlignedBytes results = workers.Allocate(direct ? 1 : segments.plan.output_bytes());
+    if (frame == nullptr || bins == nullptr || results == nullptr) return;
     workers.InSteps(segments.plan.input_bytes(), [&](std::int64_t from, std::int64_t to) {
       std::memset(frame.get() + from, 0, to - from);
     });
@@ -231,8 +230,12 @@ void RunSegments(const Segments& segments, const Fft& fft, std::int64_t rows,
         const int shift =
             frame_segment(segments, buffers[segments.source] + start, window, frame.get(), workers);
         fft.Run(frame.get(), 1, bins.get(), scratch, workers);
-        deliver(segments, {signal, s, bins.get(), exponent + shift}, buffers[segments.target],
-                workers);
+        const DenseRun run = {folds ? partial : signal * segments.count + s,
+                              segments.signals * (folds ? segments.partials : segments.count),
+                              segments.result_dtype(), segments.plan.bins(), buffers};
+        deliver(segments, {s, bins.get(), exponent + shift},
+                direct ? AddressOf(segments.output.runs, run) : results.get(), workers);
+        if (!direct) WriteEdge(segments.output, {}, run, results.get(), workers);
       }
     }
   };

@@ -6,10 +6,8 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "kernels/cuda/enqueue.h"
-#include "kernels/cuda/fft/block_transform.h"
-#include "kernels/cuda/fft/checked_plan.h"
-#include "kernels/cuda/fft/chirp_plan.h"
-#include "kernels/cuda/fft/transform.h"
+#include "kernels/cuda/fft/cufft_plan.h"
+#include "kernels/cuda/fft/planner.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/lane.h"
 #include "kernels/tensor/shape.h"
@@ -30,6 +28,7 @@ absl::Status TryOut(Gpu& gpu) {
       absl::StrCat("running a kernel on sm_", gpu.properties().major, gpu.properties().minor);
   const Gather clear = {.axes = {{.length = 2 * key.points(), .valid = 0}}};
   ABSL_RETURN_IF_ERROR(Check(EnqueueGather(clear, 1, nullptr, zeros.get(), stream.get()), doing));
+  ABSL_RETURN_IF_ERROR(block::PrepareKernels(gpu));
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<CufftPlan> plan, CufftPlan::Create(gpu, key, 1));
   ABSL_RETURN_IF_ERROR(plan->Enqueue(zeros.get(), zeros.get() + key.input_bytes(), {stream.get()}));
   return Check(cudaStreamSynchronize(stream.get()), doing);
@@ -37,10 +36,11 @@ absl::Status TryOut(Gpu& gpu) {
 
 class GpuBackend final : public CudaBackend {
  public:
-  explicit GpuBackend(std::unique_ptr<Gpu> gpu)
+  GpuBackend(std::unique_ptr<Gpu> gpu, const std::string& helper_program)
       : gpu_(std::move(gpu)),
         device_{absl::StrCat("cuda:", gpu_->number()), gpu_->properties().name,
-                static_cast<std::int64_t>(gpu_->properties().totalGlobalMem)} {}
+                static_cast<std::int64_t>(gpu_->properties().totalGlobalMem)},
+        planner_(*gpu_, helper_program) {}
 
   Gpu& gpu() override { return *gpu_; }
   const Device& device() const override { return device_; }
@@ -67,31 +67,20 @@ class GpuBackend final : public CudaBackend {
 
   std::int64_t WorkingBytes(const Program& program, std::int64_t rows) const override {
     std::int64_t work_area = 0;
-    for (const PlanKey& any_key : program.plan_keys()) {
-      if (RunsInBlock(any_key)) continue;
-      // cuFFT pads a length with a large prime factor up to four times, and needs two such buffers.
-      const PlanKey key = ComplexKeyFor(any_key);
-      work_area = std::max(work_area, ChirpPlanner::Takes(key)
-                                          ? ChirpPlanner::WorkBytes(key)
-                                          : MultiplySizes(key.input_bytes(), key.smooth() ? 1 : 8));
+    for (const PlanKey& key : program.plan_keys()) {
+      work_area = std::max(work_area, planner_.WorkAreaBytes(key));
     }
     return AddSizes(MemoryBytes(*gpu_, program, rows), work_area);
   }
 
-  std::int64_t PlanBytes(const PlanKey& key) const override {
-    const PlanKey complex = ComplexKeyFor(key);
-    return RunsInBlock(key) || ChirpPlanner::Takes(complex) ? 0 : complex.table_bytes();
-  }
+  std::int64_t PlanBytes(const PlanKey& key) const override { return planner_.TableBytes(key); }
 
   absl::StatusOr<std::unique_ptr<Lane>> NewLane() override {
     return cuda::NewLane(*gpu_, workspaces_);
   }
 
   absl::StatusOr<std::shared_ptr<Plan>> NewPlan(const PlanKey& key) override {
-    if (RunsInBlock(key)) return std::make_shared<Plan>();
-    const PlanKey complex = ComplexKeyFor(key);
-    if (ChirpPlanner::Takes(complex)) return chirps_.NewPlan(complex);
-    return CheckedPlan::Create(*gpu_, planners_, complex);
+    return planner_.NewPlan(key);
   }
 
   void ReserveResults(std::int64_t bytes) override { gpu_->PinResults(bytes); }
@@ -115,9 +104,7 @@ class GpuBackend final : public CudaBackend {
   const std::unique_ptr<Gpu> gpu_;
   const Device device_;
   Workspaces workspaces_{*gpu_};
-  // They build the plans for larger batches.
-  WorkerPool planners_{2};
-  ChirpPlanner chirps_{*gpu_, planners_};
+  Planner planner_;
 };
 
 }  // namespace
@@ -134,15 +121,16 @@ absl::StatusOr<int> CountGpus() {
   return count;
 }
 
-absl::StatusOr<std::unique_ptr<CudaBackend>> NewCudaBackend(int gpu) {
+absl::StatusOr<std::unique_ptr<CudaBackend>> NewCudaBackend(int gpu, const CudaOptions& options) {
   ABSL_ASSIGN_OR_RETURN(const int count, CountGpus());
   if (gpu >= count) {
     return absl::UnavailableError(absl::StrCat("the GPUs here are numbered 0 to ", count - 1));
   }
   ABSL_RETURN_IF_ERROR(cuda::LoadCufft());
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<cuda::Gpu> opened, cuda::Gpu::Open(gpu));
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<cuda::Gpu> opened,
+                        cuda::Gpu::Open(gpu, options.most_shared_bytes));
   ABSL_RETURN_IF_ERROR(cuda::TryOut(*opened));
-  return std::make_unique<cuda::GpuBackend>(std::move(opened));
+  return std::make_unique<cuda::GpuBackend>(std::move(opened), options.helper_program);
 }
 
 }  // namespace spectrad

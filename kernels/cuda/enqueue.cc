@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/status/status_macros.h"
+#include "kernels/cuda/fft/dense_transform.h"
 #include "kernels/cuda/fft/transform.h"
 #include "kernels/cuda/segments/segments.h"
 #include "kernels/cuda/select/select.h"
@@ -18,16 +20,16 @@ struct ScratchBytes {
   std::int64_t rows;
 
   std::int64_t operator()(const Transform& transform) const {
-    return TransformScratchBytes(transform, MultiplySizes(rows, transform.count));
+    return TransformScratchBytes(gpu, transform, MultiplySizes(rows, transform.count));
   }
   std::int64_t operator()(const Select& select) const {
     return SelectScratchBytes(ProblemOf(select, rows, gpu.properties()));
   }
   std::int64_t operator()(const Segments& segments) const {
-    return SegmentsScratchBytes(segments, rows);
+    return SegmentsScratchBytes(gpu, segments, rows);
   }
-  std::int64_t operator()(const Normalize& normalize) const {
-    return SweepScratchBytes(MultiplySizes(rows, normalize.runs), normalize.n);
+  std::int64_t operator()(const FindShifts& find) const {
+    return SweepScratchBytes(MultiplySizes(rows, find.runs), find.n);
   }
   std::int64_t operator()(const Window& window) const {
     return SweepScratchBytes(rows, window.length);
@@ -46,6 +48,7 @@ struct Enqueuer {
   std::int64_t part;
   const Memory& memory;
   const StreamAndWorkArea& place;
+  block::SharedLaunch* shared;
 
   std::byte* At(int buffer) const { return memory.buffers[buffer]; }
 
@@ -53,12 +56,19 @@ struct Enqueuer {
     return {rows, memory.buffers.data(), memory.scratch, place.stream, part};
   }
 
+  absl::Status CheckCount(std::int64_t transforms_in_row) const {
+    if (MultiplySizes(rows, transforms_in_row) < block::kMostTransforms) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        "on a GPU, one row must have fewer than 2^31 transforms or segments in a step");
+  }
+
   absl::Status operator()(const auto& primitive) const {
     return Check(EnqueueKernel(primitive, Call()), "running a kernel");
   }
 
   absl::Status operator()(const Segments& segments) const {
-    return EnqueueSegments(segments, *plan, Call(), place);
+    ABSL_RETURN_IF_ERROR(CheckCount(MultiplySizes(segments.signals, segments.count)));
+    return EnqueueSegments(gpu, segments, static_cast<TransformPlan&>(*plan), Call(), place);
   }
 
   absl::Status operator()(const Gather& gather) const {
@@ -67,12 +77,16 @@ struct Enqueuer {
   }
 
   absl::Status operator()(const Transform& transform) const {
+    ABSL_RETURN_IF_ERROR(CheckCount(transform.count));
     const std::int64_t first = part * TransformsPerPart(transform.plan);
     const std::int64_t count =
         std::min(rows * transform.count - first, TransformsPerPart(transform.plan));
-    return EnqueueTransforms(
-        transform, *plan, count, At(transform.source) + first * transform.plan.input_bytes(),
-        At(transform.target) + first * transform.plan.output_bytes(), memory.scratch, place);
+    const block::Scope scope = {.first = first,
+                                .transforms = count,
+                                .count = transform.count,
+                                .buffers = memory.buffers.data(),
+                                .scratch = memory.scratch};
+    return static_cast<TransformPlan&>(*plan).Enqueue(transform, scope, place, shared);
   }
 
   absl::Status operator()(const Select& select) const {
@@ -112,19 +126,20 @@ Memory PlaceMemory(const Program& program, std::int64_t rows, std::byte* block) 
   return memory;
 }
 
-std::int64_t PartsOf(const Primitive& primitive, std::int64_t rows) {
+std::int64_t PartsOf(const Gpu& gpu, const Primitive& primitive, std::int64_t rows) {
   if (const auto* transform = std::get_if<Transform>(&primitive)) {
     return CeilDiv(rows * transform->count, TransformsPerPart(transform->plan));
   }
   if (const auto* segments = std::get_if<Segments>(&primitive))
-    return SegmentsParts(*segments, rows);
+    return SegmentsParts(gpu, *segments, rows);
   if (const auto* pick = std::get_if<PickPeaks>(&primitive)) return PickParts(*pick);
   return FormulaParts(primitive, rows);
 }
 
 absl::Status Enqueue(const Gpu& gpu, const Primitive& primitive, Plan* plan, std::int64_t rows,
-                     std::int64_t part, const Memory& memory, const StreamAndWorkArea& place) {
-  return std::visit(Enqueuer{gpu, plan, rows, part, memory, place}, primitive);
+                     std::int64_t part, const Memory& memory, const StreamAndWorkArea& place,
+                     block::SharedLaunch* shared) {
+  return std::visit(Enqueuer{gpu, plan, rows, part, memory, place, shared}, primitive);
 }
 
 }  // namespace spectrad::cuda

@@ -9,6 +9,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "kernels/backend/backend.h"
+#include "kernels/cuda/block/launcher.h"
 #include "kernels/cuda/runtime.h"
 
 namespace spectrad::cuda {
@@ -28,12 +29,13 @@ Memory PlaceMemory(const Program& program, std::int64_t rows, std::byte* block);
 
 // A primitive that can take longer than a few passes over its memory runs in parts, each some
 // milliseconds at most, between which a lane can stop. How it is divided changes no bit.
-std::int64_t PartsOf(const Primitive& primitive, std::int64_t rows);
+std::int64_t PartsOf(const Gpu& gpu, const Primitive& primitive, std::int64_t rows);
 
 // Starts one part, and does not wait for the device. Parts must come in order. `plan` is the
-// primitive's, or null.
+// primitive's, or null. With `shared`, a Transform that fits a block is only added to that.
 absl::Status Enqueue(const Gpu& gpu, const Primitive& primitive, Plan* plan, std::int64_t rows,
-                     std::int64_t part, const Memory& memory, const StreamAndWorkArea& place);
+                     std::int64_t part, const Memory& memory, const StreamAndWorkArea& place,
+                     block::SharedLaunch* shared = nullptr);
 
 }  // namespace spectrad::cuda
 

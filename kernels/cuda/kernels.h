@@ -33,7 +33,7 @@ template <HasFormula T>
 cudaError_t EnqueueKernel(const T& primitive, const KernelCall& call);
 
 // These need SweepScratchBytes().
-cudaError_t EnqueueKernel(const Normalize& normalize, const KernelCall& call);
+cudaError_t EnqueueKernel(const FindShifts& find, const KernelCall& call);
 cudaError_t EnqueueKernel(const Window& window, const KernelCall& call);
 
 std::int64_t PeaksScratchBytes(const MarkPeaks& mark, std::int64_t rows);

@@ -1,15 +1,13 @@
 #include "kernels/cuda/lane.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
 #include "kernels/backend/kept_operands.h"
 #include "kernels/cuda/enqueue.h"
-#include "kernels/cuda/fft/block_transform.h"
-#include "kernels/cuda/fft/complex_plan.h"
+#include "kernels/cuda/fft/transform.h"
 #include "kernels/tensor/shape.h"
 #include "kernels/trace/trace.h"
 
@@ -25,21 +23,21 @@ constexpr std::int64_t kLargestElementBytes = 16;
 // A lane checks whether to stop after this many bytes of direct copies: some milliseconds.
 constexpr std::int64_t kUnwatchedBytes = std::int64_t{256} << 20;
 
-// Null unless that is all of the program.
-const Transform* OnlyTransformOf(const Program& program) {
-  return program.primitives.size() == 1 ? std::get_if<Transform>(&program.primitives[0]) : nullptr;
+// Whether all of the program is one task of the block kernel, from its ports to its ports.
+bool IsOneTask(const Gpu& gpu, const Program& program) {
+  if (program.primitives.size() != 1) return false;
+  const auto* transform = std::get_if<Transform>(&program.primitives[0]);
+  return transform != nullptr && FitsBlock(gpu, transform->plan);
 }
 
 // Whether the batch is quicker if its kernels read and write the staging across PCIe than with a
 // copy each way. It is if it is tiny, or if it is small and one kernel touches each byte once.
-bool RunsInStaging(const Program& program, std::int64_t rows) {
+bool RunsInStaging(const Gpu& gpu, const Program& program, std::int64_t rows) {
   const std::int64_t bytes = MultiplySizes(program.bytes(), rows);
   if (bytes <= 128 << 10 && MultiplySizes(program.cost, rows) <= 4'000'000) return true;
-  const Transform* transform = OnlyTransformOf(program);
-  if (transform == nullptr || bytes > 1 << 20) return false;
-  const std::uint64_t points = transform->plan.points();
-  return (std::has_single_bit(points) && points == transform->plan.lengths[2] && points <= 4096) ||
-         RunsInBlock(transform->plan);
+  if (bytes > 1 << 20 || !IsOneTask(gpu, program)) return false;
+  // One block would be slow to fetch a long row.
+  return PlanOf(program.primitives[0])->input_bytes() <= 32 << 10;
 }
 
 // Whether the GPU can fetch a good part of the batch's input by itself.
@@ -63,7 +61,8 @@ class CudaLane final : public Lane {
     for (const auto& [given, plans, batch] : works) {
       kept_ = UseKeptOperands(given, batch);
       const Work work = {kept_ ? kept_->program : given, plans, batch};
-      const bool staged = RunsInStaging(given, batch.rows()) && !LiesWithinReach(given, batch);
+      const bool staged =
+          RunsInStaging(gpu_, given, batch.rows()) && !LiesWithinReach(given, batch);
       status = staged ? Stage(work) : RunOnDevice(work);
       if (!status.ok()) break;
     }
@@ -72,6 +71,7 @@ class CudaLane final : public Lane {
       // The next batch must not fill the staging while this one's copies are under way.
       Wait().IgnoreError();
       ClearStaged();
+      shared_launch_.Clear();
     }
     own_block_.reset();
     workspaces_.Put(std::move(space_));
@@ -106,20 +106,14 @@ class CudaLane final : public Lane {
     for (int i = 0; i < program.outputs.size(); ++i) {
       staged_outputs_.push_back({&batch, i, 0, BytesOf(program.outputs[i], memory, rows)});
     }
-    const Transform* only = OnlyTransformOf(program);
-    if (only == nullptr || !RunsInBlock(only->plan) || !IsPort(program, only->source) ||
-        !IsPort(program, only->target)) {
-      return EnqueueAll(work, memory);
-    }
-    block_transforms_.push_back({only->plan, only->count * rows, only->scale, only->in_range,
-                                 memory.buffers[only->source], memory.buffers[only->target]});
-    return absl::OkStatus();
+    if (!IsOneTask(gpu_, program)) return EnqueueAll(work, memory);
+    return Enqueue(gpu_, program.primitives[0], plans[0].get(), rows, 0, memory, {stream()},
+                   &shared_launch_);
   }
 
   absl::Status FinishStaged() {
     if (staged_bytes_ == 0) return absl::OkStatus();
-    ABSL_RETURN_IF_ERROR(
-        Check(EnqueueBlockTransforms(block_transforms_, stream()), "transforming"));
+    ABSL_RETURN_IF_ERROR(shared_launch_.Flush(stream()));
     ABSL_RETURN_IF_ERROR(Wait());
     Deliver();
     return absl::OkStatus();
@@ -134,7 +128,6 @@ class CudaLane final : public Lane {
 
   void ClearStaged() {
     staged_outputs_.clear();
-    block_transforms_.clear();
     staged_bytes_ = 0;
   }
 
@@ -163,7 +156,7 @@ class CudaLane final : public Lane {
     std::int64_t cost_ahead = 0;
     for (int i = 0; i < work.program.primitives.size(); ++i) {
       const Primitive& primitive = work.program.primitives[i];
-      const std::int64_t parts = PartsOf(primitive, rows);
+      const std::int64_t parts = PartsOf(gpu_, primitive, rows);
       for (std::int64_t part = 0; part < parts; ++part) {
         if (!staged && (part > 0 || cost_ahead > kMaxBatchCost)) {
           ABSL_RETURN_IF_ERROR(WaitAndYield(work.batch));
@@ -317,7 +310,7 @@ class CudaLane final : public Lane {
   // What is in the staging until the next wait, and what has yet to be launched on it.
   std::int64_t staged_bytes_ = 0;
   std::vector<StagedOutput> staged_outputs_;
-  std::vector<BlockTransform> block_transforms_;
+  block::SharedLaunch shared_launch_;
 };
 
 }  // namespace

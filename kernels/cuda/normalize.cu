@@ -29,6 +29,18 @@ __global__ void __launch_bounds__(1024) ApplyFactors(Sweep sweep, FactoredRuns r
   if (factor != 1) sweep.ForEach(runs.n, [&](std::int64_t i) { values[i] *= factor; });
 }
 
+template <typename Real>
+__global__ void __launch_bounds__(1024)
+    WriteShifts(Sweep sweep, const Real* __restrict__ source, FindShifts find, Real* factors,
+                Real* inverses) {
+  const Real* __restrict__ from = source + find.StartOf(sweep.run());
+  int largest = 0;
+  if (!sweep.Largest(find.n, largest, [&](std::int64_t i) { return ExponentOf(from[i]); })) return;
+  if (!sweep.leads()) return;
+  factors[sweep.run()] = PowerOfTwo<Real>(ShiftFor<Real>(largest));
+  inverses[sweep.run()] = PowerOfTwo<Real>(-ShiftFor<Real>(largest));
+}
+
 }  // namespace
 
 cudaError_t EnqueueNormalize(const void* source, double scale, const FactoredRuns& runs,
@@ -47,11 +59,14 @@ cudaError_t EnqueueApplyFactors(const FactoredRuns& runs, cudaStream_t stream) {
   });
 }
 
-cudaError_t EnqueueKernel(const Normalize& normalize, const KernelCall& call) {
-  return EnqueueNormalize(call.buffers[normalize.source], 1,
-                          {normalize.dtype, call.rows * normalize.runs, normalize.n,
-                           call.buffers[normalize.target], call.buffers[normalize.factors]},
-                          call.scratch, call.stream);
+cudaError_t EnqueueKernel(const FindShifts& find, const KernelCall& call) {
+  return VisitPrecision(find.dtype, [&]<typename Real>(Real) {
+    return Sweep::Launch(WriteShifts<Real>, call.rows * find.runs, find.n, /*width=*/1,
+                         /*totals=*/1, call.scratch, call.stream,
+                         ElementsOf<const Real>(call.buffers, find.source), find,
+                         ElementsOf<Real>(call.buffers, find.factors),
+                         ElementsOf<Real>(call.buffers, find.inverses));
+  });
 }
 
 }  // namespace spectrad::cuda

@@ -25,11 +25,12 @@ void FreeInStream::operator()(std::byte* bytes) const {
   }
 }
 
-absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(int number) {
+absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(int number, int most_shared_bytes) {
   std::unique_ptr<Gpu> gpu(new Gpu(number));
   ABSL_RETURN_IF_ERROR(gpu->Use());
   ABSL_RETURN_IF_ERROR(
       Check(cudaGetDeviceProperties(&gpu->properties_, number), "opening the GPU"));
+  gpu->shared_bytes_ = std::min<int>(gpu->properties_.sharedMemPerBlockOptin, most_shared_bytes);
   ABSL_ASSIGN_OR_RETURN(gpu->copies_, gpu->NewStream());
   int has_pools = 0;
   ABSL_RETURN_IF_ERROR(
@@ -97,17 +98,22 @@ std::shared_ptr<void> Gpu::Pin(absl::Span<std::byte> pages) const {
           }};
 }
 
-absl::StatusOr<std::shared_ptr<std::byte>> Gpu::CopyOf(absl::Span<const std::byte> host) {
+absl::StatusOr<std::shared_ptr<std::byte>> Gpu::AllocateTable(std::int64_t bytes) {
   ABSL_RETURN_IF_ERROR(Use());
-  ABSL_ASSIGN_OR_RETURN(DeviceBytes copy, Allocate(host.size(), copies_.get()));
+  ABSL_ASSIGN_OR_RETURN(DeviceBytes table, Allocate(bytes, copies_.get()));
+  const auto free = [this, in_stream = table.get_deleter()](std::byte* start) {
+    if (Use().ok()) in_stream(start);
+  };
+  return std::shared_ptr<std::byte>(table.release(), free);
+}
+
+absl::StatusOr<std::shared_ptr<std::byte>> Gpu::CopyOf(absl::Span<const std::byte> host) {
+  ABSL_ASSIGN_OR_RETURN(std::shared_ptr<std::byte> copy, AllocateTable(host.size()));
   ABSL_RETURN_IF_ERROR(Check(
       cudaMemcpyAsync(copy.get(), host.data(), host.size(), cudaMemcpyHostToDevice, copies_.get()),
-      "keeping a tensor"));
-  ABSL_RETURN_IF_ERROR(Check(cudaStreamSynchronize(copies_.get()), "keeping a tensor"));
-  const auto free = [this, in_stream = copy.get_deleter()](std::byte* bytes) {
-    if (Use().ok()) in_stream(bytes);
-  };
-  return std::shared_ptr<std::byte>(copy.release(), free);
+      "copying to the device"));
+  ABSL_RETURN_IF_ERROR(Check(cudaStreamSynchronize(copies_.get()), "copying to the device"));
+  return copy;
 }
 
 bool Gpu::HasFreeMemory(std::int64_t bytes) const {

@@ -6,6 +6,7 @@
 #include <cuda_runtime_api.h>
 
 #include <atomic>
+#include <climits>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -52,7 +53,9 @@ class Gpu {
     std::atomic<std::int64_t> plan_launches = 0;
   };
 
-  static absl::StatusOr<std::unique_ptr<Gpu>> Open(int number);
+  // A block gets no more shared memory than `most_shared_bytes`, so that tests can stand in for a
+  // smaller GPU.
+  static absl::StatusOr<std::unique_ptr<Gpu>> Open(int number, int most_shared_bytes = INT_MAX);
 
   // Makes this the calling thread's device.
   absl::Status Use() const;
@@ -64,7 +67,10 @@ class Gpu {
 
   // As Backend::Pin().
   std::shared_ptr<void> Pin(absl::Span<std::byte> pages) const;
-  // A copy in device memory, for any stream to read. Free it only when none does.
+  // Device memory for any stream to read, once table_stream() has filled it. Free it only when none
+  // does.
+  absl::StatusOr<std::shared_ptr<std::byte>> AllocateTable(std::int64_t bytes);
+  // The same, already filled.
   absl::StatusOr<std::shared_ptr<std::byte>> CopyOf(absl::Span<const std::byte> host);
 
   // Whether that much more memory is there.
@@ -77,6 +83,10 @@ class Gpu {
 
   int number() const { return number_; }
   const cudaDeviceProp& properties() const { return properties_; }
+  // The most for one block.
+  int shared_bytes() const { return shared_bytes_; }
+  // For the work that fills a plan's tables.
+  cudaStream_t table_stream() const { return copies_.get(); }
   Counters& counters() { return counters_; }
 
  private:
@@ -84,8 +94,9 @@ class Gpu {
 
   const int number_;
   cudaDeviceProp properties_ = {};
+  int shared_bytes_ = 0;
   std::unique_ptr<CUmemPoolHandle_st, Release> pool_;
-  // For CopyOf().
+  // For CopyOf() and table_stream().
   Stream copies_;
   std::shared_ptr<ResultPool> results_;
   Counters counters_;

@@ -40,8 +40,8 @@ class Sweep {
                             int width, int totals, std::byte* scratch, cudaStream_t stream,
                             Arguments... arguments) {
     const int slices = SweepSlices(n);
-    const int threads =
-        std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(n * width / 8, 32, 1024));
+    const int threads = std::bit_floor<std::uint64_t>(
+        std::clamp<std::int64_t>(n * width / 8, 32, slices > 1 ? 256 : 1024));
     for (int launch = 0; launch <= (slices > 1 ? totals : 0); ++launch) {
       kernel<<<runs * slices, threads, 0, stream>>>(Sweep(slices, launch, scratch), arguments...);
     }
@@ -56,7 +56,7 @@ class Sweep {
   template <typename Visit>
   __device__ void ForEach(std::int64_t n, Visit visit) const {
     const int step = slices_ * blockDim.x;
-#pragma unroll 4
+#pragma unroll 8
     for (std::int64_t i = blockIdx.x % slices_ * blockDim.x + threadIdx.x; i < n; i += step)
       visit(i);
   }

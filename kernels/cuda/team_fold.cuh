@@ -7,19 +7,27 @@
 
 namespace spectrad::cuda {
 
-// Joins the values of each team of `team` neighbouring threads, a power of two, in an order that
-// depends on that size alone. `join` must be commutative. Called by all threads of a block, with
-// `shared` for each warp's value; that needs a barrier before it is used again.
+// Joins the values of each `lanes` neighbouring threads, a power of two up to 32. All threads of a
+// warp must call it.
 template <typename Value, typename Join>
-__device__ __forceinline__ Value TeamFold(Value value, int team, Value* shared, Join join) {
+__device__ __forceinline__ Value FoldLanes(Value value, int lanes, Join join) {
 #pragma unroll
   for (int step = 16; step > 0; step /= 2) {
-    if (step >= team) continue;
+    if (step >= lanes) continue;
     auto words = BitCast<std::array<int, sizeof(Value) / sizeof(int)>>(value);
 #pragma unroll
     for (int i = 0; i < words.size(); ++i) words[i] = __shfl_xor_sync(~0U, words[i], step);
     value = join(value, BitCast<Value>(words));
   }
+  return value;
+}
+
+// Joins the values of each team of `team` neighbouring threads, a power of two, in an order that
+// depends on that size alone. `join` must be commutative. Called by all threads of a block, with
+// `shared` for each warp's value; that needs a barrier before it is used again.
+template <typename Value, typename Join>
+__device__ __forceinline__ Value TeamFold(Value value, int team, Value* shared, Join join) {
+  value = FoldLanes(value, team, join);
   if (team <= 32) return value;
   if (threadIdx.x % 32 == 0) shared[threadIdx.x / 32] = value;
   __syncthreads();

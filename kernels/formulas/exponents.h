@@ -38,11 +38,20 @@ SPECTRAD_HOST_DEVICE Real PowerOfTwo(int exponent) {
   }
 }
 
+// Numbers from 2^-kOrdinaryExponent to 2^kOrdinaryExponent need no shift.
+template <typename Real>
+inline constexpr int kOrdinaryExponent = sizeof(Real) == 4 ? 28 : 256;
+
+template <typename Real>
+SPECTRAD_HOST_DEVICE bool IsOrdinary(int exponent) {
+  return exponent >= -kOrdinaryExponent<Real> && exponent <= kOrdinaryExponent<Real>;
+}
+
 // The shift for a run whose largest number has this exponent. After it, the product of two sums of
 // 2^32 such numbers neither overflows nor loses digits.
 template <typename Real>
 SPECTRAD_HOST_DEVICE int ShiftFor(int exponent) {
-  const int ordinary = sizeof(Real) == 4 ? 28 : 256;
+  const int ordinary = kOrdinaryExponent<Real>;
   if (exponent > kMaxExponent<Real>) return 0;
   return exponent - std::clamp(exponent, -ordinary, ordinary);
 }

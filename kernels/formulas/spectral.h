@@ -108,7 +108,7 @@ struct Samples {
 
 // The exponent of the factor on the power of a bin, where the segment's amplitudes lack a factor of
 // 2^exponent. It doubles a bin that also stands for its negative frequency.
-SPECTRAD_HOST_DEVICE int PowerExponent(const Segments& segments, int exponent, std::int64_t bin) {
+SPECTRAD_HOST_DEVICE int PowerExponent(const Segmenting& segments, int exponent, std::int64_t bin) {
   const bool doubled = segments.doubles_power && bin != 0 && 2 * bin != segments.plan.lengths[2];
   return 2 * exponent - segments.headroom + doubled;
 }

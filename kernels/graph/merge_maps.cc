@@ -35,7 +35,9 @@ void SkipConversion(const Map& cast, Dtype arithmetic, Map::Argument& argument) 
   const bool same = HoldsExactly(cast.arithmetic, source.dtype)
                         ? to_arithmetic || widens || cast.to == source.dtype
                         : to_arithmetic && cast.arithmetic == arithmetic;
-  if (!same) return;
+  // Wider numbers that are read many times are better narrowed once.
+  const bool narrows = BytesOf(source.dtype) > BytesOf(cast.to) && !cast.lengths.empty();
+  if (!same || (narrows && std::ranges::count(argument.strides, 0) > 0)) return;
   const std::int64_t step = cast.lengths.empty() ? 0 : source.strides[0];
   argument = {source.buffer, source.dtype, source.elements,
               AddSizes(source.offset, MultiplySizes(argument.offset, step)), argument.strides};

@@ -48,6 +48,10 @@ void MergeEqualValues(Graph& graph);
 // reads, as long as both have one arithmetic and the value between them loses nothing.
 void MergeMaps(Graph& graph);
 
+// Has each Transform and Segments do the Maps, copies and maxima next to it, and joins a Transform
+// with its opposite. What is left over is dropped.
+void FuseTransforms(Graph& graph);
+
 // Removes the primitives and the inputs that no output depends on, with their checks.
 void DropUnusedValues(Graph& graph);
 

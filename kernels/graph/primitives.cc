@@ -19,12 +19,25 @@ std::int64_t Gather::Cost() const {
   return cost;
 }
 
+std::pair<Transform, Transform> Transform::SplitAt(const Runs& middle) const {
+  return {{input, plan.Forth(), count, scale, in_range, {}, 1, {middle, {}, between}},
+          {{middle}, plan.Back(), count, back_scale, in_range, {}, 1, output, fold}};
+}
+
+ValueFields Transform::Reads() {
+  ValueFields reads = {&input.runs.buffer};
+  for (Chain* chain : {&input.chain, &between, &output.chain}) chain->AddReads(reads);
+  return reads;
+}
+
 std::int64_t Transform::Cost() const {
-  const std::int64_t per_point = Log2(plan.points()) * (plan.smooth() ? 1 : 4);
+  const std::int64_t per_point =
+      Log2(plan.points()) * (plan.smooth() ? 1 : 4) * (plan.and_back ? 2 : 1) + input.chain.Cost() +
+      between.Cost() + output.chain.Cost();
   return MultiplySizes(count, MultiplySizes(plan.points(), per_point));
 }
 
-std::int64_t Normalize::Cost() const {
+std::int64_t FindShifts::Cost() const {
   return MultiplySizes(runs, MultiplySizes(n, BytesOf(dtype)));
 }
 
@@ -48,9 +61,20 @@ std::int64_t Fold::Cost() const {
 
 std::int64_t Window::Cost() const { return MultiplySizes(length, 16); }
 
+Dtype Segmenting::result_dtype() const {
+  if (result == Result::kFold) return Dtype::kFloat64;
+  return result == Result::kPower ? RealFor(dtype) : ComplexFor(dtype);
+}
+
+ValueFields Segments::Reads() {
+  ValueFields reads = {&source, &window, &window_refs};
+  output.chain.AddReads(reads);
+  return reads;
+}
+
 std::int64_t Segments::Cost() const {
-  const std::int64_t each =
-      AddSizes(Transform{.plan = plan}.Cost(), MultiplySizes(plan.points(), 16));
+  const std::int64_t each = AddSizes(Transform{.plan = plan}.Cost(),
+                                     MultiplySizes(plan.points(), 16 + output.chain.Cost()));
   return MultiplySizes(MultiplySizes(signals, count), each);
 }
 
@@ -120,14 +144,11 @@ std::int64_t PlanKey::bins() const {
   return ElementCount({lengths[0], lengths[1], lengths[2] / 2 + 1});
 }
 
-std::int64_t PlanKey::input_bytes() const {
-  return domain == Domain::kRealInput ? MultiplySizes(points(), complex_bytes() / 2)
-                                      : MultiplySizes(bins(), complex_bytes());
-}
-
-std::int64_t PlanKey::output_bytes() const {
-  return domain == Domain::kRealOutput ? MultiplySizes(points(), complex_bytes() / 2)
-                                       : MultiplySizes(bins(), complex_bytes());
+PlanKey PlanKey::Back() const {
+  PlanKey back = {Domain::kComplex, !inverse, double_precision, lengths};
+  if (domain == Domain::kRealInput) back.domain = Domain::kRealOutput;
+  if (domain == Domain::kRealOutput) back.domain = Domain::kRealInput;
+  return back;
 }
 
 bool PlanKey::smooth() const {

@@ -22,9 +22,11 @@
 #include <array>
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <variant>
 #include <vector>
 
+#include "kernels/graph/edges.h"
 #include "kernels/graph/fields.h"
 #include "kernels/graph/filters.h"
 #include "kernels/graph/indexing.h"
@@ -92,52 +94,34 @@ struct PlanKey {
   bool double_precision = false;
   // Unused axes come first, and have length 1.
   std::array<std::int64_t, 3> lengths = {1, 1, 1};
+  // Whether the opposite transform follows. The sizes below are those of the way there.
+  bool and_back = false;
+
+  // The way there alone, its opposite, and whichever of them comes last.
+  PlanKey Forth() const { return {domain, inverse, double_precision, lengths}; }
+  PlanKey Back() const;
+  PlanKey Last() const { return and_back ? Back() : *this; }
 
   std::int64_t points() const;
   std::int64_t bins() const;
   Dtype real_dtype() const { return double_precision ? Dtype::kFloat64 : Dtype::kFloat32; }
   std::int64_t complex_bytes() const { return double_precision ? 16 : 8; }
-  std::int64_t input_bytes() const;
-  std::int64_t output_bytes() const;
+  std::int64_t inputs() const { return domain == Domain::kRealInput ? points() : bins(); }
+  std::int64_t outputs() const { return domain == Domain::kRealOutput ? points() : bins(); }
+  Dtype input_dtype() const {
+    return domain == Domain::kRealInput ? real_dtype() : ComplexFor(real_dtype());
+  }
+  Dtype output_dtype() const {
+    return domain == Domain::kRealOutput ? real_dtype() : ComplexFor(real_dtype());
+  }
+  std::int64_t input_bytes() const { return MultiplySizes(inputs(), BytesOf(input_dtype())); }
+  std::int64_t output_bytes() const { return MultiplySizes(outputs(), BytesOf(output_dtype())); }
   // Whether no length has a prime factor above 7. Other lengths take more time and memory.
   bool smooth() const;
   // An estimate for a plan's twiddle factors, and the longer tables of a length that is not smooth.
   std::int64_t table_bytes() const;
 
-  SPECTRAD_FIELDS(PlanKey, domain, inverse, double_precision, lengths)
-};
-
-// `count` transforms, each multiplied by `scale`. One with real output ignores the imaginary parts
-// that a real signal cannot have. The source is left as it was.
-struct Transform {
-  int source = 0;
-  int target = 0;
-  PlanKey plan = {};
-  std::int64_t count = 1;
-  double scale = 1;
-  // Whether the source is known to need no shift, as exponents.h describes it.
-  bool in_range = false;
-
-  ValueFields Reads() { return {&source}; }
-  ValueFields Writes() { return {&target}; }
-  std::int64_t Cost() const;
-  SPECTRAD_FIELDS(Transform, source, target, plan, count, scale, in_range)
-};
-
-// Divides each of `runs` runs of n real floats by 2^shift, as exponents.h describes it, and writes
-// that divisor to `factors`.
-struct Normalize {
-  int source = 0;
-  int target = 0;
-  int factors = 0;
-  Dtype dtype = Dtype::kFloat32;
-  std::int64_t runs = 1;
-  std::int64_t n = 1;
-
-  ValueFields Reads() { return {&source}; }
-  ValueFields Writes() { return {&target, &factors}; }
-  std::int64_t Cost() const;
-  SPECTRAD_FIELDS(Normalize, source, target, factors, dtype, runs, n)
+  SPECTRAD_FIELDS(PlanKey, domain, inverse, double_precision, lengths, and_back)
 };
 
 // The k first, by RankKey() and then by index, of each of `count` runs of n elements.
@@ -252,6 +236,54 @@ constexpr Fold::Kind FoldFor(Reduction reduction) {
   return reduction == Reduction::kMin ? Fold::Kind::kMin : Fold::Kind::kSum;
 }
 
+// `count` transforms, each multiplied by `scale`. One with real output ignores the imaginary parts
+// that a real signal cannot have. The points of several axes are numbered in row-major order.
+struct Transform {
+  Edge input = {};
+  PlanKey plan = {};
+  std::int64_t count = 1;
+  double scale = 1;
+  // Whether the points are known to need no shift, as exponents.h describes it.
+  bool in_range = false;
+  // With `plan.and_back`: what happens before the way back, and the scale of that.
+  Chain between = {};
+  double back_scale = 1;
+  Edge output = {};
+  // kMax or kMin: each run of `output` has just that of the transform's points.
+  std::optional<Fold::Kind> fold = {};
+
+  // The ways there and back as two transforms, which meet in `middle`.
+  std::pair<Transform, Transform> SplitAt(const Runs& middle) const;
+
+  ValueFields Reads();
+  ValueFields Writes() { return {&output.runs.buffer}; }
+  std::int64_t Cost() const;
+  SPECTRAD_FIELDS(Transform, input, plan, count, scale, in_range, between, back_scale, output, fold)
+};
+
+// For each of `runs` runs of n real floats, finds the shift that exponents.h describes. It writes
+// 2^shift to `factors`, and 2^-shift to `inverses`.
+struct FindShifts {
+  int source = 0;
+  int factors = 0;
+  int inverses = 0;
+  Dtype dtype = Dtype::kFloat32;
+  std::int64_t runs = 1;
+  std::int64_t n = 1;
+  // The length of the source's rows.
+  std::int64_t source_elements = 0;
+
+  // `run` counts through all rows.
+  constexpr std::int64_t StartOf(std::int64_t run) const {
+    return run / runs * source_elements + run % runs * n;
+  }
+
+  ValueFields Reads() { return {&source}; }
+  ValueFields Writes() { return {&factors, &inverses}; }
+  std::int64_t Cost() const;
+  SPECTRAD_FIELDS(FindShifts, source, factors, inverses, dtype, runs, n, source_elements)
+};
+
 // Where a row finds its window.
 struct WindowRef {
   // The row of the batch whose weights it uses. A back end may let rows with equal windows share.
@@ -284,10 +316,9 @@ struct Window {
                   scaling)
 };
 
-// Cuts each of `signals` runs of n samples into `count` segments, and converts, detrends, windows,
-// pads and transforms each. A back end holds only a bounded number of segments at a time.
-struct Segments {
-  enum class Output {
+// The numbers of a Segments, in a form that a kernel can take as a parameter.
+struct Segmenting {
+  enum class Result {
     // Complex [signals, count, bins].
     kSpectrum,
     // Real [signals, count, bins].
@@ -296,11 +327,6 @@ struct Segments {
     kFold,
   };
 
-  int source = 0;
-  // The two results of a Window.
-  int window = 0;
-  int window_refs = 0;
-  int target = 0;
   Dtype dtype = Dtype::kFloat32;
   std::int64_t signals = 1;
   std::int64_t n = 1;
@@ -311,18 +337,37 @@ struct Segments {
   PlanKey plan = {};
   // Whether the power of every bin but DC and Nyquist is doubled.
   bool doubles_power = false;
-  Output output = Output::kPower;
+  Result result = Result::kPower;
   // Powers are divided by 2^headroom, so that those on the way to an average cannot overflow.
   int headroom = 0;
   Fold::Kind fold = Fold::Kind::kSum;
   // At most `count`.
   std::int64_t partials = 1;
 
-  ValueFields Reads() { return {&source, &window, &window_refs}; }
-  ValueFields Writes() { return {&target}; }
+  Dtype result_dtype() const;
+  SPECTRAD_FIELDS(Segmenting, dtype, signals, n, length, hop, count, detrend, plan, doubles_power,
+                  result, headroom, fold, partials)
+};
+
+// Cuts each of `signals` runs of n samples into `count` segments, and converts, detrends, windows,
+// pads and transforms each. A back end holds only a bounded number of segments at a time.
+struct Segments : Segmenting {
+  int source = 0;
+  // The two results of a Window.
+  int window = 0;
+  int window_refs = 0;
+  // It has a run for each segment. For a fold it has one for each partial, and is plain.
+  Edge output = {};
+
+  ValueFields Reads();
+  ValueFields Writes() { return {&output.runs.buffer}; }
   std::int64_t Cost() const;
-  SPECTRAD_FIELDS(Segments, source, window, window_refs, target, dtype, signals, n, length, hop,
-                  count, detrend, plan, doubles_power, output, headroom, fold, partials)
+  bool operator==(const Segments&) const = default;
+  template <typename H>
+  friend H AbslHashValue(H state, const Segments& whole) {
+    return H::combine(std::move(state), static_cast<const Segmenting&>(whole), whole.source,
+                      whole.window, whole.window_refs, whole.output);
+  }
 };
 
 // In each of `runs` runs of n real floats, keeps the first element of each peak of at least
@@ -366,7 +411,7 @@ struct PickPeaks {
                   candidates, k, distance)
 };
 
-using Primitive = std::variant<Gather, Transform, Normalize, Select, Map, Convolve, Fold, Window,
+using Primitive = std::variant<Gather, Transform, FindShifts, Select, Map, Convolve, Fold, Window,
                                Segments, MarkPeaks, PickPeaks, Take, Concatenate, OverlapAdd,
                                Matmul, Upfirdn, Sosfilt, Phasors>;
 

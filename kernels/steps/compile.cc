@@ -69,7 +69,7 @@ absl::StatusOr<Compiled> Compile(const v1::ComputeRequest& request, bool single_
 
   MergeEqualValues(lowered.graph);
   MergeMaps(lowered.graph);
-  DropUnusedValues(lowered.graph);
+  FuseTransforms(lowered.graph);
   compiled.program = AssignBuffers(lowered.graph);
   for (const Graph::Input& input : lowered.graph.inputs) compiled.feeds.push_back(input.feed);
   for (const Graph::Check& check : lowered.graph.checks) compiled.checks.push_back(check.reason);

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cmath>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
@@ -113,6 +115,32 @@ std::vector<Pass> PassesOf(const ResolvedFft& fft, const View& input, bool colum
   return passes;
 }
 
+// Reads `view` as a value of `type` in `order`, whose last axes are those of the pass, without a
+// copy. Nothing if the points of a transform have no single stride, or lie too far apart.
+std::optional<Edge> InPlace(const View& view, const TensorType& type, const Axes& order,
+                            const Pass& pass) {
+  if (view.empty()) return std::nullopt;
+  Edge edge = {{view.value, view.dtype, view.value_elements, view.offset}};
+  Runs points;
+  std::int64_t wanted = 1, there = 1;
+  for (const int axis : order) {
+    const std::int64_t length = std::min(type.shape[axis], view.shape[axis]);
+    const bool transformed = std::ranges::count(pass.axes, axis) > 0;
+    // Only the slowest of the pass's axes can be padded.
+    if (length < type.shape[axis] && axis != pass.axes[0]) return std::nullopt;
+    (transformed ? points : edge.runs).Append({length, view.strides[axis]});
+    if (!transformed) continue;
+    wanted = MultiplySizes(wanted, type.shape[axis]);
+    there = MultiplySizes(there, length);
+  }
+  if (!points.axes.empty()) edge.runs.stride = points.axes[0].stride;
+  if (there < wanted) edge.bounds.end = there;
+  const bool fits =
+      points.axes.size() <= 1 && edge.runs.axes.size() <= Runs::kMaxAxes &&
+      Runs::IsWorthStriding(MultiplySizes(there, BytesOf(view.dtype)), edge.runs.stride);
+  return fits ? std::optional(std::move(edge)) : std::nullopt;
+}
+
 absl::StatusOr<ResolvedFft> Resolve(const FftOptions& step, const TensorType& input) {
   if (DomainOf(step.kind()) == Domain::kRealInput && IsComplex(input.dtype)) {
     const bool rfft = step.kind() == FftOptions::KIND_RFFT;
@@ -130,8 +158,7 @@ absl::StatusOr<ResolvedFft> Resolve(const FftOptions& step, const TensorType& in
 
 }  // namespace
 
-absl::StatusOr<View> LowerFft(const FftOptions& step, const View& input, Builder& builder,
-                              bool in_range) {
+absl::StatusOr<View> LowerFft(const FftOptions& step, const View& input, Builder& builder) {
   ABSL_ASSIGN_OR_RETURN(const ResolvedFft fft, Resolve(step, input.type()));
   const Domain domain = DomainOf(fft.kind);
   TensorType signal = {RealFor(input.dtype), input.shape};
@@ -147,8 +174,9 @@ absl::StatusOr<View> LowerFft(const FftOptions& step, const View& input, Builder
   View value = input;
   for (const Pass& pass : passes) {
     const Axes order = value.OrderEndingWith(pass.axes);
-    const View source =
-        builder.Dense(value, pass.domain == Domain::kRealInput ? signal : spectrum, order);
+    const TensorType& wanted = pass.domain == Domain::kRealInput ? signal : spectrum;
+    std::optional<Edge> source = InPlace(value, wanted, order, pass);
+    if (!source) source = InPlace(builder.Dense(value, wanted, order), wanted, order, pass);
     value = builder.NewValue(pass.domain == Domain::kRealOutput ? signal : spectrum, order);
     PlanKey plan = {pass.domain, IsInverse(fft.kind), IsDoublePrecision(input.dtype)};
     Shape others = spectrum.shape;
@@ -156,8 +184,13 @@ absl::StatusOr<View> LowerFft(const FftOptions& step, const View& input, Builder
       plan.lengths[3 - pass.axes.size() + i] = signal.shape[pass.axes[i]];
       others[pass.axes[i]] = 1;
     }
-    builder.Add(Transform{source.value, value.value, plan, ElementCount(others), ScaleOf(fft, plan),
-                          in_range});
+    const std::int64_t count = ElementCount(others);
+    builder.Add(
+        Transform{.input = source.value_or(Edge{}),
+                  .plan = plan,
+                  .count = count,
+                  .scale = ScaleOf(fft, plan),
+                  .output = {Runs::Dense(value.value, value.dtype, count, plan.outputs())}});
   }
   return value.WithOriginsOf(input, fft.axes);
 }

@@ -51,8 +51,7 @@ View LowerTensor(const v1::Tensor& tensor, Builder& builder);
 absl::StatusOr<View> LowerOperand(const v1::Operand& operand, std::string_view place,
                                   Builder& builder, Dtype like = Dtype::kFloat64);
 
-absl::StatusOr<View> LowerFft(const v1::FftOptions&, const View& input, Builder&,
-                              bool in_range = false);
+absl::StatusOr<View> LowerFft(const v1::FftOptions&, const View& input, Builder&);
 absl::StatusOr<Outputs> LowerTopK(const v1::TopKOptions&, const View& input, Builder&);
 absl::StatusOr<View> LowerElementwise(v1::Elementwise, const View& input, Builder&);
 absl::StatusOr<View> LowerMakeComplex(const v1::Operand&, const View& input, Builder&);

@@ -13,8 +13,6 @@
 namespace spectrad {
 namespace {
 
-using Output = Segments::Output;
-
 absl::Status Invalid(const auto&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(".segments.", parts...));
 }
@@ -58,23 +56,23 @@ absl::StatusOr<Segments> Resolve(const v1::Segments& options, const View& input)
   }
   const bool one_sided = !IsComplex(input.dtype) && !options.two_sided();
   const std::int64_t n = input.shape.back();
-  return Segments{.dtype = input.dtype,
-                  .signals = ElementCount(absl::MakeSpan(input.shape).first(input.rank() - 1)),
-                  .n = n,
-                  .length = length,
-                  .hop = length - overlap,
-                  .count = (n - length) / (length - overlap) + 1,
-                  .detrend = FromProto<Detrend>(options.detrend()),
-                  .plan = {one_sided ? PlanKey::Domain::kRealInput : PlanKey::Domain::kComplex,
-                           false,
-                           IsDoublePrecision(input.dtype),
-                           {1, 1, fft_length}},
-                  .doubles_power = one_sided && options.scaling() != v1::Segments::SCALING_NONE};
+  return Segments{{.dtype = input.dtype,
+                   .signals = ElementCount(absl::MakeSpan(input.shape).first(input.rank() - 1)),
+                   .n = n,
+                   .length = length,
+                   .hop = length - overlap,
+                   .count = (n - length) / (length - overlap) + 1,
+                   .detrend = FromProto<Detrend>(options.detrend()),
+                   .plan = {one_sided ? PlanKey::Domain::kRealInput : PlanKey::Domain::kComplex,
+                            false,
+                            IsDoublePrecision(input.dtype),
+                            {1, 1, fft_length}},
+                   .doubles_power = one_sided && options.scaling() != v1::Segments::SCALING_NONE}};
 }
 
 // Enough partials to keep a device busy on one signal, in memory that stays small beside it.
 std::int64_t PartialsFor(const Segments& segments) {
-  const std::int64_t sums = std::clamp<std::int64_t>(segments.n / 64, 1 << 17, 1 << 21);
+  const std::int64_t sums = std::clamp<std::int64_t>(segments.n / 16, 1 << 17, 1 << 21);
   return std::max<std::int64_t>(1, std::min(segments.count / 8, sums / segments.plan.bins()));
 }
 
@@ -98,15 +96,16 @@ View AddSegments(const v1::Segments& options, Segments segments, const View& inp
   Axes order = input.OrderEndingWith({last});
   segments.source = builder.Dense(input, input.type(), order).value;
   segments.partials = PartialsFor(segments);
-  TensorType type = {real, input.shape};
-  if (segments.output == Output::kSpectrum) type.dtype = ComplexFor(real);
-  if (segments.output == Output::kFold) type.dtype = Dtype::kFloat64;
-  type.shape.back() = segments.output == Output::kFold ? segments.partials : segments.count;
+  TensorType type = {segments.result_dtype(), input.shape};
+  type.shape.back() =
+      segments.result == Segments::Result::kFold ? segments.partials : segments.count;
   type.shape.push_back(segments.plan.bins());
   order.push_back(last + 1);
   const View result = builder.NewValue(type, order);
   if (!result.empty()) {
-    segments.target = result.value;
+    segments.output = {Runs::Dense(result.value, type.dtype,
+                                   MultiplySizes(segments.signals, type.shape[last]),
+                                   type.shape.back())};
     segments.window = window.target = builder.NewValue({real, {segments.length}}, {0}).value;
     segments.window_refs = window.refs =
         builder.NewValue({Dtype::kUint8, {sizeof(WindowRef)}}, {0}).value;
@@ -136,10 +135,10 @@ absl::StatusOr<View> LowerWelch(const v1::WelchOptions& step, const View& input,
   const auto reduction = FromProto<Reduction>(step.reduction());
   double scale = reduction == Reduction::kMean ? 1.0 / segments.count : 1;
   if (reduction == Reduction::kMedian) {
-    segments.output = Output::kPower;
+    segments.result = Segments::Result::kPower;
     scale = 1 / MedianBias(segments.count);
   } else {
-    segments.output = Output::kFold;
+    segments.result = Segments::Result::kFold;
     segments.fold = FoldFor(reduction);
   }
   // A sum is `count` times its mean, and the larger of two powers up to twice their median.
@@ -155,7 +154,7 @@ absl::StatusOr<View> LowerSpectrogram(const v1::SpectrogramOptions& step, const 
                                       Builder& builder) {
   ABSL_ASSIGN_OR_RETURN(Segments segments, Resolve(step.segments(), input));
   if (input.rank() == kMaxAxes) return TooManyAxes(" has a result that", kMaxAxes + 1);
-  segments.output = step.keep_phase() ? Output::kSpectrum : Output::kPower;
+  segments.result = step.keep_phase() ? Segments::Result::kSpectrum : Segments::Result::kPower;
   return AddSegments(step.segments(), segments, input, builder);
 }
 

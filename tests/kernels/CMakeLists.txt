@@ -5,8 +5,8 @@ spectrad_test(kernels_test
 
 # One suite for both back ends.
 spectrad_test(backend_test
-  SOURCES backend_fixture.cc fft_test.cc isolation_test.cc kept_operand_test.cc long_row_test.cc
-    peaks_test.cc segments_test.cc top_k_reference.cc top_k_test.cc
+  SOURCES backend_fixture.cc fft_test.cc fusion_test.cc isolation_test.cc kept_operand_test.cc
+    long_row_test.cc peaks_test.cc segments_test.cc top_k_reference.cc top_k_test.cc
   DEPS spectrad_steps $<TARGET_NAME_IF_EXISTS:spectrad_cpu> $<TARGET_NAME_IF_EXISTS:spectrad_cuda>)
 if(SPECTRAD_CUDA)
   target_sources(backend_test PRIVATE cuda/places_test.cc cuda/select_test.cc cuda/steady_state_test.cc)

@@ -6,9 +6,11 @@
 #include <thread>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/tensor/element.h"
+#include "tests/kernels/text_proto.h"
 #ifdef SPECTRAD_HAS_CUDA
 #include "kernels/cuda/runtime.h"
 #endif
@@ -22,6 +24,8 @@ absl::StatusOr<std::unique_ptr<Backend>> Open(const std::string& device) {
 #endif
 #ifdef SPECTRAD_HAS_CUDA
   if (device == "cuda") return NewCudaBackend(0);
+  if (device == "cuda_64_kib") return NewCudaBackend(0, {.most_shared_bytes = 64 << 10});
+  if (device == "cuda_99_kib") return NewCudaBackend(0, {.most_shared_bytes = 99 << 10});
 #endif
   return absl::UnavailableError("this build has no such back end");
 }
@@ -60,12 +64,26 @@ std::vector<Exact> Array::Values() const {
   return values;
 }
 
+Array Array::InDoublePrecision() const {
+  std::vector<double> parts;
+  for (const Exact& value : Values()) {
+    parts.push_back(value.real());
+    if (IsComplex(type.dtype)) parts.push_back(value.imag());
+  }
+  return Of(IsComplex(type.dtype) ? Dtype::kComplex128 : Dtype::kFloat64, type.shape, parts);
+}
+
 void BackendTest::SetUp() {
   absl::StatusOr<std::unique_ptr<Backend>> backend = Open(GetParam());
   if (!backend.ok()) GTEST_SKIP() << backend.status().message();
   backend_ = *std::move(backend);
   plans_ = std::make_unique<PlanCache>(*backend_, PlanCache::Options{});
   lane_ = backend_->NewLane().value();
+}
+
+std::vector<Step> StepsOf(std::string_view list) {
+  const auto request = FromText<v1::ComputeRequest>(absl::StrCat("steps: [", list, "]"));
+  return {request.steps().begin(), request.steps().end()};
 }
 
 std::vector<Array> BackendTest::Run(const Array& input, std::vector<Step> steps) {
@@ -91,6 +109,19 @@ std::vector<std::vector<Array>> BackendTest::RunTogether(
   }
   EXPECT_EQ(lane_->RunTogether(works), absl::OkStatus());
   return outputs;
+}
+
+std::optional<Array> BackendTest::RunOnCpu(const Array& input, std::vector<Step> steps) {
+  const absl::StatusOr<std::unique_ptr<Backend>> cpu = Open("cpu");
+  if (!cpu.ok()) return std::nullopt;
+  auto plans = std::make_unique<PlanCache>(**cpu, PlanCache::Options{});
+  std::unique_ptr<Lane> lane = (*cpu)->NewLane().value();
+  std::swap(plans, plans_);
+  std::swap(lane, lane_);
+  Array result = Run(input, std::move(steps))[0];
+  std::swap(plans, plans_);
+  std::swap(lane, lane_);
+  return result;
 }
 
 void BackendTest::AwaitPlans() {

@@ -8,9 +8,11 @@
 #include <cstddef>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <random>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -43,6 +45,8 @@ struct Array {
     return parts;
   }
   std::vector<Exact> Values() const;
+  // As float64 or complex128.
+  Array InDoublePrecision() const;
 };
 
 // The rows of one input, with the scalars that go with them.
@@ -71,7 +75,12 @@ class ArrayBatch : public Batch {
   std::vector<Array>& outputs_;
 };
 
-// The parameter is "cpu" or "cuda". A test skips if that device is not there.
+// `list` is the inside of a list in protobuf's text format.
+std::vector<Step> StepsOf(std::string_view list);
+
+// The parameter is "cpu" or "cuda", or a GPU that is held to the shared memory of a smaller one:
+// "cuda_64_kib" for Turing, "cuda_99_kib" for Ampere and Ada. A test skips if that device is not
+// there.
 class BackendTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
@@ -81,6 +90,8 @@ class BackendTest : public testing::TestWithParam<std::string> {
   // A batch for each, all on the lane at once.
   std::vector<std::vector<Array>> RunTogether(
       const std::vector<std::pair<Array, std::vector<Step>>>& requests);
+  // The first result on the CPU back end, whatever the parameter. Nothing if the build has none.
+  std::optional<Array> RunOnCpu(const Array& input, std::vector<Step> steps);
   // Waits for the plans that earlier runs asked for, so that the next run uses them.
   void AwaitPlans();
 
@@ -94,6 +105,11 @@ class BackendTest : public testing::TestWithParam<std::string> {
 
 #define SPECTRAD_ON_BOTH_BACKENDS(suite)                            \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::Values("cpu", "cuda"), \
+                           [](const auto& device) { return device.param; })
+
+// For a suite whose work the GPU lays out by the size of its shared memory.
+#define SPECTRAD_ON_SMALLER_GPUS_TOO(suite)                                                       \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values("cpu", "cuda", "cuda_64_kib", "cuda_99_kib"), \
                            [](const auto& device) { return device.param; })
 
 }  // namespace spectrad

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -90,7 +92,7 @@ class Fft : public BackendTest {
     return kind == kRfft || kind == kIhfft ? PartOf(dtype) : dtype;
   }
 };
-SPECTRAD_ON_BOTH_BACKENDS(Fft);
+SPECTRAD_ON_SMALLER_GPUS_TOO(Fft);
 
 TEST_P(Fft, MatchesTheDefinitionOnRandomAxesKindsAndTypes) {
   for (int trial = 0; trial < 252; ++trial) {
@@ -121,25 +123,23 @@ TEST_P(Fft, TransformsSevenAxes) {
   }
 }
 
-// A GPU changes algorithm above 1024 points in double precision, and above 2048 in single.
-TEST_P(Fft, MatchesTheDefinitionAtPrimeLengthsAroundEachChangeOfAlgorithm) {
-  for (const std::int64_t n : {11, 127, 1021, 1031, 2039, 2053}) {
-    ExpectMatchesDefinition({Dtype::kComplex64, {3, n}}, {kFft, {1}, {n}});
-    ExpectMatchesDefinition({Dtype::kComplex128, {2, n}}, {kIfft, {1}, {n}});
+// On a GPU, these have every radix, every prime that a block takes whole, and the first that it
+// does not.
+TEST_P(Fft, MatchesTheDefinitionAtEveryShortLength) {
+  for (std::int64_t n = 1; n <= 280; ++n) {
+    for (const FftKind kind : {kFft, kIfft, kRfft, kIrfft}) {
+      const Dtype dtype =
+          (n / 2 + (kind == kFft)) % 2 == 0 ? Dtype::kComplex64 : Dtype::kComplex128;
+      ExpectMatchesDefinition({InputFor(kind, dtype), {1 + n % 2, n}}, {kind, {1}, {n}});
+    }
   }
 }
 
-// On a GPU, one block takes a transform whose factors are up to 31 and that fits its memory. Beyond
-// that, one axis goes to Bluestein's algorithm and more go to cuFFT.
-TEST_P(Fft, MatchesTheDefinitionOnBothSidesOfWhatOneBlockTakes) {
+TEST_P(Fft, MatchesTheDefinitionOnSeveralAxes) {
   for (const FftKind kind : {kFft, kIfft, kRfft, kIrfft, kHfft, kIhfft}) {
-    for (const std::int64_t n : {31 * 3, 37 * 3, 1023, 1029, 2025, 2058}) {
-      const Dtype dtype = n / 1000 == 1 ? Dtype::kComplex128 : Dtype::kComplex64;
-      ExpectMatchesDefinition({InputFor(kind, dtype), {1, n}}, {kind, {1}, {n}});
-    }
-    for (const std::int64_t n : {54, 55, 56, 108, 112}) {
-      ExpectMatchesDefinition({InputFor(kind, Dtype::kComplex64), {2, 55, n}},
-                              {kind, {1, 2}, {55, n}});
+    for (const std::int64_t n : {54, 55, 131}) {
+      ExpectMatchesDefinition({InputFor(kind, Dtype::kComplex64), {2, 37, n}},
+                              {kind, {1, 2}, {37, n}});
     }
     ExpectMatchesDefinition({InputFor(kind, Dtype::kComplex128), {15, 16, 18}},
                             {kind, {0, 1, 2}, {15, 16, 18}});
@@ -169,6 +169,32 @@ TEST_P(Fft, IsAccurateAtLongSmoothAndPrimeLengths) {
     };
     check(Dtype::kFloat32, float{});
     check(Dtype::kFloat64, double{});
+  }
+}
+
+// Between them, these shapes take every way through a GPU: one block, passes by axes, the four-step
+// algorithm, Bluestein's in global memory, and cuFFT.
+TEST_P(Fft, AgreesWithFftwInDoublePrecisionOnLongShapes) {
+  std::vector<Shape> shapes = {{4096},       {10007},    {12167},      {14000},     {16384},
+                               {27000},      {59049},    {65536},      {61 * 1009}, {2 * 19997},
+                               {24, 24, 24}, {300, 500}, {45, 45, 45}, {3, 40000},  {40000, 3}};
+  for (int i = 0; i < 12; ++i) {
+    shapes.push_back({Uniform(2000, 90000)});
+    shapes.push_back(i % 2 == 0 ? Shape{Uniform(2, 400), Uniform(2, 400)}
+                                : Shape{Uniform(2, 50), Uniform(2, 50), Uniform(2, 50)});
+  }
+  for (int i = 0; i < 3 * shapes.size(); ++i) {
+    Shape shape = shapes[i / 3];
+    const auto kind = std::array{kFft, kRfft, kIrfft, kIfft, kIhfft, kHfft}[i % 6];
+    const FftStep step = {
+        kind, {}, {shape.begin(), shape.end()}, static_cast<FftNorm>(Uniform(0, 2))};
+    const Dtype dtype = InputFor(kind, Uniform(0, 1) == 0 ? Dtype::kComplex64 : Dtype::kComplex128);
+    SCOPED_TRACE(absl::StrCat(NameOf(dtype), ShapeToString(shape), " kind ", kind));
+    shape.insert(shape.begin(), Uniform(1, 3));
+    const Array input = Array::Noise({dtype, shape}, random_);
+    const std::optional<Array> expected = RunOnCpu(input.InDoublePrecision(), {step});
+    if (!expected) GTEST_SKIP() << "this build has no CPU back end";
+    ExpectClose(Run(input, {step})[0], {expected->type.shape, expected->Values()});
   }
 }
 

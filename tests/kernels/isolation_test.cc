@@ -45,7 +45,7 @@ class Isolation : public BackendTest {
     }
   }
 };
-SPECTRAD_ON_BOTH_BACKENDS(Isolation);
+SPECTRAD_ON_SMALLER_GPUS_TOO(Isolation);
 
 TEST_P(Isolation, RealTransformsKeepTheirBitsBesideNanAndLoudRows) {
   for (const std::int64_t n : {2, 39, 51, 65, 1000, 1001, 1024, 4099, 11025}) {

@@ -30,10 +30,10 @@ Exact BinOf(const Exact* samples, int length, int fft_length, int bin) {
 }
 
 class SegmentsTest : public BackendTest {};
-SPECTRAD_ON_BOTH_BACKENDS(SegmentsTest);
+SPECTRAD_ON_SMALLER_GPUS_TOO(SegmentsTest);
 
 TEST_P(SegmentsTest, SpectraAndTheirFoldsMatchTheDefinitionAtEachKindOfLength) {
-  for (const int fft_length : {128, 256, 512, 1024, 2048, 4096, 8192, 375}) {
+  for (const int fft_length : {128, 375, 400, 1021, 1024, 4096, 16384, 36000}) {
     for (const Dtype dtype : {Dtype::kComplexInt16, Dtype::kFloat32, Dtype::kFloat64}) {
       SCOPED_TRACE(absl::StrCat(NameOf(dtype), " ", fft_length));
       const int length = fft_length - (dtype == Dtype::kFloat32 ? 19 : 0);

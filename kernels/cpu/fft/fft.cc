@@ -8,8 +8,6 @@
 #include "kernels/cpu/fft/long_grid.h"
 #include "kernels/cpu/fft/long_line.h"
 #include "kernels/cpu/grain.h"
-#include "kernels/cpu/normalize.h"
-#include "kernels/formulas/exponents.h"
 
 namespace spectrad::cpu {
 namespace {
@@ -91,40 +89,5 @@ Footprint Fft::FootprintOf(const PlanKey& key) {
 }
 
 bool RunsSideBySide(const PlanKey& key) { return Transform{.plan = key}.Cost() <= kSerialCost; }
-
-void ForEachTransform(const PlanKey& key, std::int64_t count, Workers& workers,
-                      absl::FunctionRef<void(std::int64_t, Scratch&)> body) {
-  if (!RunsSideBySide(key)) {
-    Scratch scratch;
-    for (std::int64_t i = 0; i < count && workers.Proceed(); ++i) body(i, scratch);
-    return;
-  }
-  const std::int64_t grain =
-      count <= GrainFor(Transform{.plan = key}.Cost()) ? count : FftGrainFor(key.points());
-  workers.ParallelFor(count, grain, [&](std::int64_t begin, std::int64_t end) {
-    Scratch scratch;
-    for (std::int64_t i = begin; i < end; ++i) body(i, scratch);
-  });
-}
-
-void RunTransform(const Transform& transform, const Fft& fft, std::int64_t rows,
-                  std::byte* const* buffers, Workers& workers) {
-  const PlanKey& key = transform.plan;
-  VisitPrecision(key.real_dtype(), [&]<typename Real>(Real) {
-    const std::int64_t inputs = key.input_bytes() / sizeof(Real);
-    const std::int64_t outputs = key.output_bytes() / sizeof(Real);
-    const auto scale = static_cast<Real>(transform.scale);
-    ForEachTransform(key, rows * transform.count, workers, [&](std::int64_t i, auto& scratch) {
-      const Real* source = reinterpret_cast<const Real*>(buffers[transform.source]) + i * inputs;
-      Real* target = reinterpret_cast<Real*>(buffers[transform.target]) + i * outputs;
-      const int shift = transform.in_range ? 0 : ShiftOf(source, inputs, workers);
-      fft.Run(reinterpret_cast<const std::byte*>(source), PowerOfTwo<Real>(-shift),
-              reinterpret_cast<std::byte*>(target), scratch, workers);
-      if (scale != 1 || shift != 0) {
-        CopyScaled(target, outputs, scale, PowerOfTwo<Real>(shift), target, workers);
-      }
-    });
-  });
-}
 
 }  // namespace spectrad::cpu

@@ -6,17 +6,19 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "kernels/backend/backend.h"
 #include "kernels/cpu/fft/footprint.h"
 #include "kernels/cpu/fft/scratch.h"
+#include "kernels/cpu/grain.h"
 #include "kernels/cpu/workers.h"
 
 namespace spectrad::cpu {
 
-// The CPU's plan: one unscaled transform of any kind and shape. FFTW runs a short one. A longer one
+// One unscaled transform of any kind and shape. FFTW runs a short one. A longer one
 // is made of short ones, in a way that depends on its key alone. Thread-safe.
-class Fft : public Plan {
+class Fft {
  public:
+  virtual ~Fft() = default;
+
   static absl::StatusOr<std::shared_ptr<Fft>> Create(const PlanKey& key);
   static Footprint FootprintOf(const PlanKey& key);
 
@@ -30,12 +32,20 @@ class Fft : public Plan {
 bool RunsSideBySide(const PlanKey& key);
 
 // Calls `body(i, scratch)` for each of `count` transforms of `key`.
-void ForEachTransform(const PlanKey& key, std::int64_t count, Workers& workers,
-                      absl::FunctionRef<void(std::int64_t, Scratch&)> body);
-
-// The Transform primitive.
-void RunTransform(const Transform& transform, const Fft& fft, std::int64_t rows,
-                  std::byte* const* buffers, Workers& workers);
+template <typename Kept = Scratch>
+void ForEachTransform(const PlanKey& key, std::int64_t count, Workers& workers, const auto& body) {
+  if (!RunsSideBySide(key)) {
+    Kept scratch;
+    for (std::int64_t i = 0; i < count && workers.Proceed(); ++i) body(i, scratch);
+    return;
+  }
+  const std::int64_t grain =
+      count <= GrainFor(Transform{.plan = key}.Cost()) ? count : FftGrainFor(key.points());
+  workers.ParallelFor(count, grain, [&](std::int64_t begin, std::int64_t end) {
+    Kept scratch;
+    for (std::int64_t i = begin; i < end; ++i) body(i, scratch);
+  });
+}
 
 }  // namespace spectrad::cpu
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "kernels/cpu/fft/roots.h"
+#include "kernels/formulas/roots.h"
 
 namespace spectrad::cpu {
 namespace {

@@ -9,7 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "kernels/cpu/fft/fft.h"
 #include "kernels/cpu/fft/long_fft.h"
-#include "kernels/cpu/fft/roots.h"
+#include "kernels/formulas/roots.h"
 
 namespace spectrad::cpu {
 

@@ -37,16 +37,18 @@ std::vector<std::int64_t> ProbePlaces(std::int64_t count, std::int64_t points) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<CheckedPlan>> CheckedPlan::Create(Gpu& gpu, WorkerPool& planners,
+absl::StatusOr<std::shared_ptr<CheckedPlan>> CheckedPlan::Create(Gpu& gpu, PlanHelper& helper,
+                                                                 WorkerPool& planners,
                                                                  const PlanKey& key) {
-  std::shared_ptr<CheckedPlan> plan(new CheckedPlan(gpu, planners, key));
+  std::shared_ptr<CheckedPlan> plan(new CheckedPlan(gpu, helper, planners, key));
+  helper.Rehearse(key, 1);
   ABSL_ASSIGN_OR_RETURN(plan->sizes_[0].plan, CufftPlan::Create(gpu, key, 1));
   plan->sizes_[0].state = Size::kReady;
   return plan;
 }
 
 absl::Status CheckedPlan::Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
-                                  const StreamAndWorkArea& place) {
+                                  std::byte* /*scratch*/, const StreamAndWorkArea& place) {
   int size = std::bit_width<std::uint64_t>(count - 1);
   const int wanted = size;
   for (std::int64_t done = 0; done < count; done += std::int64_t{1} << size) {
@@ -75,6 +77,7 @@ int CheckedPlan::BestSize(int wanted) {
 
 void CheckedPlan::Build(int size) {
   const std::int64_t count = std::int64_t{1} << size;
+  helper_.Rehearse(key_, count);
   absl::StatusOr<std::unique_ptr<CufftPlan>> plan = CufftPlan::Create(gpu_, key_, count);
   const absl::StatusOr<bool> agrees = plan.ok() ? AgreesWithOne(**plan, count) : plan.status();
   if (agrees.value_or(false)) {

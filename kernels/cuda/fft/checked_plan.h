@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/cuda/fft/complex_plan.h"
 #include "kernels/cuda/fft/cufft_plan.h"
+#include "kernels/cuda/fft/plan_helper.h"
 #include "kernels/threads/worker_pool.h"
 
 namespace spectrad::cuda {
@@ -20,11 +21,12 @@ namespace spectrad::cuda {
 class CheckedPlan final : public ComplexPlan, public std::enable_shared_from_this<CheckedPlan> {
  public:
   // `key` must be of the complex domain.
-  static absl::StatusOr<std::shared_ptr<CheckedPlan>> Create(Gpu& gpu, WorkerPool& planners,
+  static absl::StatusOr<std::shared_ptr<CheckedPlan>> Create(Gpu& gpu, PlanHelper& helper,
+                                                             WorkerPool& planners,
                                                              const PlanKey& key);
 
   absl::Status Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
-                       const StreamAndWorkArea& place) override;
+                       std::byte* scratch, const StreamAndWorkArea& place) override;
 
  private:
   // The plan for 2^i transforms.
@@ -36,8 +38,8 @@ class CheckedPlan final : public ComplexPlan, public std::enable_shared_from_thi
     int failures = 0;
   };
 
-  CheckedPlan(Gpu& gpu, WorkerPool& planners, const PlanKey& key)
-      : gpu_(gpu), planners_(planners), key_(key) {}
+  CheckedPlan(Gpu& gpu, PlanHelper& helper, WorkerPool& planners, const PlanKey& key)
+      : gpu_(gpu), helper_(helper), planners_(planners), key_(key) {}
 
   // The largest ready size up to `wanted`. Asks for the largest that could be.
   int BestSize(int wanted);
@@ -45,6 +47,7 @@ class CheckedPlan final : public ComplexPlan, public std::enable_shared_from_thi
   absl::StatusOr<bool> AgreesWithOne(CufftPlan& plan, std::int64_t count);
 
   Gpu& gpu_;
+  PlanHelper& helper_;
   WorkerPool& planners_;
   const PlanKey key_;
   std::array<Size, 21> sizes_;

@@ -1,95 +1,109 @@
 #include "kernels/cuda/fft/chirp_plan.h"
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "kernels/cuda/fft/checked_plan.h"
-#include "kernels/cuda/fft/chirp_kernels.h"
+#include "kernels/cuda/fft/transform.h"
+#include "kernels/cuda/kernels.h"
 
 namespace spectrad::cuda {
 namespace {
 
-PlanKey PaddedKey(const PlanKey& key) {
-  const std::int64_t length = std::bit_ceil<std::uint64_t>(2 * key.lengths[2] - 1);
-  return {.double_precision = key.double_precision, .lengths = {1, 1, length}};
-}
+enum Buffer { kSource, kTarget, kChirp, kSpectrum };
 
-class ChirpPlan final : public ComplexPlan {
- public:
-  // `padded` is null if one kernel does all.
-  ChirpPlan(Gpu& gpu, const PlanKey& key, std::shared_ptr<ComplexPlan> padded)
-      : gpu_(gpu), key_(key), padded_key_(PaddedKey(key)), padded_(std::move(padded)) {}
+constexpr Operation kConjugate = {Function::kConj, /*complex=*/true};
 
-  absl::Status Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
-                       const StreamAndWorkArea& place) override {
-    ChirpPass pass = {key_, padded_key_.lengths[2], count, place.stream};
-    if (padded_ == nullptr) return Check(EnqueueWholeChirp(pass, source, target), "transforming");
-
-    // Two buffers of rows and the chirp's spectrum. cuFFT gets the rest of the work area.
-    const std::int64_t tile =
-        std::min<std::int64_t>(TileCount(padded_key_), std::bit_ceil<std::uint64_t>(count));
-    const std::int64_t tile_bytes = tile * padded_key_.input_bytes();
-    const std::int64_t bytes = 2 * tile_bytes + padded_key_.input_bytes();
-    auto* rows = static_cast<std::byte*>(place.work_area);
-    StreamAndWorkArea rest = place;
-    DeviceBytes larger_area;
-    if (bytes > place.work_area_bytes) {
-      ABSL_ASSIGN_OR_RETURN(larger_area, gpu_.Allocate(bytes, place.stream));
-      rows = larger_area.get();
-    } else {
-      rest = {place.stream, rows + bytes, place.work_area_bytes - bytes};
-    }
-    std::byte* spectra = rows + tile_bytes;
-    std::byte* chirp = spectra + tile_bytes;
-    for (std::int64_t done = 0; done < count; done += tile) {
-      const std::int64_t offset = done * key_.input_bytes();
-      pass.count = std::min(tile, count - done);
-      ABSL_RETURN_IF_ERROR(
-          Check(EnqueueChirpIn(pass, source + offset, rows, spectra), "transforming"));
-      if (done == 0) {
-        ABSL_RETURN_IF_ERROR(padded_->Enqueue(1, spectra, chirp, rest));
-      }
-      ABSL_RETURN_IF_ERROR(padded_->Enqueue(pass.count, rows, spectra, rest));
-      ABSL_RETURN_IF_ERROR(Check(EnqueueChirpProduct(pass, spectra, chirp), "transforming"));
-      ABSL_RETURN_IF_ERROR(padded_->Enqueue(pass.count, spectra, rows, rest));
-      ABSL_RETURN_IF_ERROR(Check(EnqueueChirpOut(pass, rows, target + offset), "transforming"));
-    }
-    return absl::OkStatus();
+// An inverse transform is a forward one between two conjugations.
+Transform ConvolutionFor(const PlanKey& key, std::int64_t count) {
+  const Dtype dtype = ComplexFor(key.real_dtype());
+  const std::int64_t n = key.points();
+  const auto times = [&](Buffer table) {
+    return Chain{{{Function::kMultiply, /*complex=*/true}}, {{table, dtype}}};
+  };
+  Transform convolution = {
+      .input = {Runs::Dense(kSource, dtype, count, n), {.end = n}, times(kChirp)},
+      .plan = ChirpPlan::ConvolutionKey(key),
+      .count = count,
+      .in_range = true,
+      .between = times(kSpectrum),
+      .output = {Runs::Dense(kTarget, dtype, count, n), {.end = n}, times(kChirp)}};
+  if (key.inverse) {
+    std::vector<Operation>& first = convolution.input.chain.operations;
+    first.insert(first.begin(), kConjugate);
+    convolution.output.chain.operations.push_back(kConjugate);
   }
-
- private:
-  Gpu& gpu_;
-  const PlanKey key_;
-  const PlanKey padded_key_;
-  const std::shared_ptr<ComplexPlan> padded_;
-};
+  return convolution;
+}
 
 }  // namespace
 
-bool ChirpPlanner::Takes(const PlanKey& key) {
-  const std::uint64_t n = key.points();
-  if (key.points() != key.lengths[2] || std::has_single_bit(n)) return false;
-  // Smooth lengths grow rare, and a long one takes far less time and memory with a plan of its own.
-  return n <= (key.smooth() ? 1U << 16 : 1U << 31);
+bool ChirpPlan::Takes(const PlanKey& key) {
+  if (key.points() != key.lengths[2] || key.points() > std::int64_t{1} << 31) return false;
+  std::int64_t rest = WithoutSmallFactors(key.points());
+  // cuFFT has butterflies for these.
+  for (int factor = 11; factor <= block::kLargestRadix && rest > 1; factor += 2) {
+    while (rest % factor == 0) rest /= factor;
+  }
+  return rest > 1;
 }
 
-std::int64_t ChirpPlanner::WorkBytes(const PlanKey& key) {
-  return 4 * PaddedKey(key).input_bytes();
+PlanKey ChirpPlan::ConvolutionKey(const PlanKey& key) {
+  std::int64_t length = block::ChirpLength(2 * key.points() - 1);
+  // cuFFT is slower with a factor of 11 or 13.
+  if (WithoutSmallFactors(length) > 1) length = block::ChirpLength(length + 1);
+  return {.double_precision = key.double_precision, .lengths = {1, 1, length}, .and_back = true};
 }
 
-absl::StatusOr<std::shared_ptr<ComplexPlan>> ChirpPlanner::NewPlan(const PlanKey& key) {
-  const PlanKey padded_key = PaddedKey(key);
-  if (padded_key.input_bytes() <= kWholeChirpBytes) {
-    return std::make_shared<ChirpPlan>(gpu_, key, nullptr);
-  }
-  const Lock lock(mutex_);
-  std::shared_ptr<ComplexPlan>& padded = padded_[padded_key];
-  if (padded == nullptr) {
-    ABSL_ASSIGN_OR_RETURN(padded, CheckedPlan::Create(gpu_, planners_, padded_key));
-  }
-  return std::make_shared<ChirpPlan>(gpu_, key, padded);
+std::int64_t ChirpPlan::TableBytes(const PlanKey& key) {
+  return key.input_bytes() + ConvolutionKey(key).input_bytes();
+}
+
+std::int64_t ChirpPlan::ScratchBytes(const Gpu& gpu, const PlanKey& key, std::int64_t count) {
+  return TransformScratchBytes(gpu, ConvolutionFor(key, count), count);
+}
+
+absl::StatusOr<std::shared_ptr<ChirpPlan>> ChirpPlan::Create(
+    Gpu& gpu, const PlanKey& key, std::shared_ptr<TransformPlan> convolution) {
+  std::shared_ptr<ChirpPlan> plan(new ChirpPlan(key, std::move(convolution)));
+  const PlanKey padded = ConvolutionKey(key).Forth();
+  const std::int64_t n = key.points(), length = padded.points();
+  const Dtype dtype = ComplexFor(key.real_dtype());
+  ABSL_ASSIGN_OR_RETURN(plan->chirp_, gpu.CopyOf(block::Chirp(n, key.double_precision)));
+  ABSL_ASSIGN_OR_RETURN(plan->spectrum_, gpu.AllocateTable(padded.input_bytes()));
+
+  // The chirp at both signs of time, and then the scaled spectrum of its conjugate.
+  const Transform transform = {.input = {Runs::Dense(0, dtype, 1, length), {}, {{kConjugate}}},
+                               .plan = padded,
+                               .scale = 1.0 / length,
+                               .in_range = true,
+                               .output = {Runs::Dense(1, dtype, 1, length)}};
+  cudaStream_t stream = gpu.table_stream();
+  ABSL_ASSIGN_OR_RETURN(const DeviceBytes kernel, gpu.Allocate(padded.input_bytes(), stream));
+  ABSL_ASSIGN_OR_RETURN(const DeviceBytes scratch,
+                        gpu.Allocate(TransformScratchBytes(gpu, transform, 1), stream));
+  const auto gather = [&](GatherAxis axis, std::int64_t offset, std::int64_t to) {
+    return Check(EnqueueGather({.from = dtype, .to = dtype, .axes = {axis}, .offset = offset}, 1,
+                               plan->chirp_.get(), kernel.get() + to * BytesOf(dtype), stream),
+                 "planning");
+  };
+  ABSL_RETURN_IF_ERROR(gather({length, n, 1}, 0, 0));
+  ABSL_RETURN_IF_ERROR(gather({n - 1, n - 1, -1}, n - 1, length - (n - 1)));
+  const std::array buffers = {kernel.get(), plan->spectrum_.get()};
+  ABSL_RETURN_IF_ERROR(plan->convolution_->Enqueue(
+      transform, {.buffers = buffers.data(), .scratch = scratch.get()}, {stream}));
+  ABSL_RETURN_IF_ERROR(Check(cudaStreamSynchronize(stream), "planning"));
+  return plan;
+}
+
+absl::Status ChirpPlan::Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
+                                std::byte* scratch, const StreamAndWorkArea& place) {
+  const std::array buffers = {const_cast<std::byte*>(source), target, chirp_.get(),
+                              spectrum_.get()};
+  return convolution_->Enqueue(
+      ConvolutionFor(key_, count),
+      {.transforms = count, .count = count, .buffers = buffers.data(), .scratch = scratch}, place);
 }
 
 }  // namespace spectrad::cuda

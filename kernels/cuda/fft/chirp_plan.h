@@ -1,39 +1,49 @@
 #ifndef SPECTRAD_KERNELS_CUDA_FFT_CHIRP_PLAN_H_
 #define SPECTRAD_KERNELS_CUDA_FFT_CHIRP_PLAN_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 
-#include "absl/base/thread_annotations.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "kernels/cuda/fft/complex_plan.h"
-#include "kernels/threads/mutex.h"
-#include "kernels/threads/worker_pool.h"
 
 namespace spectrad::cuda {
 
-// Makes plans that ask nothing new of cuFFT, for one axis whose length is not a power of two.
+class TransformPlan;
+
+// Bluestein's algorithm, for one axis with a prime factor that is too large for a block.
 //
-// While cuFFT plans a length, no lane can launch anything, so a client with ever new lengths would
-// hold up all the others. These plans run Bluestein's algorithm with our own kernels, and share one
-// cuFFT plan for each power of two. Thread-safe.
-class ChirpPlanner {
+// With the chirp c[j] = exp(-i pi j^2 / n), a transform is c times the convolution of x c with
+// conj(c). That is one Transform there and back, of a smooth length, with the products in its
+// chains. Few such lengths are used, so ever new lengths share their plans.
+class ChirpPlan final : public ComplexPlan {
  public:
-  ChirpPlanner(Gpu& gpu, WorkerPool& planners) : gpu_(gpu), planners_(planners) {}
+  // In place of the kTileBytes of cuFFT's plans.
+  static constexpr std::int64_t kTileBytes = std::int64_t{32} << 20;
 
   // Here and below, `key` must be of the complex domain.
   static bool Takes(const PlanKey& key);
-  // The work area for one transform.
-  static std::int64_t WorkBytes(const PlanKey& key);
+  static PlanKey ConvolutionKey(const PlanKey& key);
+  // Without those of the convolution's plan.
+  static std::int64_t TableBytes(const PlanKey& key);
+  static std::int64_t ScratchBytes(const Gpu& gpu, const PlanKey& key, std::int64_t count);
 
-  absl::StatusOr<std::shared_ptr<ComplexPlan>> NewPlan(const PlanKey& key);
+  // `convolution` is the plan of ConvolutionKey().
+  static absl::StatusOr<std::shared_ptr<ChirpPlan>> Create(
+      Gpu& gpu, const PlanKey& key, std::shared_ptr<TransformPlan> convolution);
+
+  absl::Status Enqueue(std::int64_t count, const std::byte* source, std::byte* target,
+                       std::byte* scratch, const StreamAndWorkArea& place) override;
 
  private:
-  Gpu& gpu_;
-  WorkerPool& planners_;
-  Mutex mutex_;
-  absl::flat_hash_map<PlanKey, std::shared_ptr<ComplexPlan>> padded_ ABSL_GUARDED_BY(mutex_);
+  ChirpPlan(const PlanKey& key, std::shared_ptr<TransformPlan> convolution)
+      : key_(key), convolution_(std::move(convolution)) {}
+
+  const PlanKey key_;
+  const std::shared_ptr<TransformPlan> convolution_;
+  std::shared_ptr<std::byte> chirp_;
+  std::shared_ptr<std::byte> spectrum_;
 };
 
 }  // namespace spectrad::cuda

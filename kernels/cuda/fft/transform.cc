@@ -5,152 +5,133 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "kernels/cuda/fft/block_transform.h"
-#include "kernels/cuda/fft/chirp_plan.h"
-#include "kernels/cuda/fft/real_kernels.h"
-#include "kernels/cuda/normalize.h"
-#include "kernels/cuda/sweep.h"
-#include "kernels/tensor/shape.h"
+#include "kernels/cuda/fft/copy_task.h"
+#include "kernels/cuda/fft/dense_transform.h"
 
 namespace spectrad::cuda {
 namespace {
 
-using Domain = PlanKey::Domain;
-
 // The slowest transforms take about ten milliseconds for this much data.
 constexpr std::int64_t kPartBytes = std::int64_t{256} << 20;
 
-bool IsOdd(const PlanKey& key) { return key.lengths[2] % 2 == 1; }
-
-// Whether the source goes through a Normalize first. Without a scale, the values inside cuFFT are
-// averages of its results, so they are in range when those are. Bluestein's are not.
-bool IsNormalized(const Transform& transform) {
-  const PlanKey complex = ComplexKeyFor(transform.plan);
-  return !transform.in_range &&
-         (transform.scale != 1 || !complex.smooth() || ChirpPlanner::Takes(complex));
+std::int64_t LargerSideBytes(const PlanKey& key) {
+  return std::max(key.input_bytes(), key.output_bytes());
 }
 
-// Where the parts of one tile's scratch start.
-struct TileScratch {
-  TileScratch(const Transform& transform, std::int64_t count) {
-    const PlanKey& key = transform.plan;
-    const PlanKey complex = ComplexKeyFor(key);
-    const std::int64_t tile =
-        std::bit_ceil<std::uint64_t>(std::min(ComplexPlan::TileCount(complex), count));
-    const auto take = [&](std::int64_t size) {
-      return std::exchange(bytes, RoundUpSize(AddSizes(bytes, size), 256));
-    };
-    if (key.domain != Domain::kComplex) {
-      spectrum = take(MultiplySizes(tile, complex.input_bytes()));
-      if (IsOdd(key)) signal = take(MultiplySizes(tile, complex.input_bytes()));
-    }
-    if (IsNormalized(transform)) {
-      normalized = take(MultiplySizes(tile, key.input_bytes()));
-      factors = take(tile * key.complex_bytes() / 2);
-      sweep = take(SweepScratchBytes(tile, key.input_bytes() / (key.complex_bytes() / 2)));
-    }
-  }
-
-  std::int64_t spectrum = 0;
-  std::int64_t signal = 0;
-  std::int64_t normalized = 0;
-  std::int64_t factors = 0;
-  std::int64_t sweep = 0;
-  std::int64_t bytes = 0;
-};
-
-// `spectrum` and `signal` are scratch; only an odd length needs the second.
-absl::Status EnqueueTile(const RealPass& tile, ComplexPlan& plan, std::byte* spectrum,
-                         std::byte* signal, const StreamAndWorkArea& place) {
-  const auto* source = static_cast<const std::byte*>(tile.source);
-  auto* target = static_cast<std::byte*>(tile.target);
-  const auto pass = [&](cudaError_t (*enqueue)(const RealPass&), const void* from, void* to) {
-    return Check(enqueue({tile.key, tile.count, tile.scale, from, to, tile.stream}),
-                 "transforming");
-  };
-  const bool odd = IsOdd(tile.key);
-  if (tile.key.domain == Domain::kRealInput) {
-    if (odd) {
-      ABSL_RETURN_IF_ERROR(pass(EnqueueWiden, source, signal));
-    }
-    ABSL_RETURN_IF_ERROR(plan.Enqueue(tile.count, odd ? signal : source, spectrum, place));
-    return pass(EnqueueSpectrumToBins, spectrum, target);
-  }
-  if (tile.key.domain == Domain::kRealOutput) {
-    ABSL_RETURN_IF_ERROR(pass(EnqueueBinsToSpectrum, source, spectrum));
-    ABSL_RETURN_IF_ERROR(plan.Enqueue(tile.count, spectrum, odd ? signal : target, place));
-    return odd ? pass(EnqueueRealParts, signal, target) : absl::OkStatus();
-  }
-  ABSL_RETURN_IF_ERROR(plan.Enqueue(tile.count, source, target, place));
-  return tile.scale != 1 ? pass(EnqueueScale, target, target) : absl::OkStatus();
-}
-
-// The same, on a normalized copy of the source. That takes the scale too, which saves a pass.
-absl::Status EnqueueNormalizedTile(const RealPass& tile, ComplexPlan& plan, std::byte* scratch,
-                                   const TileScratch& at, const StreamAndWorkArea& place) {
-  const std::int64_t real_bytes = tile.key.complex_bytes() / 2;
-  FactoredRuns runs = {tile.key.real_dtype(), tile.count, tile.key.input_bytes() / real_bytes,
-                       scratch + at.normalized, scratch + at.factors};
-  ABSL_RETURN_IF_ERROR(
-      Check(EnqueueNormalize(tile.source, tile.scale, runs, scratch + at.sweep, tile.stream),
-            "transforming"));
-  ABSL_RETURN_IF_ERROR(EnqueueTile({tile.key, tile.count, 1, runs.values, tile.target, tile.stream},
-                                   plan, scratch + at.spectrum, scratch + at.signal, place));
-  runs.n = tile.key.output_bytes() / real_bytes;
-  runs.values = tile.target;
-  return Check(EnqueueApplyFactors(runs, tile.stream), "transforming");
+// Where the transforms of the scope lie if the edge is plain, or else null.
+std::byte* PlainAddress(const Edge& edge, Dtype dtype, std::int64_t points,
+                        const block::Scope& scope) {
+  Edge from_start = edge;
+  if (edge.runs.buffer == block::Scope::kScratch) from_start.runs.offset = 0;
+  if (!from_start.IsPlain(dtype, scope.count, points)) return nullptr;
+  return scope.AddressOf(edge.runs) + scope.first * points * BytesOf(dtype);
 }
 
 }  // namespace
 
-PlanKey ComplexKeyFor(const PlanKey& key) {
-  if (key.domain == Domain::kComplex) return key;
-  PlanKey complex = {Domain::kComplex, key.domain == Domain::kRealOutput, key.double_precision,
-                     key.lengths};
-  if (!IsOdd(key)) complex.lengths[2] /= 2;
-  return complex;
+// How many transforms run at a time, and where the parts of their scratch start.
+struct TransformPlan::Scratch {
+  Scratch(const Transform& transform, const PassLayouts& layouts, std::int64_t count) {
+    const PlanKey& key = transform.plan;
+    const bool dense = layouts.passes.empty();
+    // Passes gain nothing from pieces that fit the L2 cache, as ./dev bench kernels shows.
+    at_once = std::min(count, dense ? TileCount(key) : TransformsPerPart(key));
+    const std::int64_t room = dense ? std::bit_ceil<std::uint64_t>(at_once) : at_once;
+    const auto take = [&](bool needed, std::int64_t each) {
+      return std::exchange(
+          rest, needed ? RoundUpSize(AddSizes(rest, MultiplySizes(room, each)), 256) : rest);
+    };
+    const PlanKey last = key.Last();
+    const bool two_ways = key.and_back && !PassPlan::CanTurn(key, layouts);
+    const bool plain_input =
+        transform.input.IsPlain(key.input_dtype(), transform.count, key.inputs());
+    const bool plain_output =
+        !transform.fold &&
+        transform.output.IsPlain(last.output_dtype(), transform.count, last.outputs());
+    input = take(two_ways || (dense && !plain_input), LargerSideBytes(key));
+    output = take(dense && (two_ways || !plain_output), LargerSideBytes(key));
+    partials = take(dense && transform.fold, CopyScratchBytes(key.points()));
+  }
+
+  std::int64_t at_once = 1;
+  // Dense copies. The first also holds what lies between the ways there and back.
+  std::int64_t input = 0;
+  std::int64_t output = 0;
+  std::int64_t partials = 0;
+  // For the passes or for EnqueueDense().
+  std::int64_t rest = 0;
+};
+
+absl::Status TransformPlan::Enqueue(const Transform& transform, block::Scope scope,
+                                    const StreamAndWorkArea& place,
+                                    block::SharedLaunch* shared) const {
+  static const PassLayouts& no_passes = *new PassLayouts;
+  const PassLayouts& layouts = passes_ ? passes_->layouts() : no_passes;
+  if (layouts.passes.size() == 1)
+    return passes_->Enqueue(transform, scope, 0, place.stream, shared);
+  const PlanKey& key = transform.plan;
+  const Scratch at(transform, layouts, scope.transforms);
+  for (const std::int64_t end = scope.first + scope.transforms; scope.first < end;
+       scope.first += at.at_once) {
+    scope.transforms = std::min(at.at_once, end - scope.first);
+    if (!key.and_back || PassPlan::CanTurn(key, layouts)) {
+      ABSL_RETURN_IF_ERROR(EnqueueOneWay(transform, forth_.get(), scope, at, place));
+      continue;
+    }
+    const Runs middle = scope.InScratch(at.input, key.output_dtype(), key.outputs());
+    const auto [forth, back] = transform.SplitAt(middle);
+    ABSL_RETURN_IF_ERROR(EnqueueOneWay(forth, forth_.get(), scope, at, place));
+    ABSL_RETURN_IF_ERROR(EnqueueOneWay(back, back_.get(), scope, at, place));
+  }
+  return absl::OkStatus();
 }
 
-std::int64_t WithSpareRows(std::int64_t bytes) {
-  return AddSizes(bytes, std::min(bytes, kTileBytes / 2));
+absl::Status TransformPlan::EnqueueOneWay(const Transform& transform, ComplexPlan* dense,
+                                          const block::Scope& scope, const Scratch& at,
+                                          const StreamAndWorkArea& place) const {
+  if (passes_) return passes_->Enqueue(transform, scope, at.rest, place.stream);
+  const PlanKey& key = transform.plan;
+  const std::byte* source = PlainAddress(transform.input, key.input_dtype(), key.inputs(), scope);
+  if (source == nullptr) {
+    const Edge copy = {scope.InScratch(at.input, key.input_dtype(), key.inputs())};
+    ABSL_RETURN_IF_ERROR(EnqueueCopy(gpu_, *copies_, scope, transform.input, key.inputs(), copy, {},
+                                     0, place.stream));
+    source = scope.scratch + at.input;
+  }
+  std::byte* target = PlainAddress(transform.output, key.output_dtype(), key.outputs(), scope);
+  const bool copies = transform.fold || target == nullptr || target == source;
+  ABSL_RETURN_IF_ERROR(EnqueueDense({key, transform.scale, transform.in_range, scope.transforms},
+                                    *dense, source, copies ? scope.scratch + at.output : target,
+                                    scope.scratch + at.rest, place));
+  if (!copies) return absl::OkStatus();
+  const Edge copy = {scope.InScratch(at.output, key.output_dtype(), key.outputs())};
+  return EnqueueCopy(gpu_, *copies_, scope, copy, key.outputs(), transform.output, transform.fold,
+                     at.partials, place.stream);
+}
+
+bool FitsBlock(const Gpu& gpu, const PlanKey& key) {
+  if (key.points() > gpu.shared_bytes()) return false;
+  return PassLayouts::For(key, gpu.shared_bytes(), /*best=*/false).passes.size() == 1;
 }
 
 std::int64_t TransformsPerPart(const PlanKey& key) {
-  const PlanKey complex = ComplexKeyFor(key);
-  const std::int64_t tile = ComplexPlan::TileCount(complex);
-  return tile * std::max<std::int64_t>(1, kPartBytes / (tile * complex.input_bytes()));
+  // A power of two, so that it is a number of whole tiles.
+  return std::bit_floor<std::uint64_t>(
+      std::max<std::int64_t>(1, kPartBytes / LargerSideBytes(key)));
 }
 
-std::int64_t TransformScratchBytes(const Transform& transform, std::int64_t count) {
-  return RunsInBlock(transform.plan) ? 0 : TileScratch(transform, count).bytes;
-}
-
-absl::Status EnqueueTransforms(const Transform& transform, Plan& plan, std::int64_t count,
-                               const std::byte* source, std::byte* target, std::byte* scratch,
-                               const StreamAndWorkArea& place) {
+std::int64_t TransformScratchBytes(const Gpu& gpu, const Transform& transform, std::int64_t count) {
   const PlanKey& key = transform.plan;
-  if (RunsInBlock(key)) {
-    return Check(
-        EnqueueBlockTransforms({{key, count, transform.scale, transform.in_range, source, target}},
-                               place.stream),
-        "transforming");
-  }
-  auto& complex = static_cast<ComplexPlan&>(plan);
-  const TileScratch at(transform, count);
-  const std::int64_t most = ComplexPlan::TileCount(ComplexKeyFor(key));
-  for (std::int64_t done = 0; done < count; done += most) {
-    const RealPass tile = {key,
-                           std::min(most, count - done),
-                           transform.scale,
-                           source + done * key.input_bytes(),
-                           target + done * key.output_bytes(),
-                           place.stream};
-    ABSL_RETURN_IF_ERROR(
-        IsNormalized(transform)
-            ? EnqueueNormalizedTile(tile, complex, scratch, at, place)
-            : EnqueueTile(tile, complex, scratch + at.spectrum, scratch + at.signal, place));
-  }
-  return absl::OkStatus();
+  const PassLayouts layouts = PassLayouts::For(key, gpu.shared_bytes(), /*best=*/false);
+  if (layouts.passes.size() == 1) return 0;
+  const TransformPlan::Scratch at(transform, layouts, count);
+  if (!layouts.passes.empty()) return at.rest + at.at_once * PassPlan::ScratchBytes(transform);
+  const auto dense_bytes = [&](const PlanKey& way, double scale) {
+    return DenseScratchBytes(gpu, {way, scale, transform.in_range, at.at_once});
+  };
+  return AddSizes(at.rest,
+                  std::max(dense_bytes(key.Forth(), transform.scale),
+                           key.and_back ? dense_bytes(key.Last(), transform.back_scale) : 0));
 }
 
 }  // namespace spectrad::cuda

@@ -1,33 +1,63 @@
-// The Transform primitive, in one kernel of ours if it is small, or else as tiles of complex
-// transforms with our own passes around them.
+// The Transform primitive.
 
 #ifndef SPECTRAD_KERNELS_CUDA_FFT_TRANSFORM_H_
 #define SPECTRAD_KERNELS_CUDA_FFT_TRANSFORM_H_
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 
 #include "absl/status/status.h"
+#include "kernels/backend/backend.h"
 #include "kernels/cuda/fft/complex_plan.h"
+#include "kernels/cuda/fft/pass_plan.h"
 
 namespace spectrad::cuda {
 
-// The key of the ComplexPlan that does the work of `key`.
-PlanKey ComplexKeyFor(const PlanKey& key);
+// The GPU's Plan. It runs a Transform by passes of the block kernel if the shape has any. Otherwise
+// it copies the input to dense memory unless it lies so, runs a ComplexPlan, and copies the output.
+// Thread-safe.
+class TransformPlan final : public Plan {
+ public:
+  // Runs the transforms of the scope, whose scratch has TransformScratchBytes(). `transform` has
+  // this plan's key, or only its way there. `shared` is as for PassPlan::Enqueue().
+  absl::Status Enqueue(const Transform& transform, block::Scope scope,
+                       const StreamAndWorkArea& place, block::SharedLaunch* shared = nullptr) const;
 
-// The room that a source or target of `bytes` needs, since plans round their count up.
-std::int64_t WithSpareRows(std::int64_t bytes);
+  // Null without passes.
+  const PassPlan* passes() const { return passes_.get(); }
+  // For EnqueueCopy(). Not for a transform that fits a block.
+  const block::LinePlan& copies() const { return *copies_; }
 
-// How many transforms a lane starts before it waits: whole tiles.
+ private:
+  friend class Planner;
+  struct Scratch;
+
+  explicit TransformPlan(const Gpu& gpu) : gpu_(gpu) {}
+
+  absl::Status EnqueueOneWay(const Transform& transform, ComplexPlan* dense,
+                             const block::Scope& scope, const Scratch& at,
+                             const StreamAndWorkArea& place) const;
+
+  friend std::int64_t TransformScratchBytes(const Gpu&, const Transform&, std::int64_t);
+
+  const Gpu& gpu_;
+  std::unique_ptr<PassPlan> passes_;
+  // Otherwise these, the second only for a way back.
+  std::shared_ptr<ComplexPlan> forth_;
+  std::shared_ptr<ComplexPlan> back_;
+  std::optional<block::LinePlan> copies_;
+};
+
+// Whether one block takes a whole transform.
+bool FitsBlock(const Gpu& gpu, const PlanKey& key);
+
+// How many transforms a lane starts before it waits.
 std::int64_t TransformsPerPart(const PlanKey& key);
 
-// Here and below, `count` stands in for the transform's own.
-std::int64_t TransformScratchBytes(const Transform& transform, std::int64_t count);
-
-// `plan` is a ComplexPlan, unless the key RunsInBlock().
-absl::Status EnqueueTransforms(const Transform& transform, Plan& plan, std::int64_t count,
-                               const std::byte* source, std::byte* target, std::byte* scratch,
-                               const StreamAndWorkArea& place);
+// For `count` transforms, in place of the transform's own.
+std::int64_t TransformScratchBytes(const Gpu& gpu, const Transform& transform, std::int64_t count);
 
 }  // namespace spectrad::cuda
 

@@ -1,6 +1,6 @@
-// The passes around cuFFT, for segments of any length. Framing reads a segment's samples once for
-// their trend, and again from the cache to write them. Each sum of a fold has its own thread and is
-// kept in double precision between tiles, so where a tile ends changes no bit.
+// Framing reads a segment's samples once for their trend, and again from the cache to write them.
+// Each sum of a fold has its own thread and is kept in double precision between tiles, so where a
+// tile ends changes no bit.
 
 #include "kernels/cuda/segments/passes.h"
 
@@ -55,7 +55,7 @@ int TrendTotals(const Segments& segments) {
 }
 
 template <typename T>
-__device__ bool FitTrend(Sweep& sweep, const Segments& segments, Samples<T>& samples,
+__device__ bool FitTrend(Sweep& sweep, const Segmenting& segments, Samples<T>& samples,
                          Trend& trend) {
   if (segments.detrend == Detrend::kNone) return true;
   const std::int64_t length = segments.length;
@@ -88,8 +88,9 @@ __device__ bool FitTrend(Sweep& sweep, const Segments& segments, Samples<T>& sam
 // After the trend's totals, it takes one more if T has a wide range.
 template <typename T>
 __global__ void __launch_bounds__(1024)
-    WriteFrames(Sweep sweep, const Segments segments, const SegmentTile tile, const T* source,
-                const RealOf<T>* windows, const WindowRef* refs, RealOf<T>* frames) {
+    WriteFrames(Sweep sweep, const Segmenting segments, const SegmentTile tile,
+                const T* __restrict__ source, const RealOf<T>* __restrict__ windows,
+                const WindowRef* refs, RealOf<T>* __restrict__ frames) {
   using Real = RealOf<T>;
   const std::uint64_t number = tile.first + sweep.run(), signal = number / segments.count;
   const std::int64_t length = segments.length, points = segments.plan.lengths[2];
@@ -137,7 +138,7 @@ __global__ void __launch_bounds__(1024)
 
 template <typename Real>
 struct Results {
-  Segments segments;
+  Segmenting segments;
   SegmentTile tile;
   std::uint64_t bins;
   const Complex<Real>* spectra;
@@ -150,20 +151,27 @@ struct Results {
   }
 
   __device__ void operator()(std::uint64_t i) const {
-    const std::uint64_t line = i / bins, bin = i - line * bins;
-    if (segments.output == Segments::Output::kSpectrum) {
+    std::uint64_t line = i / bins;
+    const std::uint64_t bin = i - line * bins;
+    if (segments.result == Segments::Result::kSpectrum) {
       reinterpret_cast<Complex<Real>*>(target)[tile.first * bins + i] =
           Gain<Real>(tile.exponents[line])(spectra[i]);
       return;
     }
-    if (segments.output == Segments::Output::kPower) {
+    if (segments.result == Segments::Result::kPower) {
       reinterpret_cast<Real*>(target)[tile.first * bins + i] = PowerAt<Real>(line, bin);
       return;
     }
-    // The thread of a partial's first segment in the tile folds all that partial's segments there.
-    const std::uint64_t partials = segments.partials, signal = (tile.first + line) / segments.count;
-    const std::uint64_t segment = tile.first + line - signal * segments.count;
-    if (segment >= partials && line >= partials) return;
+    // A thread folds all the tile's segments of one partial. Each signal has its first few lines
+    // here.
+    const std::uint64_t partials = segments.partials, first_signal = tile.first / segments.count;
+    const std::uint64_t signal =
+        first_signal + line / std::min<std::uint64_t>(partials, tile.count);
+    const std::uint64_t start = std::max<std::uint64_t>(tile.first, signal * segments.count);
+    const std::uint64_t number = start + line % std::min<std::uint64_t>(partials, tile.count);
+    const std::uint64_t segment = number - signal * segments.count;
+    line = number - tile.first;
+    if (line >= tile.count || segment >= segments.count) return;
     double& stored =
         reinterpret_cast<double*>(target)[(signal * partials + segment % partials) * bins + bin];
     double folded = segment >= partials ? stored : 0;
@@ -197,7 +205,7 @@ cudaError_t EnqueueFrames(const Segments& segments, SegmentTile tile, std::byte*
   return VisitDtype(segments.dtype, [&]<typename T>(T) {
     return Sweep::Launch(WriteFrames<T>, tile.count, segments.plan.points(), kIsComplex<T> ? 2 : 1,
                          TrendTotals<T>(segments) + (kHasWideRange<T> ? 1 : 0), call.scratch,
-                         call.stream, segments, tile,
+                         call.stream, Segmenting{segments}, tile,
                          reinterpret_cast<const T*>(call.buffers[segments.source]),
                          reinterpret_cast<const RealOf<T>*>(call.buffers[segments.window]),
                          reinterpret_cast<const WindowRef*>(call.buffers[segments.window_refs]),
@@ -206,13 +214,18 @@ cudaError_t EnqueueFrames(const Segments& segments, SegmentTile tile, std::byte*
 }
 
 cudaError_t EnqueueResults(const Segments& segments, SegmentTile tile, const std::byte* spectra,
-                           const KernelCall& call) {
+                           std::byte* target, cudaStream_t stream) {
   const std::uint64_t bins = segments.plan.bins();
+  std::int64_t lines = tile.count;
+  if (segments.result == Segments::Result::kFold) {
+    const std::int64_t signals =
+        (tile.first + tile.count - 1) / segments.count - tile.first / segments.count + 1;
+    lines = signals * std::min(segments.partials, tile.count);
+  }
   return VisitPrecision(segments.dtype, [&]<typename Real>(Real) {
-    return ForEach(
-        tile.count * bins, call.stream,
-        Results<Real>{segments, tile, bins, reinterpret_cast<const Complex<Real>*>(spectra),
-                      call.buffers[segments.target]});
+    return ForEach(lines * bins, stream,
+                   Results<Real>{segments, tile, bins,
+                                 reinterpret_cast<const Complex<Real>*>(spectra), target});
   });
 }
 

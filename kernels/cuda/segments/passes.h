@@ -1,4 +1,4 @@
-// The kernels of the Segments primitive.
+// The kernels around the transform of segments that are too long for a block.
 
 #ifndef SPECTRAD_KERNELS_CUDA_SEGMENTS_PASSES_H_
 #define SPECTRAD_KERNELS_CUDA_SEGMENTS_PASSES_H_
@@ -23,15 +23,10 @@ struct SegmentTile {
 cudaError_t EnqueueFrames(const Segments& segments, SegmentTile tile, std::byte* frames,
                           const KernelCall& call);
 
-// Takes the tile's spectra to the target: as they are, as powers or folded. Tiles must come in
-// order.
+// Takes the tile's spectra to their places in `target`, which is dense: as they are, as powers or
+// folded. Tiles must come in order.
 cudaError_t EnqueueResults(const Segments& segments, SegmentTile tile, const std::byte* spectra,
-                           const KernelCall& call);
-
-// Whether one kernel can do the whole primitive. It depends on the plan's key alone.
-bool CanFuse(const Segments& segments);
-std::int64_t FusedParts(const Segments& segments, std::int64_t rows);
-cudaError_t EnqueueFused(const Segments& segments, const KernelCall& call);
+                           std::byte* target, cudaStream_t stream);
 
 }  // namespace spectrad::cuda
 

@@ -1,10 +1,12 @@
 #include "kernels/cuda/segments/segments.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "absl/status/status_macros.h"
-#include "kernels/cuda/fft/transform.h"
+#include "kernels/cuda/fft/copy_task.h"
+#include "kernels/cuda/segments/fused.h"
 #include "kernels/cuda/segments/passes.h"
 #include "kernels/cuda/sweep.h"
 #include "kernels/tensor/sizes.h"
@@ -12,20 +14,35 @@
 namespace spectrad::cuda {
 namespace {
 
+// The most in a tile of frames. Welch at 65,536 in ./dev bench kernels loses more to launches with
+// less.
+constexpr std::int64_t kFrameBytes = std::int64_t{128} << 20;
+
 // The scratch holds a tile's frames, its spectra and its exponents, and then what the frames and
 // the transform need, one after the other.
 struct Tiling {
   Tiling(const Segments& segments, std::int64_t rows)
-      : transform{.plan = segments.plan, .in_range = true},
+      : key(segments.plan),
         total(MultiplySizes(rows, MultiplySizes(segments.signals, segments.count))),
-        tile(std::bit_ceil<std::uint64_t>(
-            std::min(total, ComplexPlan::TileCount(ComplexKeyFor(segments.plan))))),
-        spectra(RoundUpSize(MultiplySizes(tile, segments.plan.input_bytes()), 256)),
-        exponents(
-            AddSizes(spectra, RoundUpSize(MultiplySizes(tile, segments.plan.output_bytes()), 256))),
+        tile(std::min(std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(total, 1 << 30)),
+                      std::bit_floor<std::uint64_t>(
+                          std::max<std::int64_t>(1, kFrameBytes / key.input_bytes())))),
+        spectra(RoundUpSize(MultiplySizes(tile, key.input_bytes()), 256)),
+        exponents(AddSizes(spectra, RoundUpSize(MultiplySizes(tile, key.output_bytes()), 256))),
         rest(AddSizes(exponents, RoundUpSize(tile * sizeof(std::int32_t), 256))) {}
 
-  Transform transform;
+  // From the frames in buffer 0 to the spectra in buffer 1.
+  Transform transform() const {
+    return {.input = {Runs::Dense(0, key.input_dtype(), tile, key.inputs())},
+            .plan = key,
+            .count = tile,
+            .in_range = true,
+            .output = {Runs::Dense(1, key.output_dtype(), tile, key.outputs())}};
+  }
+
+  std::int64_t per_part() const { return std::max(tile, TransformsPerPart(key)); }
+
+  PlanKey key;
   std::int64_t total;
   std::int64_t tile;
   // Offsets in the scratch.
@@ -34,36 +51,65 @@ struct Tiling {
   std::int64_t rest;
 };
 
+// Takes a tile's spectra to the output. If that has work of its own, they go through the scratch.
+absl::Status EnqueueOutput(const Gpu& gpu, const Segments& segments, const TransformPlan& plan,
+                           const Tiling& tiling, const SegmentTile& tile, const KernelCall& call) {
+  const std::int64_t bins = segments.plan.bins();
+  const block::Scope scope = {.first = tile.first,
+                              .transforms = tile.count,
+                              .count = segments.signals * segments.count,
+                              .buffers = call.buffers,
+                              .scratch = call.scratch};
+  const Dtype dtype = segments.result_dtype();
+  const bool direct = segments.result == Segments::Result::kFold ||
+                      segments.output.IsPlain(dtype, scope.count, bins);
+  const Runs staged = scope.InScratch(IsComplex(dtype) ? tiling.spectra : 0, dtype, bins);
+  ABSL_RETURN_IF_ERROR(
+      Check(EnqueueResults(segments, tile, call.scratch + tiling.spectra,
+                           scope.AddressOf(direct ? segments.output.runs : staged), call.stream),
+            "taking powers"));
+  if (direct) return absl::OkStatus();
+  return EnqueueCopy(gpu, plan.copies(), scope, {staged}, bins, segments.output, {}, 0,
+                     call.stream);
+}
+
 }  // namespace
 
-std::int64_t SegmentsScratchBytes(const Segments& segments, std::int64_t rows) {
-  if (CanFuse(segments)) return 0;
+std::int64_t SegmentsScratchBytes(const Gpu& gpu, const Segments& segments, std::int64_t rows) {
+  if (FitsBlock(gpu, segments.plan)) return 0;
   const Tiling tiling(segments, rows);
-  return AddSizes(tiling.rest, std::max(SweepScratchBytes(tiling.tile, segments.plan.points()),
-                                        TransformScratchBytes(tiling.transform, tiling.tile)));
+  return AddSizes(tiling.rest,
+                  std::max(SweepScratchBytes(tiling.tile, segments.plan.points()),
+                           TransformScratchBytes(gpu, tiling.transform(), tiling.tile)));
 }
 
-std::int64_t SegmentsParts(const Segments& segments, std::int64_t rows) {
-  if (CanFuse(segments)) return FusedParts(segments, rows);
-  return CeilDiv(rows * segments.signals * segments.count, TransformsPerPart(segments.plan));
+std::int64_t SegmentsParts(const Gpu& gpu, const Segments& segments, std::int64_t rows) {
+  if (FitsBlock(gpu, segments.plan)) return FusedParts(segments, rows);
+  const Tiling tiling(segments, rows);
+  return CeilDiv(tiling.total, tiling.per_part());
 }
 
-absl::Status EnqueueSegments(const Segments& segments, Plan& plan, const KernelCall& call,
-                             const StreamAndWorkArea& place) {
-  if (CanFuse(segments)) return Check(EnqueueFused(segments, call), "transforming segments");
+absl::Status EnqueueSegments(const Gpu& gpu, const Segments& segments, const TransformPlan& plan,
+                             const KernelCall& call, const StreamAndWorkArea& place) {
+  if (FitsBlock(gpu, segments.plan)) {
+    return EnqueueFused(gpu, segments, plan.passes()->first_line(), call);
+  }
   const Tiling tiling(segments, call.rows);
-  std::byte* frames = call.scratch;
-  std::byte* spectra = frames + tiling.spectra;
-  const KernelCall pass = {call.rows, call.buffers, frames + tiling.rest, call.stream};
-  const std::int64_t per_part = TransformsPerPart(segments.plan);
-  const std::int64_t end = std::min(tiling.total, (call.part + 1) * per_part);
-  for (std::int64_t first = call.part * per_part; first < end; first += tiling.tile) {
+  const Transform transform = tiling.transform();
+  const std::array buffers = {call.scratch, call.scratch + tiling.spectra};
+  const KernelCall pass = {call.rows, call.buffers, call.scratch + tiling.rest, call.stream};
+  const std::int64_t end = std::min(tiling.total, (call.part + 1) * tiling.per_part());
+  for (std::int64_t first = call.part * tiling.per_part(); first < end; first += tiling.tile) {
     const SegmentTile tile = {first, std::min(tiling.tile, end - first),
-                              reinterpret_cast<std::int32_t*>(frames + tiling.exponents)};
-    ABSL_RETURN_IF_ERROR(Check(EnqueueFrames(segments, tile, frames, pass), "framing segments"));
-    ABSL_RETURN_IF_ERROR(EnqueueTransforms(tiling.transform, plan, tile.count, frames, spectra,
-                                           pass.scratch, place));
-    ABSL_RETURN_IF_ERROR(Check(EnqueueResults(segments, tile, spectra, pass), "taking powers"));
+                              reinterpret_cast<std::int32_t*>(call.scratch + tiling.exponents)};
+    ABSL_RETURN_IF_ERROR(
+        Check(EnqueueFrames(segments, tile, buffers[0], pass), "framing segments"));
+    const block::Scope scope = {.transforms = tile.count,
+                                .count = tiling.tile,
+                                .buffers = buffers.data(),
+                                .scratch = pass.scratch};
+    ABSL_RETURN_IF_ERROR(plan.Enqueue(transform, scope, place));
+    ABSL_RETURN_IF_ERROR(EnqueueOutput(gpu, segments, plan, tiling, tile, call));
   }
   return absl::OkStatus();
 }

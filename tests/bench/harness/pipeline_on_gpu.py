@@ -2,7 +2,6 @@
 
 import functools
 import math
-import time
 
 import numpy as np
 import torch
@@ -49,8 +48,9 @@ def with_torch_and_copies(samples: job.Signal) -> job.Peaks:
 
 def print_table(runs: int) -> None:
     samples = torch.from_numpy(np.stack([job.signal(seed) for seed in range(SIGNALS)])).cuda()
-    program = resident.WelchPeaks("complex_int16", (SIGNALS, job.SAMPLES), job.SEGMENT, job.PEAKS)
-    size, _, values_at, indices_at, positions_at = program.layout()
+    welch, peaks = {"welch": {"segments": {"length": job.SEGMENT}}}, {"peaks": {"k": job.PEAKS}}
+    program = resident.Program("complex_int16", (SIGNALS, job.SAMPLES), welch, peaks)
+    size, _, values_at, indices_at, positions_at = program.put_on_gpu(outputs=3)
     block = torch.full((size,), -1, dtype=torch.int8, device="cuda")
     stream = torch.cuda.current_stream().cuda_stream
 
@@ -63,10 +63,6 @@ def print_table(runs: int) -> None:
     def output(at: int, dtype: torch.dtype) -> torch.Tensor:
         return block[at : at + SIGNALS * job.PEAKS * dtype.itemsize].view(dtype).view(SIGNALS, -1)
 
-    ours()
-    while resident.plans_pending():
-        time.sleep(0.05)
-        ours()
     millis = timing.in_turns(
         {"spectrad": ours, "eager torch": theirs},
         runs,

@@ -3,19 +3,12 @@
 import ctypes
 import functools
 from collections.abc import Sequence
+from typing import Any
 
-from harness import programs
+from harness import programs, servers
 
-# The numbers of spectrad.v1.Dtype.
-DTYPES = {
-    "float16": 1,
-    "float32": 3,
-    "float64": 4,
-    "complex64": 5,
-    "complex128": 6,
-    "int64": 11,
-    "complex_int16": 13,
-}
+# The fields of a spectrad.v1.Step.
+Step = dict[str, Any]
 
 
 @functools.cache
@@ -44,59 +37,60 @@ def plans_pending() -> bool:
     return count.value > 0
 
 
-class Program:
-    """Steps on one input, compiled by the library's function `spectrad_compile_<name>`."""
+def tensor(dtype: str, shape: Sequence[int]) -> dict[str, Any]:
+    """The fields of a spectrad.v1.Tensor without a payload."""
+    return {"dtype": f"DTYPE_{dtype.upper()}", "shape": shape}
 
-    def __init__(
-        self, name: str, outputs: int, dtype: str, shape: Sequence[int], *options: object
-    ) -> None:
-        compile_steps = getattr(_library(), f"spectrad_compile_{name}")
-        compile_steps.restype = ctypes.c_void_p
-        lengths = (ctypes.c_int64 * len(shape))(*shape)
-        self._outputs = outputs
-        self._handle = ctypes.c_void_p(compile_steps(DTYPES[dtype], len(shape), lengths, *options))
-        if not self._handle:
-            raise programs.BenchmarkError(f"cannot compile {name}{options} for {dtype}{shape}")
+
+def fft_step(kind: str, axes: int = 1) -> Step:
+    return {"fft": {"kind": f"KIND_{kind.upper()}", "axes": range(-axes, 0)}}
+
+
+class Program:
+    """Steps on one input, with at most one operand, which all rows share."""
+
+    def __init__(self, dtype: str, shape: Sequence[int], *steps: Step) -> None:
+        self._compiled, self._on_gpu = ctypes.c_void_p(), ctypes.c_void_p()
+        request = servers.messages().ComputeRequest(input=tensor(dtype, shape), steps=steps)
+        encoded = request.SerializeToString()
+        _call("any", "spectrad_compile", encoded, len(encoded), ctypes.byref(self._compiled))
 
     def __del__(self) -> None:
-        _library().spectrad_release(self._handle)
+        if self._on_gpu:
+            _library().spectrad_release_on_gpu(self._on_gpu)
+        _library().spectrad_release(self._compiled)
 
-    def layout(self) -> list[int]:
-        """The size of the GPU's block, and the offsets in it of the scratch and of each output."""
-        sizes = (ctypes.c_int64 * (2 + self._outputs))()
-        _call("CUDA", "spectrad_lay_out", self._handle, sizes)
+    def put_on_gpu(self, outputs: int, operand: int | None = None) -> list[int]:
+        """Returns the size of the block to run in, and the offsets in it of the scratch and of each
+        output. `operand` is an address on the device."""
+        sizes = (ctypes.c_int64 * (2 + outputs))()
+        arguments = self._compiled, ctypes.c_void_p(operand), ctypes.byref(self._on_gpu), sizes
+        _call("CUDA", "spectrad_put_on_gpu", *arguments)
         return list(sizes)
 
     def enqueue(self, source: int, block: int, stream: int) -> None:
         addresses = map(ctypes.c_void_p, (source, block, stream))
-        _call("CUDA", "spectrad_enqueue", self._handle, *addresses)
+        _call("CUDA", "spectrad_enqueue", self._on_gpu, *addresses)
 
 
 class TopK(Program):
     """A `top_k` step: largest first, sorted. The outputs are values and indices."""
 
     def __init__(self, dtype: str, shape: Sequence[int], axis: int, k: int) -> None:
-        super().__init__("top_k", 2, dtype, shape, axis, ctypes.c_int64(k))
+        super().__init__(dtype, shape, {"top_k": {"k": k, "axis": axis}})
 
     def run_on_cpu(self, source: int, values: int, indices: int) -> None:
         addresses = map(ctypes.c_void_p, (source, values, indices))
-        _library().spectrad_select_on_cpu(self._handle, *addresses)
+        _library().spectrad_select_on_cpu(self._compiled, *addresses)
 
 
 class Fft(Program):
     """An `fft` step of the kind "fft" or "rfft", over the last `axes` axes."""
 
     def __init__(self, dtype: str, shape: Sequence[int], kind: str, axes: int) -> None:
-        super().__init__("fft", 1, dtype, shape, ctypes.c_bool(kind == "rfft"), axes)
+        super().__init__(dtype, shape, fft_step(kind, axes))
 
     def run_on_cpu(self, threads: int, source: int, target: int) -> None:
         """Runs once on a lane, with the copies in and out."""
         addresses = map(ctypes.c_void_p, (source, target))
-        _call("CPU", "spectrad_run_on_cpu", self._handle, threads, *addresses)
-
-
-class WelchPeaks(Program):
-    """`welch` with its defaults, then `peaks`. The outputs are values, indices and positions."""
-
-    def __init__(self, dtype: str, shape: Sequence[int], length: int, k: int) -> None:
-        super().__init__("welch_peaks", 3, dtype, shape, ctypes.c_int64(length), ctypes.c_int64(k))
+        _call("CPU", "spectrad_run_on_cpu", self._compiled, threads, *addresses)

@@ -43,7 +43,7 @@ class Timing:
 def measure(case: Case, runs: int, pattern: str = "noise") -> Timing:
     x = make_input(case, pattern)
     step = resident.TopK(case.dtype, case.shape, 1, case.k)
-    size, scratch, values_at, indices_at = step.layout()
+    size, scratch, values_at, indices_at = step.put_on_gpu(outputs=2)
     block = torch.full((size,), -1, dtype=torch.int8, device="cuda")
     stream = torch.cuda.current_stream().cuda_stream
     ours = micros(lambda: step.enqueue(x.data_ptr(), block.data_ptr(), stream), runs)

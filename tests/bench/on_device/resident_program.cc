@@ -3,18 +3,17 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <numeric>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
 #include "kernels/cpu/kernels.h"
-#include "tests/kernels/steps.h"
+#include "kernels/steps/compile.h"
 #ifdef SPECTRAD_HAS_CUDA
-#include "kernels/backend/plan_cache.h"
+#include "kernels/backend/kept_operands.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/enqueue.h"
 #endif
@@ -22,16 +21,10 @@
 namespace spectrad {
 namespace {
 
-[[maybe_unused]] const char* Text(const absl::Status& status) {
+const char* Text(const absl::Status& status) {
   static std::string& text = *new std::string;
   text = status.message();
   return status.ok() ? nullptr : text.c_str();
-}
-
-Compiled* CompileOrNull(int dtype, Shape shape, const std::vector<Step>& steps) {
-  absl::StatusOr<Compiled> compiled =
-      CompileSteps({static_cast<Dtype>(dtype), std::move(shape)}, steps);
-  return compiled.ok() ? new Compiled(*std::move(compiled)) : nullptr;
 }
 
 #ifdef SPECTRAD_HAS_CUDA
@@ -40,19 +33,13 @@ constexpr std::int64_t kWorkAreaBytes = std::int64_t{32} << 20;
 
 // What a lane would have, apart from the stream and the block, which the benchmark brings.
 struct Device {
-  explicit Device(std::unique_ptr<CudaBackend> opened)
-      : backend(std::move(opened)), plans(*backend, {}) {}
-
   std::unique_ptr<CudaBackend> backend;
-  PlanCache plans;
   cuda::DeviceBytes work_area;
-  // By the number, and how many rows have it.
-  std::map<std::pair<std::vector<double>, std::int64_t>, cuda::DeviceBytes> scalars;
 };
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice() {
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<CudaBackend> backend, NewCudaBackend(0));
-  auto device = std::make_unique<Device>(std::move(backend));
+  auto device = std::make_unique<Device>();
+  ABSL_ASSIGN_OR_RETURN(device->backend, NewCudaBackend(0));
   ABSL_ASSIGN_OR_RETURN(device->work_area,
                         device->backend->gpu().Allocate(kWorkAreaBytes, nullptr));
   ABSL_RETURN_IF_ERROR(cuda::Check(cudaStreamSynchronize(nullptr), "allocating a work area"));
@@ -65,41 +52,89 @@ absl::StatusOr<Device*> FirstDevice() {
   return device->get();
 }
 
-// Uploads an input of scalars the first time that it is needed.
-absl::StatusOr<std::byte*> ScalarRows(Device& device, const std::vector<double>& numbers,
-                                      std::int64_t rows) {
-  cuda::DeviceBytes& bytes = device.scalars[{numbers, rows}];
-  if (bytes != nullptr) return bytes.get();
-  std::vector<double> host;
-  for (std::int64_t i = 0; i < rows; ++i) host.insert(host.end(), numbers.begin(), numbers.end());
-  const std::int64_t size = host.size() * sizeof(double);
-  ABSL_ASSIGN_OR_RETURN(bytes, device.backend->gpu().Allocate(size, nullptr));
-  cudaMemcpy(bytes.get(), host.data(), size, cudaMemcpyHostToDevice);
-  ABSL_RETURN_IF_ERROR(cuda::Check(cudaDeviceSynchronize(), "uploading a scalar"));
-  return bytes.get();
+// A batch whose operand is kept on the device, and is the same in every row.
+class WithKeptOperand final : public Batch {
+ public:
+  WithKeptOperand(const Compiled& compiled, std::byte* operand)
+      : compiled_(compiled), operand_(operand) {}
+
+  std::int64_t rows() const override { return compiled_.rows; }
+  void Read(int /*input*/, std::int64_t /*offset*/, absl::Span<std::byte> /*to*/) override {}
+  void Write(int /*output*/, std::int64_t /*offset*/,
+             absl::Span<const std::byte> /*from*/) override {}
+  bool Abandoned() override { return false; }
+  Place InputPlace(int input, std::int64_t /*offset*/) override {
+    if (input == 0 || compiled_.feeds[input].tensor == nullptr) return {};
+    return {Location::kDevice, absl::MakeSpan(operand_, compiled_.program.inputs[input].bytes),
+            rows()};
+  }
+
+ private:
+  const Compiled& compiled_;
+  std::byte* const operand_;
+};
+
+// A program with its plans, and with all its inputs but the first on the device.
+struct OnGpu {
+  Device* device;
+  std::int64_t rows;
+  ProgramWithKeptOperands kept;
+  Plans plans = {};
+  // Null for the first, and for one that is read where it is kept.
+  std::vector<cuda::DeviceBytes> inputs = {};
+};
+
+absl::StatusOr<std::unique_ptr<OnGpu>> PutOnGpu(const Compiled& compiled, std::byte* operand) {
+  ABSL_ASSIGN_OR_RETURN(Device * device, FirstDevice());
+  WithKeptOperand batch(compiled, operand);
+  auto ready = std::make_unique<OnGpu>(
+      device, compiled.rows,
+      UseKeptOperands(compiled.program, batch).value_or(ProgramWithKeptOperands{compiled.program}));
+  const Program& program = ready->kept.program;
+  for (const Primitive& primitive : program.primitives) {
+    ready->plans.emplace_back();
+    if (const PlanKey* key = PlanOf(primitive)) {
+      ABSL_ASSIGN_OR_RETURN(ready->plans.back(), device->backend->NewPlan(*key));
+    }
+  }
+  ready->inputs.resize(program.inputs.size());
+  for (int i = 1; i < program.inputs.size(); ++i) {
+    const std::int64_t bytes = program.inputs[i].bytes;
+    if (bytes == 0) continue;
+    ABSL_ASSIGN_OR_RETURN(ready->inputs[i], device->backend->gpu().Allocate(
+                                                cuda::BufferBytes(bytes, compiled.rows), nullptr));
+    const Feed& feed = compiled.feeds[i];
+    const void* row =
+        feed.tensor != nullptr ? static_cast<const void*>(operand) : feed.scalars.data();
+    for (std::int64_t at = 0; at < compiled.rows * bytes; at += bytes) {
+      ABSL_RETURN_IF_ERROR(
+          cuda::Check(cudaMemcpy(ready->inputs[i].get() + at, row, bytes, cudaMemcpyDefault),
+                      "copying an operand"));
+    }
+  }
+  ABSL_RETURN_IF_ERROR(cuda::Check(cudaDeviceSynchronize(), "copying an operand"));
+  return ready;
 }
 
 // Memory that is already on the device stands in for each input's buffer, until a primitive writes
 // to that buffer, and must not write over the caller's data.
-absl::Status Enqueue(const Compiled& compiled, std::byte* input, std::byte* block, void* stream) {
-  ABSL_ASSIGN_OR_RETURN(Device * device, FirstDevice());
-  const Program& program = compiled.program;
-  ABSL_ASSIGN_OR_RETURN(const Plans plans, device->plans.Build(program));
-  const cuda::StreamAndWorkArea place = {static_cast<cudaStream_t>(stream), device->work_area.get(),
-                                         kWorkAreaBytes};
-  const cuda::Memory own = cuda::PlaceMemory(program, compiled.rows, block);
+absl::Status Enqueue(const OnGpu& ready, std::byte* input, std::byte* block, void* stream) {
+  const Program& program = ready.kept.program;
+  const cuda::Gpu& gpu = ready.device->backend->gpu();
+  const cuda::StreamAndWorkArea place = {static_cast<cudaStream_t>(stream),
+                                         ready.device->work_area.get(), kWorkAreaBytes};
+  const cuda::Memory own = cuda::PlaceMemory(program, ready.rows, block);
   cuda::Memory memory = own;
-  memory.buffers[program.inputs[0].buffer] = input;
-  for (std::size_t i = 1; i < program.inputs.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(memory.buffers[program.inputs[i].buffer],
-                          ScalarRows(*device, compiled.feeds[i].scalars, compiled.rows));
+  ready.kept.PointAtKept(absl::MakeSpan(memory.buffers));
+  for (int i = 0; i < program.inputs.size(); ++i) {
+    memory.buffers[program.inputs[i].buffer] = i == 0 ? input : ready.inputs[i].get();
   }
-  for (std::size_t i = 0; i < program.primitives.size(); ++i) {
+  for (int i = 0; i < program.primitives.size(); ++i) {
     Primitive primitive = program.primitives[i];
     for (const int* buffer : WritesOf(primitive)) memory.buffers[*buffer] = own.buffers[*buffer];
-    for (std::int64_t part = 0; part < cuda::PartsOf(primitive, compiled.rows); ++part) {
-      ABSL_RETURN_IF_ERROR(cuda::Enqueue(device->backend->gpu(), primitive, plans[i].get(),
-                                         compiled.rows, part, memory, place));
+    for (std::int64_t part = 0; part < cuda::PartsOf(gpu, primitive, ready.rows); ++part) {
+      ABSL_RETURN_IF_ERROR(
+          cuda::Enqueue(gpu, primitive, ready.plans[i].get(), ready.rows, part, memory, place));
     }
   }
   return absl::OkStatus();
@@ -110,26 +145,13 @@ absl::Status Enqueue(const Compiled& compiled, std::byte* input, std::byte* bloc
 
 extern "C" {
 
-// Null if the step makes no sense.
-Compiled* spectrad_compile_top_k(int dtype, int rank, const std::int64_t* shape, int axis,
-                                 std::int64_t k) {
-  return CompileOrNull(dtype, Shape(shape, shape + rank), {TopKStep{k, axis}});
-}
-
-// Welch's defaults for segments of this length, then the k highest peaks. Null if that makes no
-// sense.
-Compiled* spectrad_compile_welch_peaks(int dtype, int rank, const std::int64_t* shape,
-                                       std::int64_t length, std::int64_t k) {
-  return CompileOrNull(dtype, Shape(shape, shape + rank),
-                       {WelchStep{.segments = {.length = length}}, PeaksStep{.k = k}});
-}
-
-// A forward transform of the last `axes` axes. Null if that makes no sense.
-Compiled* spectrad_compile_fft(int dtype, int rank, const std::int64_t* shape, bool real,
-                               int axes) {
-  FftStep step = {real ? FftKind::kRfft : FftKind::kFft, std::vector<int>(axes)};
-  std::iota(step.axes.begin(), step.axes.end(), -axes);
-  return CompileOrNull(dtype, Shape(shape, shape + rank), {step});
+// Takes a ComputeRequest without its payloads, and with at most one operand.
+const char* spectrad_compile(const char* bytes, int size, Compiled** result) {
+  v1::ComputeRequest request;
+  if (!request.ParseFromArray(bytes, size)) return "that is not a ComputeRequest";
+  absl::StatusOr<Compiled> compiled = Compile(request);
+  if (compiled.ok()) *result = new Compiled(*std::move(compiled));
+  return Text(compiled.status());
 }
 
 void spectrad_release(Compiled* compiled) { delete compiled; }
@@ -147,23 +169,30 @@ void spectrad_select_on_cpu(const Compiled* compiled, const void* input, void* v
 
 #ifdef SPECTRAD_HAS_CUDA
 // Writes the size of the block of device memory to run in, and the offsets in it of the scratch and
-// of each output.
-const char* spectrad_lay_out(const Compiled* compiled, std::int64_t* sizes) {
-  const absl::StatusOr<Device*> device = FirstDevice();
-  if (!device.ok()) return Text(device.status());
+// of each output. `operand` lies on the device, or is null.
+const char* spectrad_put_on_gpu(const Compiled* compiled, std::byte* operand, void** result,
+                                std::int64_t* sizes) {
+  absl::StatusOr<std::unique_ptr<OnGpu>> ready = PutOnGpu(*compiled, operand);
+  if (!ready.ok()) return Text(ready.status());
+  const Program& program = (*ready)->kept.program;
   std::byte block[1];
-  const cuda::Memory memory = cuda::PlaceMemory(compiled->program, compiled->rows, block);
-  *sizes++ = cuda::MemoryBytes((*device)->backend->gpu(), compiled->program, compiled->rows);
+  const cuda::Memory memory = cuda::PlaceMemory(program, compiled->rows, block);
+  *sizes++ = cuda::MemoryBytes((*ready)->device->backend->gpu(), program, compiled->rows);
   *sizes++ = memory.scratch - block;
-  for (const Program::Port& output : compiled->program.outputs) {
+  for (const Program::Port& output : program.outputs) {
     *sizes++ = memory.buffers[output.buffer] - block;
   }
+  *result = ready->release();
   return nullptr;
 }
 
-const char* spectrad_enqueue(const Compiled* compiled, std::byte* input, std::byte* block,
-                             void* stream) {
-  return Text(Enqueue(*compiled, input, block, stream));
+void spectrad_release_on_gpu(void* ready) {
+  cudaDeviceSynchronize();
+  delete static_cast<OnGpu*>(ready);
+}
+
+const char* spectrad_enqueue(const void* ready, std::byte* input, std::byte* block, void* stream) {
+  return Text(Enqueue(*static_cast<const OnGpu*>(ready), input, block, stream));
 }
 
 // Writes how many plans for larger batches are still being built in the background.

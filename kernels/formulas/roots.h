@@ -1,5 +1,5 @@
-#ifndef SPECTRAD_KERNELS_CPU_FFT_ROOTS_H_
-#define SPECTRAD_KERNELS_CPU_FFT_ROOTS_H_
+#ifndef SPECTRAD_KERNELS_FORMULAS_ROOTS_H_
+#define SPECTRAD_KERNELS_FORMULAS_ROOTS_H_
 
 #include <bit>
 #include <cmath>
@@ -9,7 +9,7 @@
 
 #include "kernels/formulas/elementwise.h"
 
-namespace spectrad::cpu {
+namespace spectrad {
 
 // The n-th roots of unity, exp(-2 pi i k / n), or their conjugates for an inverse transform. Each
 // is a product from two tables of about the square root of n, so that a plan stays small and quick
@@ -45,6 +45,6 @@ class Roots {
   std::vector<Complex<double>> coarse_;
 };
 
-}  // namespace spectrad::cpu
+}  // namespace spectrad
 
-#endif  // SPECTRAD_KERNELS_CPU_FFT_ROOTS_H_
+#endif  // SPECTRAD_KERNELS_FORMULAS_ROOTS_H_

@@ -1,0 +1,3 @@
+#include "kernels/cuda/block/kernel.cuh"
+
+template struct spectrad::cuda::block::EntryPoints<float>;

@@ -1,0 +1,57 @@
+#ifndef SPECTRAD_KERNELS_CUDA_BLOCK_LAUNCHER_H_
+#define SPECTRAD_KERNELS_CUDA_BLOCK_LAUNCHER_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "kernels/cuda/block/stages.h"
+#include "kernels/cuda/runtime.h"
+
+namespace spectrad::cuda::block {
+
+// Loads the block kernel on this GPU, and lets it use all shared memory. Call it once.
+absl::Status PrepareKernels(const Gpu& gpu);
+
+// A Task and its stages, with what they need of a block.
+struct BuiltTask {
+  absl::Span<const std::byte> bytes;
+  bool double_precision;
+  int threads;
+  int shared_bytes;
+};
+
+absl::Status LaunchTask(const BuiltTask& task, cudaStream_t stream);
+
+// Gathers tasks, so that many small ones of different shapes share a launch. None of them may write
+// what another reads. Used by one thread at a time.
+//
+//   for (...) ABSL_RETURN_IF_ERROR(shared.Add(task, stream));
+//   ABSL_RETURN_IF_ERROR(shared.Flush(stream));
+class SharedLaunch {
+ public:
+  // May launch earlier tasks, to make room.
+  absl::Status Add(const BuiltTask& task, cudaStream_t stream);
+  absl::Status Flush(cudaStream_t stream);
+  // Forgets the tasks that have not been launched.
+  void Clear();
+
+ private:
+  struct Pending {
+    Launch launch;
+    int bytes = 0;
+    std::uint32_t blocks = 0;
+    int threads = 0;
+    int shared_bytes = 0;
+  };
+
+  absl::Status Flush(bool double_precision, cudaStream_t stream);
+
+  // For single and for double precision.
+  Pending pending_[2];
+};
+
+}  // namespace spectrad::cuda::block
+
+#endif  // SPECTRAD_KERNELS_CUDA_BLOCK_LAUNCHER_H_

@@ -1,0 +1,90 @@
+// Steps that are fused into a transform against the same steps apart.
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "tests/kernels/backend_fixture.h"
+
+namespace spectrad {
+namespace {
+
+class Fusion : public BackendTest {
+ protected:
+  // A window's own primitive does not count. For the run apart, each step is a request.
+  void ExpectOnePrimitiveWithTheSameBits(const TensorType& type,
+                                         const std::vector<std::string>& texts) {
+    SCOPED_TRACE(
+        absl::StrCat(NameOf(type.dtype), ShapeToString(type.shape), absl::StrJoin(texts, ", ")));
+    const std::vector<Step> steps = StepsOf(absl::StrJoin(texts, ", "));
+    const Program program = CompileSteps(type, steps).value().program;
+    EXPECT_EQ(std::ranges::count_if(
+                  program.primitives,
+                  [](const Primitive& each) { return !std::holds_alternative<Window>(each); }),
+              1);
+    const Array input = Array::Noise(type, random_);
+    Array apart = input;
+    for (const Step& step : steps) apart = Run(apart, {step})[0];
+    EXPECT_TRUE(Run(input, steps)[0].bytes == apart.bytes);
+  }
+
+  static std::string Does(const char* function) {
+    return absl::StrCat("{elementwise: ELEMENTWISE_", function, "}");
+  }
+};
+SPECTRAD_ON_SMALLER_GPUS_TOO(Fusion);
+
+// They fit a block, need Bluestein's algorithm in one, need two passes, and need both.
+constexpr std::int64_t kLengths[] = {6, 375, 400, 1021, 4096, 48000, 30011};
+
+TEST_P(Fusion, TakesConversionsPaddingAndPointwiseStepsIntoATransform) {
+  for (const std::int64_t n : kLengths) {
+    for (const Dtype dtype : {Dtype::kFloat32, Dtype::kFloat64}) {
+      ExpectOnePrimitiveWithTheSameBits(
+          {dtype, {3, n}},
+          {"{multiply {scalar: 0.3}}", "{fft {kind: KIND_RFFT}}", Does("POWER"), Does("DECIBELS")});
+    }
+    ExpectOnePrimitiveWithTheSameBits({Dtype::kComplexInt16, {3, n - 2}},
+                                      {Does("CONJ"), absl::StrCat("{fft {lengths: ", n, "}}"),
+                                       "{slice {start: 1 stop: -2}}", Does("ANGLE")});
+  }
+}
+
+TEST_P(Fusion, MakesOneTransformOfTheWaysThereAndBack) {
+  for (const std::int64_t n : kLengths) {
+    ExpectOnePrimitiveWithTheSameBits({Dtype::kComplex64, {3, n}},
+                                      {"{fft {}}", Does("UNIT"), "{fft {kind: KIND_IFFT}}"});
+    ExpectOnePrimitiveWithTheSameBits({Dtype::kFloat64, {3, n}},
+                                      {"{fft {kind: KIND_RFFT}}", Does("CONJ"),
+                                       absl::StrCat("{fft {kind: KIND_IRFFT lengths: ", n, "}}")});
+  }
+  for (const Shape& shape : {Shape{2, 5, 6, 7}, {2, 36, 40, 45}}) {
+    ExpectOnePrimitiveWithTheSameBits(
+        {Dtype::kComplex128, shape},
+        {"{fft {kind: KIND_IFFT axes: [1, 2, 3]}}", Does("UNIT"), "{fft {axes: [1, 2, 3]}}"});
+  }
+}
+
+TEST_P(Fusion, FoldsAMaximumOrAMinimumAsItStores) {
+  for (const std::int64_t n : kLengths) {
+    ExpectOnePrimitiveWithTheSameBits({Dtype::kComplex64, {3, n}},
+                                      {"{fft {}}", Does("CONJ"), "{fft {kind: KIND_IFFT}}",
+                                       Does("ABS"), "{reduce {reduction: REDUCTION_MAX}}"});
+    ExpectOnePrimitiveWithTheSameBits(
+        {Dtype::kFloat64, {3, n}},
+        {"{fft {kind: KIND_RFFT}}", Does("REAL"), "{reduce {reduction: REDUCTION_MIN}}"});
+  }
+}
+
+TEST_P(Fusion, TakesPointwiseStepsIntoASpectrogram) {
+  for (const std::int64_t n : kLengths) {
+    ExpectOnePrimitiveWithTheSameBits(
+        {Dtype::kFloat32, {2, 3 * n}},
+        {absl::StrCat("{spectrogram {segments {length: ", n, "}}}"), Does("DECIBELS")});
+  }
+}
+
+}  // namespace
+}  // namespace spectrad
