@@ -4,9 +4,9 @@ import argparse
 import sys
 
 from harness import metrics, programs, report, servers
-from harness.stalls import abandoned, first_calls, turns
+from harness.stalls import abandoned, first_calls, new_shapes, turns
 
-PARTS = ["abandoned", "turns", "first_calls"]
+PARTS = ["abandoned", "turns", "first_calls", "new_shapes"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -20,6 +20,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--lengths", type=int, default=300, help="for first calls (default: 300)")
     parser.add_argument(
         "--longest", type=int, default=2**25, help="of those lengths (default: 2^25)"
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=5, help="for each kind of new shape (default: 5)"
     )
     arguments = parser.parse_args()
     if min(arguments.runs, arguments.lengths, arguments.longest - 99, arguments.log2_size - 17) < 1:
@@ -41,6 +44,8 @@ def main() -> None:
             print(
                 f"\n{report.table(first_calls.rows(server, arguments.lengths, arguments.longest))}"
             )
+        if "new_shapes" in arguments.parts:
+            print(f"\n{report.table(new_shapes.rows(server, arguments.seconds))}")
 
 
 if __name__ == "__main__":

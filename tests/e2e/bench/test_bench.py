@@ -332,10 +332,11 @@ def test_an_open_loop_makes_no_more_calls_than_its_rate_allows(
 
 @pytest.mark.unsanitized
 def test_the_stalls_suite_times_stopping_turns_and_first_calls(run_suite, device_option):
-    flags = ["--log2_size=18", "--runs=1", "--lengths=6", "--longest=100000"]
+    flags = ["--log2_size=18", "--runs=1", "--lengths=6", "--longest=100000", "--seconds=0.1"]
     finished = run_suite("stalls", f"--device={device_option}", *flags)
     assert finished.returncode == 0, finished.stderr
-    stops, turns, first_calls = map(rows_of, finished.stdout.split("\n\n")[1:])
+    stops, turns, first_calls, new_shapes = map(rows_of, finished.stdout.split("\n\n")[1:])
     assert all(float(row["Stops within, ms"]) >= 0 for row in stops)
     assert [int(row["Their live rows"]) > 0 for row in turns] == [False, True, True, True]
     assert all(float(row["First, ms"]) > 0 for row in first_calls)
+    assert all(int(row["How many"]) > 0 for row in new_shapes)
