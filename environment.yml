@@ -19,7 +19,6 @@ dependencies:
   - libarchive=3.8.*=lgpl*
   - libgrpc=1.83
   - liblzma-devel=5.8
-  - libpng=1.6
   - libsndfile=1.2
   - nlohmann_json=3.12
   - plutovg=1.3
