@@ -67,6 +67,16 @@ TEST_P(Fusion, MakesOneTransformOfTheWaysThereAndBack) {
   }
 }
 
+TEST_P(Fusion, TakesTheLongestChainIntoTheLongestTask) {
+  std::vector<std::string> steps = {"{fft {kind: KIND_RFFT}}"};
+  for (int i = 0; i < Chain::kMaxArguments; ++i) {
+    steps.push_back(absl::StrCat("{multiply {scalar: ", i + 1.1, "}}"));
+    steps.push_back(Does("CONJ"));
+  }
+  steps.emplace_back("{fft {kind: KIND_IRFFT}}");
+  ExpectOnePrimitiveWithTheSameBits({Dtype::kFloat32, {3, 2 * 1021}}, steps);
+}
+
 TEST_P(Fusion, FoldsAMaximumOrAMinimumAsItStores) {
   for (const std::int64_t n : kLengths) {
     ExpectOnePrimitiveWithTheSameBits({Dtype::kComplex64, {3, n}},

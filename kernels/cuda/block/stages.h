@@ -375,9 +375,11 @@ struct StoreExtreme {
   bool minimum;
 };
 
-// The parameter of one launch: tasks, one after another. Every GPU takes this much.
+// The parameter of one launch: tasks, one after another. A bare transform takes under 1,000 bytes.
+// The longest task takes about 6,300: a real one there and back, through Bluestein's algorithm,
+// with all that its chains can hold.
 struct Launch {
-  alignas(8) std::byte bytes[4000];
+  alignas(8) std::byte bytes[8000];
 };
 
 }  // namespace spectrad::cuda::block
