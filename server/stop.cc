@@ -17,7 +17,7 @@ void ExitAfter(milliseconds time, const StopSignals& stop, int code) {
   std::thread([end = Clock::now() + time, stop, code] {
     while (Clock::now() < end && !stop.Wait(milliseconds(100))) {
     }
-    std::_Exit(code);
+    std::quick_exit(code);
   }).detach();
 }
 

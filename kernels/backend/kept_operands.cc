@@ -10,11 +10,13 @@ namespace {
 struct Redirect {
   int from;
   int to;
+  // One row keeps its stride, so that a dense input stays dense and needs no more scratch.
+  bool one_row;
 
   void Change(int& buffer, std::int64_t& row_stride) const {
     if (buffer != from) return;
     buffer = to;
-    row_stride = 0;
+    if (!one_row) row_stride = 0;
   }
   void Change(auto& source) const { Change(source.buffer, source.elements); }
   void Change(Chain& chain) const {
@@ -52,10 +54,11 @@ struct Redirect {
 };
 
 // Redirects the readers of the value that `from` holds at first. False if one cannot follow.
-bool RedirectInput(Program& program, int from, int to) {
+bool RedirectInput(Program& program, Redirect redirect) {
+  const int from = redirect.from;
   const auto is_from = [from](const int* buffer) { return *buffer == from; };
   for (Primitive& primitive : program.primitives) {
-    std::visit(Redirect{from, to}, primitive);
+    std::visit(redirect, primitive);
     if (std::ranges::any_of(ReadsOf(primitive), is_from)) return false;
     if (std::ranges::any_of(WritesOf(primitive), is_from)) return true;
   }
@@ -75,7 +78,8 @@ std::optional<ProgramWithKeptOperands> UseKeptOperands(const Program& program, B
     }
     ProgramWithKeptOperands next = result ? *result : ProgramWithKeptOperands{program};
     Program& changed = next.program;
-    if (!RedirectInput(changed, changed.inputs[i].buffer, changed.buffer_bytes.size())) continue;
+    const int to = changed.buffer_bytes.size();
+    if (!RedirectInput(changed, {changed.inputs[i].buffer, to, batch.rows() == 1})) continue;
     changed.inputs[i].bytes = 0;
     changed.buffer_bytes.push_back(0);
     next.kept.push_back(place.bytes.data());

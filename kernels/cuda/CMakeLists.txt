@@ -12,7 +12,7 @@ spectrad_library(spectrad_cuda
     segments/fused.cc segments/passes.cu segments/segments.cc
     select/buckets.cu select/index_order.cu select/one_block.cu select/plan.cc select/select.cc
     select/short_runs.cu
-  DEPS spectrad_backend spectrad_trace CUDA::cudart_static ${CMAKE_DL_LIBS})
+  DEPS absl::check spectrad_backend spectrad_trace CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_compile_definitions(spectrad_cuda PUBLIC SPECTRAD_HAS_CUDA)
 target_compile_options(spectrad_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 # An operation must have the same bits in a Map and in a transform's chain, and whichever of its

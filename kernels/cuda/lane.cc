@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/log/check.h"
 #include "absl/status/status_macros.h"
 #include "kernels/backend/kept_operands.h"
 #include "kernels/cuda/enqueue.h"
@@ -36,8 +37,11 @@ bool RunsInStaging(const Gpu& gpu, const Program& program, std::int64_t rows) {
   const std::int64_t bytes = MultiplySizes(program.bytes(), rows);
   if (bytes <= 128 << 10 && MultiplySizes(program.cost, rows) <= 4'000'000) return true;
   if (bytes > 1 << 20 || !IsOneTask(gpu, program)) return false;
-  // One block would be slow to fetch a long row.
-  return PlanOf(program.primitives[0])->input_bytes() <= 32 << 10;
+  // One block would be slow to fetch a long row. And with windows that overlap, padding or a fold,
+  // small ports can stand for any amount of work.
+  const auto& transform = std::get<Transform>(program.primitives[0]);
+  const std::int64_t each = transform.plan.input_bytes();
+  return each <= 32 << 10 && MultiplySizes(MultiplySizes(rows, transform.count), each) <= 1 << 20;
 }
 
 // Whether the GPU can fetch a good part of the batch's input by itself.
@@ -107,6 +111,7 @@ class CudaLane final : public Lane {
       staged_outputs_.push_back({&batch, i, 0, BytesOf(program.outputs[i], memory, rows)});
     }
     if (!IsOneTask(gpu_, program)) return EnqueueAll(work, memory);
+    CHECK_EQ(PartsOf(gpu_, program.primitives[0], rows), 1) << "a staged batch must be brief";
     return Enqueue(gpu_, program.primitives[0], plans[0].get(), rows, 0, memory, {stream()},
                    &shared_launch_);
   }

@@ -27,11 +27,14 @@ struct Runs {
   static constexpr int kMaxAxes = 4;
 
   // Whether a run of this size and stride is quicker to use where it lies than to transpose. A few
-  // neighbouring runs must fit a cache or a block together, and a GPU steps through one with 32
-  // bits.
+  // neighbouring runs must fit a cache or a block together.
   static bool IsWorthStriding(std::int64_t bytes, std::int64_t stride) {
-    if (stride >= -2 && stride <= 2) return true;
-    return bytes <= 32 << 10 && std::abs(MultiplySizes(bytes, stride)) < std::int64_t{1} << 31;
+    return std::abs(stride) <= 2 || bytes <= 32 << 10;
+  }
+  // A GPU steps through a run with 32 bits, from its point 0 on, whatever its bounds. No step is as
+  // long as 2^30 points.
+  static bool CanStride(std::int64_t points, std::int64_t stride) {
+    return std::abs(stride) <= 2 || MultiplySizes(points, std::abs(stride)) < std::int64_t{1} << 31;
   }
 
   // `count` runs of `points`, one after another, that fill their buffer.

@@ -74,7 +74,8 @@ std::optional<Aligned> Align(const Map& map, const Map::Argument& leader, Filled
   if (taken < filled.points) aligned.bounds = {leader.offset, leader.offset + taken};
   for (Runs& runs : aligned.views) {
     const std::int64_t bytes = MultiplySizes(taken, BytesOf(runs.dtype));
-    if (runs.axes.size() > Runs::kMaxAxes || !Runs::IsWorthStriding(bytes, runs.stride)) {
+    if (runs.axes.size() > Runs::kMaxAxes || !Runs::IsWorthStriding(bytes, runs.stride) ||
+        !Runs::CanStride(filled.points, runs.stride)) {
       return std::nullopt;
     }
     runs.offset = AddSizes(runs.offset, MultiplySizes(-leader.offset, runs.stride));

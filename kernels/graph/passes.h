@@ -2,7 +2,7 @@
 //
 //   MergeEqualValues(graph);
 //   MergeMaps(graph);
-//   DropUnusedValues(graph);
+//   FuseTransforms(graph);
 //   Program program = AssignBuffers(graph);
 //
 // No pass changes a bit of any result.

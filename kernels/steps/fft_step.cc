@@ -137,6 +137,7 @@ std::optional<Edge> InPlace(const View& view, const TensorType& type, const Axes
   if (there < wanted) edge.bounds.end = there;
   const bool fits =
       points.axes.size() <= 1 && edge.runs.axes.size() <= Runs::kMaxAxes &&
+      Runs::CanStride(there, edge.runs.stride) &&
       Runs::IsWorthStriding(MultiplySizes(there, BytesOf(view.dtype)), edge.runs.stride);
   return fits ? std::optional(std::move(edge)) : std::nullopt;
 }

@@ -88,6 +88,29 @@ TEST_P(Fusion, FoldsAMaximumOrAMinimumAsItStores) {
   }
 }
 
+// The ports are small enough for a GPU's staging, and the work is too much for one launch.
+TEST_P(Fusion, FoldsEveryRowOfALongPaddedBatch) {
+  constexpr int kRows = 8300;
+  const Array ones = Array::Of(Dtype::kFloat64, {kRows, 2}, std::vector<double>(2 * kRows, 1));
+  const auto steps = StepsOf(absl::StrCat("{fft {lengths: 1080}}, ", Does("REAL"),
+                                          ", {reduce {reduction: REDUCTION_MAX}}"));
+  for (const double largest : Run(ones, steps)[0].As<double>()) ASSERT_NEAR(largest, 2, 1e-12);
+}
+
+// A step from one of a thread's points to the next would take more than 32 bits in the operand.
+TEST_P(Fusion, MultipliesAFewBinsByPointsThatLieFarApart) {
+  constexpr int kApart = 600000;
+  std::vector<float> samples(4 * kApart);
+  for (int i = 0; i < 4; ++i) samples[i * kApart] = i + 1;
+  const auto steps =
+      StepsOf(absl::StrCat("{fft {lengths: 65536}}, {slice {start: 30000 stop: 30004}}, "
+                           "{multiply {source: 'input' steps {slice {step: ",
+                           kApart, "}}}}"));
+  const Array input = Array::Of(Dtype::kFloat32, {4 * kApart}, samples);
+  const std::vector<Exact> products = Run(input, steps)[0].Values();
+  for (int i = 0; i < 4; ++i) EXPECT_LE(std::abs(products[i] - Exact(i + 1)), 1e-5);
+}
+
 TEST_P(Fusion, TakesPointwiseStepsIntoASpectrogram) {
   for (const std::int64_t n : kLengths) {
     ExpectOnePrimitiveWithTheSameBits(

@@ -133,7 +133,7 @@ struct Addresses {
   }
 
   std::byte* first;
-  // In elements. Runs::IsWorthStriding() keeps it within 32 bits.
+  // In elements. Runs::CanStride() keeps it within 32 bits.
   int step;
   Dtype dtype;
 };

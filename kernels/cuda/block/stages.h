@@ -3,7 +3,7 @@
 //
 // A block keeps a few *lines* in shared memory. A line is one whole transform, or the part of one
 // that a pass over global memory works on. A *task* takes all its lines through a list of *stages*,
-// with a barrier after each.
+// nearly all with a barrier after them.
 //
 // Most stages are Moves. A Move deals a line's points out in *hands* of up to 16, and a thread
 // takes each hand through a list of *actions* in its registers. A transform of 4,096 points is

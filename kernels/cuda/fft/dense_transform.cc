@@ -18,8 +18,8 @@ using Domain = PlanKey::Domain;
 
 bool IsOdd(const PlanKey& key) { return key.lengths[2] % 2 == 1; }
 
-// Whether the source goes through a Normalize first. Without a scale, the values inside cuFFT are
-// averages of its results, so they are in range when those are. Bluestein's are not.
+// Whether the source goes through EnqueueNormalize() first. Without a scale, the values inside
+// cuFFT are averages of its results, so they are in range when those are. Bluestein's are not.
 bool IsNormalized(const DenseTransforms& transform) {
   const PlanKey complex = ComplexKeyFor(transform.key);
   return !transform.in_range && (transform.scale != 1 || !complex.smooth());

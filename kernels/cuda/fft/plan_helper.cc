@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
@@ -55,6 +56,13 @@ bool HasWritableCache() {
   return access(path.c_str(), W_OK | X_OK) == 0;
 }
 
+// Only once KernelCache has set the variable.
+void RemovePrivateCache() {
+  std::error_code ignored;
+  if (const char* folder = std::getenv("CUDA_CACHE_PATH"))
+    std::filesystem::remove_all(folder, ignored);
+}
+
 }  // namespace
 
 PlanHelper::~PlanHelper() { Stop(); }
@@ -62,13 +70,17 @@ PlanHelper::~PlanHelper() { Stop(); }
 void PlanHelper::Rehearse(const PlanKey& key, std::int64_t batch) {
   if (program_.empty()) return;
   const std::lock_guard lock(mutex_);
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::milliseconds(kPatienceMillis);
   // One that was started earlier may have ended since.
   for (int attempts = socket_ < 0 ? 1 : 2; attempts > 0; --attempts) {
     if (socket_ < 0 && !Start()) return;
     char done = 0;
-    if (Send(socket_, Rehearsal{gpu_, key, batch}) && Receive(socket_, kPatienceMillis, done))
+    if (Send(socket_, Rehearsal{gpu_, key, batch}) && Receive(socket_, kPatienceMillis, done)) {
       return;
+    }
     Stop();
+    if (std::chrono::steady_clock::now() >= deadline) return;
   }
 }
 
@@ -138,11 +150,11 @@ KernelCache::KernelCache() {
   if (folder_.empty()) return;
   setenv("CUDA_CACHE_PATH", folder_.c_str(), /*overwrite=*/1);
   unsetenv("CUDA_CACHE_DISABLE");
+  std::at_quick_exit(RemovePrivateCache);
 }
 
 KernelCache::~KernelCache() {
-  std::error_code ignored;
-  if (!folder_.empty()) std::filesystem::remove_all(folder_, ignored);
+  if (!folder_.empty()) RemovePrivateCache();
 }
 
 }  // namespace spectrad::cuda

@@ -54,7 +54,7 @@ int RunPlanHelper();
 
 // The driver's cache of kernels, in a private temporary folder if the usual one is off or cannot be
 // written. Make one before the first call of CUDA and before any thread starts, since it sets the
-// environment. It removes the folder at its end.
+// environment. It removes the folder at its end, or at std::quick_exit().
 class KernelCache {
  public:
   KernelCache();
