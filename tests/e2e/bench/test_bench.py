@@ -1,7 +1,9 @@
 """The benchmarks report what they measured, and nothing when a call goes wrong."""
 
+import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -340,3 +342,12 @@ def test_the_stalls_suite_times_stopping_turns_and_first_calls(run_suite, device
     assert [int(row["Their live rows"]) > 0 for row in turns] == [False, True, True, True]
     assert all(float(row["First, ms"]) > 0 for row in first_calls)
     assert all(int(row["How many"]) > 0 for row in new_shapes)
+
+
+@pytest.mark.unsanitized
+def test_the_kernels_suite_compares_each_set_with_torch(run_suite, server):
+    if not server.device.startswith("cuda") or not importlib.util.find_spec("torch"):
+        pytest.skip("needs a GPU and PyTorch")
+    finished = run_suite("kernels", "--mib=1", "--launches=1", "--cases=3")
+    assert finished.returncode == 0, finished.stderr
+    assert re.findall(r"(\d+) cases of 1 MiB", finished.stdout) == ["23", "12", "3"]

@@ -112,6 +112,9 @@ def _summarize(bench: Bench, measured: Sequence[_Times]) -> None:
         if found := speedups(ours, CUPY):
             label = f"{arrays} arrays against CuPy, geometric mean of {len(found)} jobs"
             bench.summary[label] = f"{statistics.geometric_mean(found.values()):.2f}"
+        if found := speedups(ours, ALL_CORES, _MIB):
+            label = f"{arrays} arrays from 1 MiB against all cores, geometric mean of {len(found)}"
+            bench.summary[label] = f"{statistics.geometric_mean(found.values()):.2f}"
     for label, found in {
         "Shared arrays from 16 MiB against pinned CuPy": speedups(SHARED, PINNED, 16 * _MIB),
         "Ordinary arrays of 1 MiB against one core": speedups(ORDINARY, ONE_CORE, _MIB, _MIB),
