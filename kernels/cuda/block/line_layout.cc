@@ -100,7 +100,7 @@ std::optional<LineLayout> LineLayout::For(const PlanKey& key, int shared_bytes) 
     if (!radices) {
       layout.padded_points = ChirpLength(2 * layout.points - 1);
       if (layout.padded_points > most_points) return std::nullopt;
-      radices = RadicesOf(layout.padded_points);
+      radices = RadicesOf(layout.padded_points).value_or(Radices{});
     }
     for (int i = radices->size() - 1; i >= 0; --i) {
       const Digit digit = {axis, (*radices)[i], i == 0 ? layout.span | 1 : layout.span};

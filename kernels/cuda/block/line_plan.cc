@@ -159,8 +159,8 @@ void AddTables(LinePlan& plan, Tables& tables) {
   plan.passes.resize(count);
   for (int i = 0; i < count; ++i) AddPass<Real>(layout, order[i], i == 0, plan.passes[i], tables);
 
-  std::vector<Digit> digits;
-  for (const int number : of_bins) digits.push_back(layout.digits[number]);
+  std::vector<Digit> digits(count);
+  for (int i = 0; i < count; ++i) digits[i] = layout.digits[of_bins[i]];
   const Positions before = PositionsOf(layout.digits);
   Positions bins = PositionsOf(digits);
   const Digit none = {0, 1, 1};
@@ -213,8 +213,19 @@ absl::StatusOr<LinePlan> LinePlan::Create(Gpu& gpu, const LineLayout& layout) {
   return plan;
 }
 
+// Every request reserves this much, so it must not be far too high.
 std::int64_t LinePlan::BytesFor(const LineLayout& layout) {
-  return layout.padded_points * (6 * layout.key.complex_bytes() + 20);
+  const std::int64_t n = layout.padded_points, complex = layout.key.complex_bytes();
+  std::int64_t bytes = (layout.halves() ? 5 : 3) * n * sizeof(std::uint16_t);
+  if (layout.halves()) bytes += (layout.points + 1) * complex;
+  if (layout.uses_chirp()) bytes += (layout.points + n) * complex;
+  for (const Digit& digit : layout.digits) {
+    const std::int64_t half = digit.radix / 2, count = n / digit.radix;
+    const std::int64_t roots = digit.radix > kHeld ? (half / kPrimePairs + 1) * half : count;
+    bytes += count * sizeof(std::uint16_t) + roots * 4 * complex;
+  }
+  // Each table starts on a line of the cache.
+  return bytes + (7 + 2 * layout.digits.size()) * 128;
 }
 
 std::vector<std::byte> Chirp(std::int64_t n, bool double_precision) {

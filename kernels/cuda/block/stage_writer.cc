@@ -1,7 +1,5 @@
 #include "kernels/cuda/block/stage_writer.h"
 
-#include <utility>
-
 namespace spectrad::cuda::block {
 namespace {
 
@@ -27,7 +25,8 @@ MoveDraft StageWriter::FromGlobal(const PointOrder& order, bool across) {
 MoveDraft StageWriter::FromShared(const PointOrder& order, bool across) {
   MoveDraft move = DraftFor(order, across);
   if (pass_ && pass_->number == order.pass) {
-    move.actions.Add(InHands(std::exchange(pass_, std::nullopt)->butterflies, order));
+    move.actions.Add(InHands(pass_->butterflies, order));
+    pass_.reset();
   } else {
     Flush();
     move.actions.Add(order.slots);

@@ -89,7 +89,7 @@ class PassPlan::Run {
       }
       const std::optional<Fold::Kind> fold = last ? transform_.fold : std::nullopt;
       Store(task, Opposite(from), scale, target, fold);
-      if (fold && count_ > 1) return FoldLines(task, stream);
+      if (fold && count_ > 1) return FoldLines(task, *fold, stream);
       if (fold) task.StoreExtremes(target.runs, *fold);
       ABSL_RETURN_IF_ERROR(shared != nullptr && count_ == 1 ? shared->Add(task.Build(), stream)
                                                             : task.Launch(stream));
@@ -189,12 +189,12 @@ class PassPlan::Run {
   }
 
   // Launches the last pass, and then joins the extremes of each transform's lines.
-  absl::Status FoldLines(TaskBuilder& task, cudaStream_t stream) const {
+  absl::Status FoldLines(TaskBuilder& task, Fold::Kind fold, cudaStream_t stream) const {
     const Runs partials = scope_.InScratch(free_, key_.real_dtype(), scope_.lines_per_transform);
-    task.StoreExtremes(partials, *transform_.fold);
+    task.StoreExtremes(partials, fold);
     ABSL_RETURN_IF_ERROR(task.Launch(stream));
     return EnqueueFoldOfPartials(plan_.gpu_, plan_.lines_[pass_], scope_, partials,
-                                 transform_.output.runs, *transform_.fold, stream);
+                                 transform_.output.runs, fold, stream);
   }
 
   const PassPlan& plan_;

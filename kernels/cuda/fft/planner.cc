@@ -14,7 +14,8 @@ absl::StatusOr<std::shared_ptr<TransformPlan>> Planner::NewPlan(const PlanKey& k
   std::shared_ptr<TransformPlan> plan(new TransformPlan(gpu_));
   const PassLayouts layouts = PassLayouts::For(key, gpu_.shared_bytes(), /*best=*/true);
   if (layouts.passes.size() != 1) {
-    ABSL_ASSIGN_OR_RETURN(plan->copies_, NewCopyPlan(gpu_, key.double_precision));
+    ABSL_ASSIGN_OR_RETURN(block::LinePlan copies, NewCopyPlan(gpu_, key.double_precision));
+    plan->copies_ = std::make_unique<block::LinePlan>(std::move(copies));
   }
   if (!layouts.passes.empty()) {
     ABSL_ASSIGN_OR_RETURN(plan->passes_, PassPlan::Create(gpu_, key, layouts));

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 
 #include "absl/status/status.h"
 #include "kernels/backend/backend.h"
@@ -47,7 +46,7 @@ class TransformPlan final : public Plan {
   // Otherwise these, the second only for a way back.
   std::shared_ptr<ComplexPlan> forth_;
   std::shared_ptr<ComplexPlan> back_;
-  std::optional<block::LinePlan> copies_;
+  std::unique_ptr<block::LinePlan> copies_;
 };
 
 // Whether one block takes a whole transform.

@@ -150,8 +150,9 @@ const char* spectrad_compile(const char* bytes, int size, Compiled** result) {
   v1::ComputeRequest request;
   if (!request.ParseFromArray(bytes, size)) return "that is not a ComputeRequest";
   absl::StatusOr<Compiled> compiled = Compile(request);
-  if (compiled.ok()) *result = new Compiled(*std::move(compiled));
-  return Text(compiled.status());
+  if (!compiled.ok()) return Text(compiled.status());
+  *result = new Compiled(*std::move(compiled));
+  return nullptr;
 }
 
 void spectrad_release(Compiled* compiled) { delete compiled; }
