@@ -10,7 +10,7 @@
 namespace spectrad::cuda::block {
 
 // The largest factor that a line takes as a radix. A length with a larger one, or with two above
-// 13, goes through Bluestein's algorithm. CostOfPass() has the two about level there.
+// 13, goes through Bluestein's algorithm. Up to here, LineLayout::Cost() finds a radix cheaper.
 inline constexpr int kLargestRadix = 127;
 
 // How a transform lies in shared memory. It is quick to work out, and needs no GPU.
