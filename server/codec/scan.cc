@@ -138,7 +138,7 @@ class Scanner {
 
   absl::Status ScanDelimited(const FieldDescriptor& field, int bytes) {
     // The length goes in afterwards, as a varint of three bytes.
-    for (int i = 0; i < 3; ++i) header_.push_back(0);
+    header_.resize(header_.size() + 3);
     const std::size_t start = header_.size();
     const std::int64_t end = in_.CurrentPosition() + bytes;
     if (field.message_type() != nullptr) {

@@ -3,7 +3,10 @@
 #ifndef SPECTRAD_SERVER_CODEC_VARINT_H_
 #define SPECTRAD_SERVER_CODEC_VARINT_H_
 
+#include <array>
 #include <cstdint>
+
+#include "google/protobuf/io/coded_stream.h"
 
 namespace spectrad {
 
@@ -11,8 +14,9 @@ enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 
 // `out` is a sequence of chars.
 void AppendVarint(std::uint64_t value, auto& out) {
-  for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
-  out.push_back(static_cast<char>(value));
+  std::array<std::uint8_t, 10> bytes;
+  out.insert(out.end(), bytes.data(),
+             google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(value, bytes.data()));
 }
 
 void AppendTag(int field, WireType type, auto& out) {
