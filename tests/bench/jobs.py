@@ -10,7 +10,7 @@ import time
 # NumPy would spread a product of matrices over all cores.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from harness import callers, report, servers
+from harness import callers, flags, report, servers
 from harness.jobs import catalogue, ceilings, functions, processes, recipes, single_calls
 from harness.jobs.bench import Bench
 
@@ -31,13 +31,7 @@ PARTS = {
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench jobs", description=__doc__)
-    parser.add_argument(
-        "--parts",
-        nargs="+",
-        choices=PARTS,
-        default=list(PARTS),
-        help="; ".join(f"{name}: {what}" for name, (_, what) in PARTS.items()) + " (default: all)",
-    )
+    flags.add_parts(parser, {name: what for name, (_, what) in PARTS.items()})
     parser.add_argument(
         "--jobs",
         nargs="+",

@@ -4,7 +4,7 @@ result against torch's."""
 import argparse
 import sys
 
-from harness import programs
+from harness import flags, programs
 
 PARTS = {
     "transforms": "bare transforms, beside cuFFT through torch",
@@ -15,13 +15,7 @@ PARTS = {
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench kernels", description=__doc__)
-    parser.add_argument(
-        "--parts",
-        nargs="+",
-        choices=PARTS,
-        default=list(PARTS),
-        help="; ".join(f"{name}: {what}" for name, what in PARTS.items()) + " (default: all)",
-    )
+    flags.add_parts(parser, PARTS)
     parser.add_argument(
         "--mib",
         nargs="+",

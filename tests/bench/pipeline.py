@@ -4,7 +4,7 @@ samples, beside peers. Checks the answers."""
 import argparse
 import sys
 
-from harness import callers, pipeline_served, programs
+from harness import callers, flags, pipeline_served, programs
 
 PARTS = {
     "caller": "one call at a time through the Python client, beside SciPy and torch",
@@ -15,13 +15,7 @@ PARTS = {
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench pipeline", description=__doc__)
-    parser.add_argument(
-        "--parts",
-        nargs="+",
-        choices=PARTS,
-        default=list(PARTS),
-        help="; ".join(f"{name}: {what}" for name, what in PARTS.items()) + " (default: all)",
-    )
+    flags.add_parts(parser, PARTS)
     callers.add_flags(parser)
     parser.add_argument("--connections", type=int, default=8, help="under load (default: 8)")
     parser.add_argument("--in_flight", type=int, default=2, help="on each connection (default: 2)")

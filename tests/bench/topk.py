@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from harness import programs, topk_cases, topk_on_cpu
+from harness import flags, programs, topk_cases, topk_on_cpu
 
 PARTS = {
     "cpu": "the CPU's kernel alone on one thread, beside NumPy",
@@ -16,13 +16,7 @@ GPU_PARTS = {"table", "sweep", "patterns"}
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench topk", description=__doc__)
-    parser.add_argument(
-        "--parts",
-        nargs="+",
-        choices=PARTS,
-        default=list(PARTS),
-        help="; ".join(f"{name}: {what}" for name, what in PARTS.items()) + " (default: all)",
-    )
+    flags.add_parts(parser, PARTS)
     parser.add_argument("--runs", type=int, default=3, help="on the CPU (default: 3)")
     parser.add_argument("--launches", type=int, default=21, help="on the device (default: 21)")
     parser.add_argument("--cases", type=int, default=300, help="in the sweep (default: 300)")
