@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from spectrad._kept import snapshot_of
 from spectrad._procedures import Procedure, Work
 from spectrad._results import Execution, Layout, Result
 from spectrad._wire import Message
+
+_PLAIN = frozenset([str, int, float, bool, tuple])
 
 
 class Outcome(NamedTuple):
@@ -51,8 +53,10 @@ class Job:
     def __post_init__(self) -> None:
         # Its arrays, in the order in which they are encoded.
         self.tensors: list[Array] = []
+        outline: list[Any] = []
+        _flatten([self.request], outline, self.tensors)
         # Equal for requests that differ only in their payloads.
-        self.signature = _signature(self.request, self.tensors)
+        self.signature: Hashable = tuple(outline)
 
     @property
     def size(self) -> int:
@@ -89,14 +93,23 @@ class Job:
         return Outcome(layouts, arrays, execution)
 
 
-def _signature(part: Any, tensors: list[Array]) -> Hashable:
-    """Of a message or a list. It runs for each call, so it recurses no more than it must."""
-    items = [*part, *part.values()] if type(part) is dict else part.copy()
-    for i in range(len(items) - len(part), len(items)):
-        kind = type(item := items[i])
-        if kind is dict or kind is list:
-            items[i] = _signature(item, tensors)
-        elif kind is not str and isinstance(item, np.ndarray):
-            tensors.append(item)
-            items[i] = item.dtype, item.shape
-    return tuple(items)
+def _flatten(values: Iterable[Any], outline: list[Any], tensors: list[Array]) -> None:
+    """Adds the arrays in a message's values to `tensors`, and all but their payloads to `outline`.
+
+    One flat sequence is quicker to make, to hash and to compare than nested ones.
+    """
+    for value in values:
+        kind = type(value)
+        if kind in _PLAIN:
+            outline.append(value)
+        elif kind is dict:
+            outline.append(tuple(value))
+            _flatten(value.values(), outline, tensors)
+        elif kind is list:
+            outline.append(len(value))
+            _flatten(value, outline, tensors)
+        elif isinstance(value, np.ndarray):
+            tensors.append(value)
+            outline += value.dtype, value.shape
+        else:
+            outline.append(value)

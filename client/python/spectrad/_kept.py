@@ -69,6 +69,11 @@ class _KeptArray(np.ndarray[Any, Any]):
         return self
 
 
+def array_of(source: Any) -> Array:
+    """As np.asarray, but quicker for a Kept."""
+    return source._array if type(source) is Kept else np.asarray(source)
+
+
 def snapshot_of(x: Array) -> Snapshot | None:
     """The snapshot whose bytes are exactly those of `x`, if there is one."""
     if x.base is None or type(owner := owner_of(x)) is not Snapshot:

@@ -70,6 +70,8 @@ def truncated(name: str, value: Number) -> int:
 
 
 def integers(name: str, values: Any) -> tuple[int, ...]:
+    if type(values) is int:
+        return (values,)
     try:
         return tuple(map(operator.index, values if np.iterable(values) else [values]))
     except TypeError:

@@ -11,6 +11,8 @@ import scipy.fft
 import scipy.signal
 import spectrad
 from numpy.lib.stride_tricks import sliding_window_view
+from spectrad._lazy import graph, tracing
+from spectrad._lazy.array import tensor
 
 from support.pressure import METRICS, answered, received_bytes
 
@@ -83,6 +85,8 @@ def assert_runs(client, service, code, x):
         "np.pad(x, {-1: (2, 3), 0: 1}), np.sum(x, 1, out=None), x.nbytes, np.conj(x > 0)",
         "y = x.copy(); y[0] = 0; x, y",
         "y = x.astype('f4', copy=False); y *= 2; x",
+        "y = x**1; y += 1; z = np.positive(x); z *= 2; x, y, z",
+        "h = x.astype(np.dtype('>f2')); h * 3, h + h, np.sqrt(abs(h)), h / h.max()",
         "c = np.ones(10); y = x * c; c[:] = 5; y + c",
     ],
 )
@@ -273,6 +277,32 @@ def test_an_error_from_the_server_points_to_the_users_line(either, server, is_co
     place = f'File "{__file__}", line {number}, in picked\n    chosen = doubled[..., indices]'
     assert str(caught.value).endswith(place) and re.search("ind(ex|ices)", str(caught.value))
     assert caught.value.code == "INVALID_ARGUMENT"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "y = x * 2",
+        "y = 2 - x",
+        "y = x; y += 1",
+        "y = np.sqrt(x)",
+        "y = np.std(x)",
+        "y = x.mean()",
+        "y = x.astype('f8')",
+        "y = x[1:]",
+        "y = x; y[0] = 1",
+        "y = scipy.fft.dct(x)",
+        "y = spectrad.topk(x, 2)[0]",
+        "y = spectrad.peaks(x, 2)[0]",
+        "y = spectrad.signal.hilbert(x)",
+    ],
+)
+def test_each_step_knows_the_line_that_made_it(code):
+    function = function_of(f"x.sum(); {code}; x.sum(); y")
+    request = graph.Request([tracing.trace(function, [tensor(X)]).node])
+    steps = request.message["steps"]
+    places = {request.origin_of(f"steps[{i}]") for i, it in enumerate(steps) if "load" not in it}
+    assert places == {f'\n  File "<string>", line {3 + code.count(";")}, in function'}
 
 
 def test_a_function_may_have_up_to_256_steps(client):

@@ -13,7 +13,7 @@ import numpy as np
 from spectrad import _arrays, _kept
 from spectrad._lazy import dtypes, graph
 from spectrad._lazy.dtypes import DType
-from spectrad._lazy.graph import Node, Operands
+from spectrad._lazy.graph import Node, Operands, note_caller
 from spectrad._lazy.timeline import Time
 from spectrad._memory import Array
 
@@ -51,16 +51,21 @@ def _method(original: Any) -> Callable[..., Any]:
 def _operators(ufunc: Any) -> tuple[Callable[..., Any], ...]:
     """The methods for x + y, y + x and x += y."""
 
-    def in_place(self: LazyArray, other: Any) -> Any:
-        # NumPy gives a scalar for a result without axes, and += makes a new one of those.
+    def forward(self: LazyArray, other: Any) -> Any:
+        note_caller()
         result = OPERATIONS[ufunc](self, other)
-        return self._take_result(result) if self.ndim else result.copy()
+        return result.copy() if result is self or result is other else result
 
-    return (
-        lambda self, other: OPERATIONS[ufunc](self, other).copy(),
-        lambda self, other: OPERATIONS[ufunc](other, self).copy(),
-        in_place,
-    )
+    def reflected(self: LazyArray, other: Any) -> Any:
+        note_caller()
+        return OPERATIONS[ufunc](other, self).copy()
+
+    def in_place(self: LazyArray, other: Any) -> Any:
+        result = forward(self, other)
+        # NumPy gives a scalar for a result without axes, and += makes a new one of those.
+        return self._take_result(result) if self.ndim else result
+
+    return forward, reflected, in_place
 
 
 def _check_arguments(original: Any, args: Any, kwargs: Any) -> None:
@@ -153,8 +158,10 @@ class LazyArray:
             raise UnsupportedError(f"{ufunc.__name__}.{method}")
         if ufunc not in OPERATIONS:
             raise UnsupportedError(f"the ufunc {ufunc.__name__}")
+        note_caller()
         if not kwargs:
-            return OPERATIONS[ufunc](*inputs).copy()
+            result = OPERATIONS[ufunc](*inputs)
+            return result.copy() if result is inputs[0] or result is inputs[-1] else result
         (out,) = kwargs.pop("out", [None])
         if kwargs:
             raise UnsupportedError(f"{ufunc.__name__} with {', '.join(kwargs)}=")
@@ -164,6 +171,7 @@ class LazyArray:
         return out._take_result(OPERATIONS[ufunc](*inputs))
 
     def __getitem__(self, key: Any) -> LazyArray:
+        note_caller()
         part, is_view = OPERATIONS[operator.getitem](self, key)
         result: LazyArray = part.copy()
         if is_view:
@@ -172,6 +180,7 @@ class LazyArray:
         return result
 
     def __setitem__(self, key: Any, values: Any) -> None:
+        note_caller()
         # In x[key] *= 2, the view has just been written, and this is how that reaches x.
         origin = values._origin if isinstance(values, LazyArray) else None
         if origin and origin[0] is self and origin[1] is key:
@@ -198,6 +207,7 @@ class LazyArray:
         return self._apply(np.ndarray.astype, (self, dtype), {})
 
     def _apply(self, original: Any, args: Any, kwargs: Any) -> Any:
+        note_caller()
         if "out" in kwargs and kwargs["out"] is None:
             del kwargs["out"]
         try:
@@ -291,9 +301,9 @@ def constant(source: Any) -> LazyArray:
     """An array with the values that it has now, since the traced function may yet change it."""
     if type(source) is LazyArray:
         return source
-    x = np.asarray(source)
-    if x.dtype.hasobject or _kept.snapshot_of(x):
-        return _tensor(x, None)
+    x = _kept.array_of(source)
+    if (snapshot := _kept.snapshot_of(x)) or x.dtype.hasobject:
+        return _tensor(x, snapshot)
     data = x.tobytes()
     return _tensor(np.ndarray(x.shape, x.dtype, data), (x.dtype, data))
 
@@ -303,6 +313,7 @@ def _tensor(x: Array, identity: Any) -> LazyArray:
     if dtype is not None and x.ndim and x.size:
         options = x, identity or _kept.snapshot_of(x) or id(x)
         return LazyArray(Node(graph.TENSOR, options, None, x.shape, dtype), dtype)
+    note_caller()
     if x.dtype.names:
         sent, dtype = _arrays.for_steps(x), dtypes.COMPLEX64
     elif (dtype := dtypes.checked(x.dtype)) == (stored := dtypes.STORED[dtype]):
@@ -388,7 +399,7 @@ def axes_of(axes: Any, ndim: int) -> tuple[int, ...]:
     """The same for one axis or several. None stands for all."""
     if axes is None:
         return tuple(range(ndim))
-    if type(axes) is int or not np.iterable(axes):
+    if type(axes) is int or (type(axes) is not tuple and not np.iterable(axes)):
         return (axis_of(axes, ndim),)
     listed = tuple([axis_of(axis, ndim) for axis in axes])
     if len(set(listed)) < len(listed):

@@ -35,17 +35,21 @@ STORED: dict[DType, DType] = {
     np.dtype("u4"): INT64,
     np.dtype("u8"): INT64,
 }
+_OWN_OBJECTS = {dtype: dtype for dtype in STORED}
 
 
 def checked(dtype: Any) -> DType:
-    """The type in native byte order. Raises if the server cannot hold it."""
+    """NumPy's own object for the type, in native byte order. Raises if the server cannot hold it.
+
+    Every lazy array's type is such an object, so `is` can compare them, which is far quicker.
+    """
     native: DType = np.dtype(dtype)
     if native not in STORED and (native := native.newbyteorder("=")) not in STORED:
         hint = (
             "convert the array to double precision" if native.kind in "fc" else "it takes numbers"
         )
         raise TypeError(f"the server has no {native}: {hint}")
-    return native
+    return _OWN_OBJECTS[native]
 
 
 @functools.cache

@@ -20,7 +20,7 @@ from spectrad._lazy.array import (
     empty,
     step,
 )
-from spectrad._lazy.graph import Node, Operands
+from spectrad._lazy.graph import Node, Operands, note_caller
 from spectrad._lazy.pointwise import (
     broadcast_shapes,
     cast,
@@ -203,6 +203,7 @@ class ScipyBackend:
         x, *rest = args or [options.pop("x", None)]
         if not isinstance(x, LazyArray):
             return NotImplemented
+        note_caller()
         if method.__name__ in _COSINE:
             return _COSINE[method.__name__](x, *rest, **options).copy()
         if method.__name__ not in _FOURIER or options.pop("plan", None) is not None:

@@ -10,6 +10,7 @@ import linecache
 import operator
 import re
 import sys
+import threading
 from collections.abc import Sequence
 from types import CodeType, FrameType
 from typing import Any, TypeAlias
@@ -29,6 +30,25 @@ EMPTY = "empty"  # It has no elements, so the server never hears of it.
 _LIBRARIES = ("spectrad.", "numpy.", "scipy.")
 
 next_serial = itertools.count().__next__
+
+
+class _Caller(threading.local):
+    # The user's code that is running, and an offset in it, which is quicker to get than a line.
+    place: tuple[CodeType, int] | None = None
+
+
+_caller = _Caller()
+
+
+def note_caller() -> None:
+    """Gives this thread's next nodes the user's line. Each way into an operation calls it.
+
+    To look for that line from each node would take a sixth of the time of a trace.
+    """
+    frame: FrameType | None = sys._getframe(2)
+    while frame and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+        frame = frame.f_back
+    _caller.place = (frame.f_code, frame.f_lasti) if frame else None
 
 
 class Node:
@@ -53,15 +73,7 @@ class Node:
         # As the server holds it.
         self.dtype = dtype
         self.serial = next_serial()
-        self.place = _callers_place() if source and kind != PART else None
-
-
-def _callers_place() -> tuple[CodeType, int] | None:
-    """The user's code that is running, and an offset in it, which is quicker than a line."""
-    frame: FrameType | None = sys._getframe(3)
-    while frame and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
-        frame = frame.f_back
-    return (frame.f_code, frame.f_lasti) if frame else None
+        self.place = _caller.place
 
 
 class Request:
@@ -83,7 +95,7 @@ class Request:
         self._steps: dict[Node, Message] = {}
         self._previous = first
         for node in nodes:
-            if node.kind == "reduce" and (argmax := self._argmax_beside(node)):
+            if self._argmaxes and node.kind == "reduce" and (argmax := self._argmax_beside(node)):
                 self._add_as_view(node, argmax)
             elif node.kind not in (TENSOR, PART) and node not in self._steps:
                 self._add(node)
@@ -98,7 +110,8 @@ class Request:
     def origin_of(self, path: str) -> str:
         """The user's line that made the step at a Refusal's path, as a traceback shows it."""
         found = re.match(r"steps\[(\d+)\]", path)
-        if not found or not (place := list(self._steps)[int(found[1])].place):
+        node = list(self._steps)[int(found[1])] if found else None
+        if not node or node.kind == TENSOR or not (place := node.place):
             return ""
         code, offset = place
         number = next(line or 0 for start, end, line in code.co_lines() if start <= offset < end)
@@ -154,13 +167,14 @@ class Request:
     def _add(self, node: Node) -> None:
         options = node.options
         if node.operands:
-            operands = {field: self._operand(each) for field, each in node.operands.items()}
-            options = operands[""] if options is None else options | operands
+            for field, each in node.operands.items():
+                operand = self._operand(each)
+                options = {**options, field: operand} if field else operand
         step = {node.kind: options}
         assert node.source
-        source = self._twins.get(node.source, node.source)
+        source = node.source
         if source.kind == TENSOR:
-            self._load(source)
+            self._load(source := self._twins[source])
         if source is not self._previous:
             step["source"] = self._name(source)
         self._steps[node], self._previous = step, node

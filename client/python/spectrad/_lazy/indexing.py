@@ -172,6 +172,12 @@ def take(a: LazyArray, indices: Any, axis: int | None = None) -> LazyArray:
 @implements(operator.getitem)
 def _getitem(x: LazyArray, key: Any) -> tuple[LazyArray, bool]:
     """x[key], and whether NumPy would give a view."""
+    items = key if type(key) is tuple else (key,)
+    if {*map(type, items)} == {slice} and len(items) <= x.ndim:
+        # The commonest key needs only the first stage.
+        for axis, kept in enumerate(items):
+            x = layout.sliced(x, axis, kept.start, kept.stop, kept.step)
+        return x, True
     parsed = _Key(x, key)
     part = _read(x, parsed)
     return part, not parsed.arrays and part.ndim > 0

@@ -273,16 +273,11 @@ def pad(array: LazyArray, pad_width: Any, mode: str = "constant", **options: Any
             f" and {name}" for name in options or ["reflect_type"] * (mode in _PAD_MODES)
         )
         raise UnsupportedError(f"numpy.pad with mode {mode!r}{listed}")
-    widths = np.zeros((array.ndim, 2), np.int64)
-    if isinstance(pad_width, dict):
-        for axis, pair in pad_width.items():
-            np.copyto(widths[axis_of(axis, array.ndim)], pair)
-    else:
-        np.copyto(widths, pad_width)
-    if widths.size and widths.min() < 0:
-        raise ValueError(f"pad_width is {pad_width}, but must not be negative")
-    ends = None if type(values) is int and not values else np.broadcast_to(values, widths.shape)
-    for axis, (before, after) in enumerate(widths.tolist()):
+    widths = _pad_widths(pad_width, array.ndim)
+    ends = None if type(values) is int and not values else np.broadcast_to(values, (array.ndim, 2))
+    for axis, (before, after) in enumerate(widths):
+        if before < 0 or after < 0:
+            raise ValueError(f"pad_width is {pad_width}, but must not be negative")
         if ends is None or not (before or after):
             array = padded(array, axis, before, after, mode)
             continue
@@ -293,6 +288,23 @@ def pad(array: LazyArray, pad_width: Any, mode: str = "constant", **options: Any
         )
         array = concatenate([head, array, tail], axis)
     return array
+
+
+def _pad_widths(pad_width: Any, ndim: int) -> Any:
+    """The widths before and after each axis."""
+    if type(pad_width) in (list, tuple) and len(pad_width) == ndim:
+        for pair in pad_width:
+            if type(pair) is not tuple or len(pair) != 2 or {*map(type, pair)} != {int}:
+                break
+        else:
+            return pad_width
+    widths = np.zeros((ndim, 2), np.int64)
+    if isinstance(pad_width, dict):
+        for axis, pair in pad_width.items():
+            np.copyto(widths[axis_of(axis, ndim)], pair)
+    else:
+        np.copyto(widths, pad_width)
+    return widths.tolist()
 
 
 @implements(np.roll)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from spectrad import _arrays
+from spectrad import _arrays, _kept
 from spectrad._lazy import dtypes, graph, timeline
 from spectrad._lazy.array import (
     OPERATIONS,
@@ -20,7 +20,7 @@ from spectrad._lazy.array import (
     step,
 )
 from spectrad._lazy.array import full as filled
-from spectrad._lazy.dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, floating, promoted
+from spectrad._lazy.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, DType, floating, promoted
 from spectrad._lazy.graph import Node
 from spectrad._wire import Message
 
@@ -35,7 +35,7 @@ def typed(source: Any) -> tuple[Value, DType | dtypes.Weak]:
         return source, source.dtype
     if type(source) in dtypes.OF_PYTHON:
         return source, dtypes.OF_PYTHON[type(source)]
-    x = np.asarray(source)
+    x = _kept.array_of(source)
     if x.ndim == 0 and x.dtype.kind in "biufc":
         return x.item(), dtypes.checked(x.dtype)
     array = constant(x)
@@ -43,7 +43,7 @@ def typed(source: Any) -> tuple[Value, DType | dtypes.Weak]:
 
 
 def cast(x: LazyArray, dtype: DType) -> LazyArray:
-    if x.dtype == dtype:
+    if x.dtype is dtype or x.dtype == dtype:
         return x
     if x.dtype.kind == "c" and dtype.kind not in "cb":
         return cast(real(x), dtype)
@@ -73,7 +73,10 @@ def computed_in(x: LazyArray, dtype: DType) -> Node:
 
     Steps convert what they read, so this leaves out a cast that does no more than that.
     """
-    node, wanted = x.node, floating(dtype, x.dtype.kind == "c")
+    node = x.node
+    if node.dtype is dtype is not FLOAT16 and node.kind != "cast":
+        return node
+    wanted = floating(dtype, x.dtype.kind == "c")
     if node.kind == "cast" and node.dtype == wanted:
         assert node.source
         if dtypes.computed_as(node.source.dtype) is wanted:
@@ -111,14 +114,26 @@ def _binary(function: str, a: Value, b: Value, dtype: DType, result: DType) -> L
         source, operand = _node_in(a, dtype), _number_in(b, dtype, a.ndim)
     else:
         time, shape = timeline.shared(a, b), broadcast_shapes(a.shape, b.shape)
-        if a.dtype.kind in "fc" and b.dtype.kind in "fc":
+        if (a_type := a.dtype).kind in "fc" and (b_type := b.dtype).kind in "fc":
             # The step takes the wider precision by itself.
-            source, operand = computed_in(a, a.dtype), computed_in(b, b.dtype)
+            source, operand = computed_in(a, a_type), computed_in(b, b_type)
         else:
             source, operand = _node_in(a, dtype), _node_in(b, dtype)
-    given = BOOL if result == BOOL else FLOAT32 if dtype == FLOAT16 else dtype
+    given = BOOL if result is BOOL else FLOAT32 if dtype is FLOAT16 else dtype
     y = step("binary", options, source, shape, given, time, {"operand": operand})
     return y if given is result else _held_as(y, result)
+
+
+def _with_plain_number(function: str, x: Any, number: Any) -> LazyArray | None:
+    """A short way through `_binary` for its commonest case: real floats, then a Python number."""
+    if type(number) not in (float, int) or type(x) is not LazyArray or not 0 < abs(number) < 1e38:
+        return None
+    node = x.node
+    dtype = node.dtype
+    if (dtype is not FLOAT32 and dtype is not FLOAT64) or node.kind in ("cast", graph.EMPTY):
+        return None
+    options = {"function": function, "operand": {"scalar": float(number)}}
+    return LazyArray(Node("binary", options, node, node.shape, dtype), dtype, x.time)
 
 
 def _integers_only_in_int64(name: str, dtype: DType) -> None:
@@ -140,6 +155,8 @@ def _arithmetic(ufunc: np.ufunc, on_bools: str = "") -> Callable[[Any, Any], Laz
 
     @implements(ufunc)
     def compute(x1: Any, x2: Any) -> LazyArray:
+        if (result := _with_plain_number(function, x1, x2)) is not None:
+            return result
         (a, a_type), (b, b_type) = typed(x1), typed(x2)
         dtype = promoted(a_type, b_type)
         if needs_order:
@@ -172,6 +189,8 @@ _arithmetic(np.remainder)
 
 @implements(np.divide)
 def divide(x1: Any, x2: Any) -> LazyArray:
+    if (result := _with_plain_number("FUNCTION_DIVIDE", x1, x2)) is not None:
+        return result
     (a, a_type), (b, b_type) = typed(x1), typed(x2)
     dtype = dtypes.inexact(promoted(a_type, b_type))
     return _binary("FUNCTION_DIVIDE", a, b, dtype, dtype)
@@ -240,7 +259,7 @@ def _elementwise(function: str, x: LazyArray, gives_real: bool = False) -> LazyA
     given = floating(dtype, dtype.kind == "c" and not gives_real)
     source = computed_in(x, dtype)
     result = step("elementwise", f"ELEMENTWISE_{function}", source, x.shape, given, x.time)
-    return cast(result, FLOAT16) if dtype == FLOAT16 else result
+    return cast(result, FLOAT16) if dtype is FLOAT16 else result
 
 
 for _name in "sqrt", "exp", "log", "log10", "sin", "cos":

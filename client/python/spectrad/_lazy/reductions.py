@@ -44,8 +44,13 @@ def _outline(
     x: LazyArray, axes: tuple[int, ...], keepdims: bool
 ) -> tuple[tuple[int, ...], Time | None]:
     """The shape and the time of a result."""
-    origins = [None if i in axes else i for i in range(x.ndim) if keepdims or i not in axes]
-    return tuple([1 if i is None else x.shape[i] for i in origins]), timeline.moved(x, origins)
+    shape: list[int] = []
+    origins: list[int | None] = []
+    for axis, length in enumerate(x.shape):
+        if keepdims or axis not in axes:
+            shape.append(1 if axis in axes else length)
+            origins.append(None if axis in axes else axis)
+    return tuple(shape), timeline.moved(x, origins)
 
 
 def _reduced(name: str, x: LazyArray, axis: Any, keepdims: bool) -> LazyArray:
@@ -53,7 +58,7 @@ def _reduced(name: str, x: LazyArray, axis: Any, keepdims: bool) -> LazyArray:
     if not (axes := axes_of(axis, x.ndim)):
         return x
     shape, time = _outline(x, axes, keepdims)
-    if name != "sum" and _has_nothing_to_fold(name, x, axes):
+    if name != "sum" and 0 in x.shape and _has_nothing_to_fold(name, x, axes):
         return full(shape, math.nan, x.dtype, time)
     options = {"reduction": f"REDUCTION_{name.upper()}", "axes": axes, "keep_axes": bool(keepdims)}
     given = dtypes.floating(x.dtype, x.dtype.kind == "c")

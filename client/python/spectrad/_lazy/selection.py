@@ -25,6 +25,7 @@ def topk(
 
     It is for functions that `run` traces. On an ordinary array it computes in this process.
     """
+    graph.note_caller()
     select: Any = lazy_topk if isinstance(x, LazyArray) else _local_topk
     selected: tuple[Array, Array] = select(x, k, axis, largest, sorted)
     return selected
@@ -44,6 +45,7 @@ def peaks(
         raise ValueError(f"k is {k}, but must not be negative")
     if np.iscomplexobj(x):
         raise TypeError("peaks takes real numbers")
+    graph.note_caller()
     find: Any = _lazy_peaks if isinstance(x, LazyArray) else _local_peaks
     found: tuple[Array, Array, Array] = find(x, axis_of(axis, np.ndim(x)), **options)
     return found

@@ -34,6 +34,7 @@ def run_own(
     call: RetryingCall, function: Callable[..., Any], args: Any, kwargs: Any, out: Array | None
 ) -> Procedure[Any]:
     """For a function of this package, which takes ordinary arrays and changes none."""
+    graph.note_caller()
     return (yield from evaluate(call, function(*args, **kwargs), out=out))
 
 
@@ -53,6 +54,8 @@ def _scipy_fft() -> Any:
 
 def _arguments(sources: Sequence[Any]) -> list[Any]:
     """A LazyArray for each array. Numbers and strings stay as they are."""
+    if len(sources) == 1 and type(sources[0]) is np.ndarray:
+        return [tensor(sources[0])]
     arrays = {
         id(source): np.asarray(source)
         for source in sources

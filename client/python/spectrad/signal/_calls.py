@@ -17,7 +17,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from spectrad import _arrays, _help, _kept
-from spectrad._lazy import layout, tracing
+from spectrad._lazy import graph, layout, tracing
 from spectrad._lazy.array import LazyArray, axis_of, constant, tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -40,6 +40,7 @@ def public(
                 return (local or getattr(scipy_signal(), written.__name__))(
                     *map(_ordinary, args), **{name: _ordinary(it) for name, it in kwargs.items()}
                 )
+            graph.note_caller()
             listed = [*map(_lazy_if_signal, names, args), *args[len(names) :]]
             named = {name: _lazy_if_signal(name, it) for name, it in kwargs.items()}
             return tracing.mapped(LazyArray.copy, written(*listed, **named))
