@@ -158,6 +158,24 @@ def test_one_more_result_comes_only_if_a_filter_has_a_tail(client):
     assert peaks([0, 1]) == [0, 1, 2]
 
 
+def on_a_grid(x):
+    grid = np.zeros_like(x, shape=(4, x.shape[-1]))
+    grid[[0, 2]] = x
+    grid[3] = x[1]
+    return signal.delay(grid)
+
+
+def state_across_channels(x):
+    return signal.delay(signal.lfilter([1, 1], [1, 0.5], x, axis=0, zi=np.ones((1, 1)))[1])
+
+
+@pytest.mark.parametrize("function", [on_a_grid, state_across_channels])
+def test_time_is_tracked_through_an_empty_block(client, function):
+    x = noise((2, 20))
+    results = client.follow(function, np.split(x, [0, 5, 5], axis=-1))
+    assert_same(np.concatenate(list(results), -1), function(x))
+
+
 def test_no_blocks_give_no_results(client):
     assert list(client.follow(receive, [])) == []
 

@@ -85,11 +85,16 @@ def assert_runs(client, service, code, x):
         "np.pad(x, {-1: (2, 3), 0: 1}), np.sum(x, 1, out=None), x.nbytes, np.conj(x > 0)",
         "y = x.copy(); y[0] = 0; x, y",
         "y = x.astype('f4', copy=False); y *= 2; x",
+        "y = np.astype(x, 'f4', copy=False); y *= 2; z = np.astype(x, 'f4'); z *= 2; x, z",
+        "np.var(x + 1j * x[0], dtype='f4'), (x + 2j * x).std(0, 'f4'), x.var(-1, 'f8', ddof=1)",
+        "np.full_like(x, np.arange(10) / 4), np.full_like(x, [[1.5], [2]], 'i2', shape=(2, 3))",
+        "np.stack([x.astype('i1'), (x > 0).astype('u2'), x]), scipy.fft.dctn(x > 0, axes=())",
         "y = x**1; y += 1; z = np.positive(x); z *= 2; x, y, z",
         "h = x.astype(np.dtype('>f2')); h * 3, h + h, np.sqrt(abs(h)), h / h.max()",
         "c = np.ones(10); y = x * c; c[:] = 5; y + c",
     ],
 )
+@pytest.mark.filterwarnings("ignore:Casting complex values to real")
 def test_an_operation_gives_what_numpy_does(client, service, code):
     assert_runs(client, service, code, X)
 
@@ -111,6 +116,16 @@ def test_zeros_infinities_and_nans_go_as_in_numpy(client, service, code, dtype):
 def test_an_empty_array_or_a_scalar_goes_as_in_numpy(client, service, shape):
     code = "x * 2, x.sum(), x[None].sum(-1), x.T, np.stack([x, x]), np.pad(x[None], 1), x > 0"
     assert_runs(client, service, code, np.ones(shape, "f4"))
+
+
+def test_a_transform_of_half_precision_to_real_numbers_has_its_librarys_type(client):
+    function = function_of(
+        "np.fft.irfft(x), np.fft.hfft(x, 5), np.fft.irfftn(x, axes=[1]), np.fft.irfft2(x), "
+        "scipy.fft.irfft(x), scipy.fft.hfft(x)"
+    )
+    x = X.astype("f2")
+    # NumPy rounds its scale factors to half precision.
+    assert_same(client.run(function, x), function(x), tolerance=2e-3)
 
 
 def test_the_result_has_the_form_that_the_function_gave_it(either, server):
@@ -232,6 +247,10 @@ def test_a_call_in_pieces_has_the_bits_of_a_whole_one(start_server, connect, cli
         ("x * 1j > 0", NotImplementedError, "greater of complex"),
         ("x @ x.swapaxes(1, 2)", NotImplementedError, "two stacks of matrices"),
         ("row = x[0]; x += 1; row", NotImplementedError, "through a view"),
+        ("one = x[0, 0, 0, ...]; x[0] = 5; one", NotImplementedError, "through a view"),
+        ("np.pad(x, 1, constant_values=x.min())", NotImplementedError, "pad with lazy constant"),
+        ("x.var(dtype=int)", NotImplementedError, "mean in int64"),
+        ("np.fft.irfft(x, out=x)", NotImplementedError, "numpy.irfft.*out"),
         ("x[0][1] = 5; x", NotImplementedError, "through a view"),
         ("x.astype(object)", TypeError, "no object"),
         ("x + np.ones(3)", ValueError, "broadcast"),

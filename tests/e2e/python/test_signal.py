@@ -156,6 +156,30 @@ def test_coefficients_may_be_arguments_of_run(client):
     assert_same(client.run(function, *arrays), function(*arrays))
 
 
+@pytest.mark.parametrize("a", [[3], [3, 1]])
+def test_single_precision_coefficients_leave_a_double_signal_its_precision(client, a):
+    b, a, x = np.float32([1, 2]), np.float32(a), noise(50)
+    assert_same(client.lfilter(b, a, x), scipy.signal.lfilter(b.astype(float), a.astype(float), x))
+
+
+@pytest.mark.parametrize("order", [1, 3])
+def test_decimating_by_a_system_gives_scipys_type(client, order):
+    system, x = scipy.signal.dlti(*scipy.signal.butter(order, 0.2)), noise(100, "f4")
+    expected = scipy.signal.decimate(x, 3, ftype=system)
+    assert_same(client.decimate(x, 3, ftype=system), expected, tolerance=1e-5)
+
+
+def test_an_odd_extension_of_integers_does_not_overflow(client):
+    x = np.arange(100, dtype="u1") * 2
+    x[::7] = 255
+    assert_same(client.sosfiltfilt(SOS, x), scipy.signal.sosfiltfilt(SOS, x.astype(float)))
+
+
+def test_an_empty_signal_leaves_the_state_as_it_was(client):
+    _, state = client.lfilter([1.0, 2], [1, 0.5], np.zeros((3, 0)), zi=[[7.0]])
+    assert_same(state, np.full((3, 1), 7.0))
+
+
 @pytest.mark.parametrize("dtype", ["f4", "c16"])
 def test_mix_multiplies_by_an_exact_tone(client, dtype):
     x, hertz, rate = noise((3000, 2), dtype), np.array([[1234567.891, -0.125]]), 2.4e6

@@ -23,6 +23,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 OPERATIONS: dict[Any, Callable[..., Any]] = {}
 # Those that give a view of their argument in NumPy.
 _VIEWS: set[Any] = set()
+# New in NumPy 2.
+_ASTYPE = getattr(np, "astype", None)
 
 
 class UnsupportedError(NotImplementedError, TypeError):
@@ -149,6 +151,8 @@ class LazyArray:
         return (self[i] for i in range(len(self)))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is _ASTYPE:
+            return self.astype(args[1], copy=kwargs.get("copy", True))
         if function not in OPERATIONS:
             raise UnsupportedError(f"{function.__module__}.{function.__name__}")
         return self._apply(function, args, kwargs)

@@ -57,7 +57,7 @@ def promoted(*types: DType | Weak) -> DType:
     """As np.result_type."""
     weak = {each for each in types if isinstance(each, str)}
     strong = [each for each in types if not isinstance(each, str)]
-    dtype = functools.reduce(np.promote_types, strong, BOOL)
+    dtype = np.result_type(BOOL, *strong)
     if "weak complex" in weak:
         return np.promote_types(dtype, COMPLEX64) if dtype.kind in "fc" else COMPLEX128
     if "weak float" in weak:

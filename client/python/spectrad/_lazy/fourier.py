@@ -90,6 +90,22 @@ OPERATIONS.update(
 )
 
 
+def _keeping_half(transform: Callable[..., LazyArray]) -> Callable[..., LazyArray]:
+    """Along one axis, NumPy's transforms to real numbers keep float16. SciPy's do not."""
+
+    @functools.wraps(transform)
+    def numpys(a: LazyArray, *args: Any, **kwargs: Any) -> LazyArray:
+        y = transform(a, *args, **kwargs)
+        has_several_axes = y.node.kind == "fft" and len(y.node.options["axes"]) > 1
+        return cast(y, a.dtype) if a.dtype is dtypes.FLOAT16 and not has_several_axes else y
+
+    return numpys
+
+
+for _each in np.fft.irfft, np.fft.irfft2, np.fft.irfftn, np.fft.hfft:
+    OPERATIONS[_each] = _keeping_half(OPERATIONS[_each])
+
+
 def _shifted(inverse: bool, x: LazyArray, axes: Any = None) -> LazyArray:
     if not (listed := axes_of(axes, x.ndim)):
         return x
@@ -158,6 +174,8 @@ def _dctn(
     if s is None and _is_empty_block(x, axes):
         return _no_spectrum("fft" if x.dtype.kind == "c" else "irfft", x)
     lengths, listed = _fft_arguments.several_axes("fft", x.shape, s, axes)
+    if not listed:
+        return x
     x = cast(x, dtypes.floating(dtypes.inexact(x.dtype), x.dtype.kind == "c"))
     x = x.at(timeline.folded_along(x, listed))
     # Types 2 and 3 undo each other.

@@ -180,7 +180,8 @@ def _getitem(x: LazyArray, key: Any) -> tuple[LazyArray, bool]:
         return x, True
     parsed = _Key(x, key)
     part = _read(x, parsed)
-    return part, not parsed.arrays and part.ndim > 0
+    # Integers alone give a scalar, which is a copy.
+    return part, not parsed.arrays and (part.ndim > 0 or any([item is ... for item in items]))
 
 
 def _read(x: LazyArray, key: _Key) -> LazyArray:
@@ -209,9 +210,12 @@ def _setitem(x: LazyArray, key: Any, source: Any) -> LazyArray:
         values = values[0]
     if np.broadcast_shapes(values.shape, shape) != shape:
         raise ValueError(f"values of shape {values.shape} do not fit in shape {shape}")
-    if not part.size:
+    if not part.size and (x.time or not values.time):
         return x
     grid = _placed(layout.with_ndim(values, len(shape)), x, parsed)
+    if not part.size:
+        # An empty block must still show where time is.
+        return x.at(grid.time)
     if _is_zeros(x.node):
         time = timeline.shared(grid, x) if x.time else grid.time
         return layout.broadcast_to(grid, x.shape).at(time)

@@ -273,6 +273,8 @@ def pad(array: LazyArray, pad_width: Any, mode: str = "constant", **options: Any
             f" and {name}" for name in options or ["reflect_type"] * (mode in _PAD_MODES)
         )
         raise UnsupportedError(f"numpy.pad with mode {mode!r}{listed}")
+    if isinstance(values, LazyArray):
+        raise UnsupportedError("numpy.pad with lazy constant_values", "use np.concatenate")
     widths = _pad_widths(pad_width, array.ndim)
     ends = None if type(values) is int and not values else np.broadcast_to(values, (array.ndim, 2))
     for axis, (before, after) in enumerate(widths):
@@ -352,7 +354,12 @@ def full_like(a: LazyArray, fill_value: Any, dtype: Any = None, *, shape: Any = 
     element = a.dtype if dtype is None else dtypes.checked(dtype)
     if isinstance(fill_value, LazyArray):
         raise UnsupportedError("numpy.full_like with a lazy value", "add it to np.zeros_like")
-    return full(lengths, fill_value, element, a.time if lengths == a.shape else None)
+    time = a.time if lengths == a.shape else None
+    if not np.ndim(fill_value):
+        return full(lengths, fill_value, element, time)
+    values = constant(np.asarray(fill_value).astype(element))
+    timeline.shared(a.at(time), values)
+    return broadcast_to(values, lengths).at(time)
 
 
 OPERATIONS[np.full_like] = full_like

@@ -63,8 +63,8 @@ def _held_as(x: LazyArray, dtype: DType) -> LazyArray:
     return step("cast", {"dtype": _arrays.WIRE_NAMES[stored]}, x.node, x.shape, dtype, x.time)
 
 
-@implements(np.ndarray.astype, getattr(np, "astype", None))
-def astype(x: LazyArray, dtype: Any, *, copy: bool = True) -> LazyArray:
+@implements(np.ndarray.astype)
+def astype(x: LazyArray, dtype: Any) -> LazyArray:
     return cast(x, dtypes.checked(dtype))
 
 

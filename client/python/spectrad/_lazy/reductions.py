@@ -117,11 +117,11 @@ def var(
     a: LazyArray, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> LazyArray:
     axes = axes_of(axis, a.ndim)
-    x = cast(x := _converted(a, dtype).at(None), dtypes.inexact(x.dtype))
+    x = a.at(None) if dtype is not None else cast(a.at(None), dtypes.inexact(a.dtype))
     _, time = _outline(a, axes, keepdims)
-    power = square(absolute(subtract(x, mean(x, axes, keepdims=True))))
+    power = square(absolute(subtract(x, mean(x, axes, dtype, keepdims=True))))
     count = math.prod([a.shape[i] for i in axes])
-    result = mean(power, axes, keepdims=keepdims)
+    result = mean(power, axes, dtype, keepdims=keepdims)
     return (divide(result, max(count - ddof, 0) / count) if ddof and count else result).at(time)
 
 

@@ -63,7 +63,8 @@ def by_sections(sos: Any, x: LazyArray, state: LazyArray | None) -> tuple[Any, L
         return y.at(time), state
     state_time = timeline.moved(x, [*range(x.ndim - 1), None, None])
     if not x.size:
-        return x, full(shape, 0, wide, state_time) if state is None else state
+        last = full(shape, 0, wide) if state is None else layout.broadcast_to(state, shape)
+        return x, last.at(state_time or last.time)
     operands: Operands = {"sections": cast(sections, dtypes.FLOAT64).node}
     if state is not None:
         if x.time or state.time:
@@ -169,6 +170,10 @@ def lfilter(
             raise ValueError(f"zi has shape {state.shape}, but must broadcast to shape {shape}")
         state = layout.moveaxis(state, axis, -1)
     if bottom[0] != 1:
+        # Coefficients in single precision must not round the quotients for a signal in double.
+        top, bottom = (
+            each.astype(dtypes.floating(dtype, each.dtype.kind == "c")) for each in (top, bottom)
+        )
         top, bottom = top / bottom[0], bottom / bottom[0]
     if bottom[1:].any():
         y, last = _iir(top, bottom, cast(signal, dtype), state)

@@ -195,6 +195,8 @@ def decimate(
     elif len((system := ftype.to_zpk()).poles):
         if np.iscomplexobj(np.poly(system.poles) * np.poly(system.zeros).sum() * system.gain):
             raise UnsupportedError("an IIR filter with complex coefficients")
+        # With complex poles, SciPy leaves the filter in double precision, and so the result.
+        real = dtypes.FLOAT64 if np.iscomplex(system.poles).any() else real
         sections = scipy_signal().zpk2sos(system.zeros, system.poles, system.gain)
     else:
         taps = ftype.to_tf().num / ftype.to_tf().den
