@@ -15,7 +15,6 @@ import numpy as np
 
 from spectrad import _allocation, _threads
 from spectrad._arrays import Array
-from spectrad._memory import Memory
 
 MOST_THREADS = min(_threads.CORES, 8)
 # A smaller copy is not worth waking threads for.
@@ -23,6 +22,7 @@ _SHARED_FROM_BYTES = 4 << 20
 _SHARE_BYTES = 2 << 20
 # b"".join holds the GIL, but is quicker for less than this.
 _JOINED_WITHOUT_GIL_BYTES = 512 << 10
+_PYBUF_WRITE = 0x200
 
 # A target, and a source of the same shape.
 Copy: TypeAlias = tuple[Array, Array]
@@ -61,10 +61,10 @@ def join(parts: list[bytes | Array], threads: int = MOST_THREADS) -> bytes:
     if size < _JOINED_WITHOUT_GIL_BYTES or not hasattr(ctypes, "pythonapi"):
         return b"".join([part if isinstance(part, bytes) else _bytes_of(part) for part in parts])
     joined = _new_bytes()(None, size)
-    block = np.asarray(_Filling(joined))
+    block = _writable_view()(joined, size, _PYBUF_WRITE)
     for part, start in zip(parts, itertools.accumulate(sizes, initial=0), strict=False):
         if isinstance(part, bytes):
-            block.data[start : start + len(part)] = part
+            block[start : start + len(part)] = part
         else:
             target: Array = np.ndarray(part.shape, part.dtype.newbyteorder("<"), block, start)
             copy([(target, part)], threads)
@@ -78,12 +78,11 @@ def _new_bytes() -> Callable[[None, int], bytes]:
     return prototype(("PyBytes_FromStringAndSize", ctypes.pythonapi))
 
 
-class _Filling(Memory):
-    """The contents of a new bytes object, for writing."""
-
-    def __init__(self, contents: bytes) -> None:
-        super().__init__(np.frombuffer(contents, np.uint8).ctypes.data, len(contents))
-        self._contents = contents
+@functools.cache
+def _writable_view() -> Callable[[bytes, int, int], memoryview]:
+    """The view does not keep the bytes alive."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t, ctypes.c_int)
+    return prototype(("PyMemoryView_FromMemory", ctypes.pythonapi))
 
 
 def _bytes_of(x: Array) -> memoryview:

@@ -1,19 +1,21 @@
 """Single attempts at calls over gRPC, and what they have learnt of the server's limits."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
-import functools
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from typing import Any
 
 import grpc  # type: ignore[import-untyped]
 
-from spectrad import _fork, _pieces, _procedures, _wire
+from spectrad import _copies, _fork, _pieces, _procedures, _wire
+from spectrad._arrays import Array
 from spectrad._connection import CONNECTIONS, Connection
 from spectrad._errors import CutOffError, Error, UnavailableError, error_for, is_too_large
 from spectrad._jobs import Job, Outcome
 from spectrad._pieces import Cut, Explanation
-from spectrad._procedures import Action, Procedure, Work
+from spectrad._procedures import Action, Aside, Procedure, Work
 from spectrad._results import Description
 
 # One connection moves a fraction of what several can. So a request of this size goes in pieces,
@@ -23,6 +25,7 @@ from spectrad._results import Description
 _OVERLAP_FROM_BYTES = 8 << 20
 _PIECE_BYTES = 6 << 20
 
+_CACHED_ENCODINGS = 256
 _CACHED_EXPLANATIONS = 32
 # Explanations expire, so that a client follows a server that restarts with other limits.
 _EXPLANATION_SECONDS = 60.0
@@ -54,21 +57,32 @@ class Rpc(Action):
         except grpc.RpcError as failure:
             raise self.connection.error_from(failure) from None
 
+    def run_until(self, cancelled: concurrent.futures.Future[None]) -> bytes:
+        with self._started() as future:
+            cancelled.add_done_callback(lambda _: future.cancel())
+            response: bytes = future.result()
+            return response
+
     async def run_async(self) -> bytes:
         # grpc.aio would tie the client to one event loop.
         ended, notify = _procedures.thread_signal()
+        with self._started() as future:
+            future.add_done_callback(notify)
+            try:
+                await ended
+            finally:
+                if not _fork.grpc_is_inherited():
+                    future.cancel()
+            response: bytes = future.result()
+            return response
+
+    @contextlib.contextmanager
+    def _started(self) -> Iterator[Any]:
+        """gRPC's future for the call."""
         timeout = _procedures.seconds_until(self.deadline)
         try:
             with self.connection.method(self.method, self.channel) as method:
-                future = method.future(self.request, timeout, self.metadata)
-                future.add_done_callback(notify)
-                try:
-                    await ended
-                finally:
-                    if not _fork.grpc_is_inherited():
-                        future.cancel()
-            response: bytes = future.result()
-            return response
+                yield method.future(self.request, timeout, self.metadata)
         except grpc.RpcError as failure:
             raise self.connection.error_from(failure) from None
 
@@ -90,6 +104,9 @@ class GrpcCalls:
         # Until a server describes itself, the size above which asking costs less than trying.
         self.message_bytes = 1 << 20
         self._explained: tuple[_Explained, ...] = ()
+        # By a request's signature and the forms of its arrays. Pieces would otherwise wait for the
+        # GIL while each encoded the same fields.
+        self._around_payloads: dict[Hashable, list[bytes]] = {}
         # How many connections the next large call may use.
         self._lanes = CONNECTIONS
 
@@ -138,16 +155,31 @@ class GrpcCalls:
         if size > self.message_bytes:
             yield from self.describe(deadline, job.lane)
             self._check_size(size)
-        encode = functools.partial(
-            _wire.encode, "ComputeRequest", job.request, job.form_of, job.threads
-        )
         # Each channel has its own turn among the servers behind a name. If payloads shared one with
         # the digests, they could all go to servers that do not lack them.
         channel = CONNECTIONS if job.carried and self._connection.parsed.is_name else job.lane
-        response = yield from self._send(
-            "Compute", (yield Work(encode, size)), size, deadline, channel, job.piece
+        transfer = Aside(self._transfer(job, deadline, channel), size)
+        outcome: Outcome = yield from self._send(transfer, size, deadline)
+        return outcome
+
+    def _transfer(self, job: Job, deadline: float, channel: int) -> Procedure[Outcome]:
+        encode = Work(lambda: self._encode(job), job.size)
+        response = yield Rpc(
+            self._connection, "Compute", (yield encode), deadline, channel, job.piece
         )
         return (yield from job.receive(*_wire.decode_results(response, job.request)))
+
+    def _encode(self, job: Job) -> bytes:
+        forms = tuple([job.form_of(x) for x in job.tensors])
+        if (around := self._around_payloads.get(key := (job.signature, forms))) is None:
+            if len(self._around_payloads) >= _CACHED_ENCODINGS:
+                self._around_payloads.clear()
+            around = self._around_payloads[key] = _wire.around_payloads(job.request, job.form_of)
+        payloads = [x for x, (_, is_sent) in zip(job.tensors, forms, strict=True) if is_sent]
+        parts: list[bytes | Array] = [around[0]]
+        for pair in zip(payloads, around[1:], strict=True):
+            parts += pair
+        return _copies.join(parts, job.threads)
 
     def _cut(self, job: Job, known: _Explained, is_large: bool) -> Cut | None:
         if is_large:
@@ -169,10 +201,9 @@ class GrpcCalls:
         self, job: Job, deadline: float, was_refused: bool
     ) -> Procedure[_Explained | None]:
         """None if the server is too old."""
+        rpc = Rpc(self._connection, "Explain", _wire.outline(job.request), deadline, job.lane)
         try:
-            response = yield from self._send(
-                "Explain", _wire.outline(job.request), 0, deadline, job.lane
-            )
+            response = yield from self._send(rpc, 0, deadline)
         except Error as error:
             if error.code == "UNIMPLEMENTED":
                 return None
@@ -183,12 +214,9 @@ class GrpcCalls:
         self._explained = (known, *self._explained)[:_CACHED_EXPLANATIONS]
         return known
 
-    def _send(
-        self, method: str, request: bytes, size: int, deadline: float, channel: int, piece: int = 0
-    ) -> Procedure[bytes]:
+    def _send(self, action: Action, size: int, deadline: float) -> Procedure[Any]:
         try:
-            response: bytes = yield Rpc(self._connection, method, request, deadline, channel, piece)
-            return response
+            return (yield action)
         except CutOffError:
             yield from self.raise_hidden_refusal(size, deadline)
             raise

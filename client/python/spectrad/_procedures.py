@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from spectrad import _threads
+from spectrad import _fork, _threads
 
 T = TypeVar("T")
 
@@ -29,11 +29,15 @@ class Action(abc.ABC):
     @abc.abstractmethod
     async def run_async(self) -> Any: ...
 
+    def run_until(self, cancelled: concurrent.futures.Future[None]) -> Any:
+        """As `run`, but one that waits for the server ends early once `cancelled` is done."""
+        return self.run()
+
 
 Procedure: TypeAlias = Generator[Action, Any, T]
 
 
-def run(procedure: Procedure[T]) -> T:
+def run(procedure: Procedure[T], cancelled: concurrent.futures.Future[None] | None = None) -> T:
     resume: Callable[[Any], Action] = procedure.send
     outcome = None
     while True:
@@ -46,7 +50,8 @@ def run(procedure: Procedure[T]) -> T:
             # An exception's traceback would hold this frame, and so the exception, in a cycle.
             outcome = None
         try:
-            resume, outcome = procedure.send, action.run()
+            resume = procedure.send
+            outcome = action.run() if cancelled is None else action.run_until(cancelled)
         except BaseException as error:
             resume, outcome = procedure.throw, error
         # Free the request's bytes before the result is allocated.
@@ -154,6 +159,52 @@ class Work(Action):
         future = asyncio.get_running_loop().run_in_executor(None, self.function)
         await outlast_cancellation(future)
         return future.result()
+
+
+@dataclasses.dataclass
+class Aside(Action):
+    """Runs a procedure that moves `size` bytes, and whose actions are brief or can be cancelled.
+
+    For an event loop, another thread runs all of a large one. The loop would otherwise make gRPC's
+    copies and writes for one piece after another, and wait for the GIL between any two actions.
+    """
+
+    procedure: Procedure[Any]
+    size: int
+
+    def run(self) -> Any:
+        return run(self.procedure)
+
+    async def run_async(self) -> Any:
+        if self.size < _BRIEF_BYTES:
+            return await run_async(self.procedure)
+        ended, notify = thread_signal()
+        cancelled: concurrent.futures.Future[None] = _threads.new_future()
+        results: list[Any] = []
+        failures: list[BaseException] = []
+
+        def task() -> None:
+            try:
+                results.append(run(self.procedure, cancelled))
+            except BaseException as error:
+                failures.append(error)
+            notify()
+
+        if not _threads.post(task, optional=True):
+            return await run_async(self.procedure)
+        try:
+            await asyncio.shield(ended)
+        except BaseException as error:
+            # In a forked process, the thread and its call have stayed with the parent.
+            if not _fork.grpc_is_inherited():
+                cancelled.set_result(None)
+                if isinstance(error, asyncio.CancelledError):
+                    # The thread may be writing to the caller's arrays.
+                    await outlast_cancellation(ended)
+            raise
+        if failures:
+            raise failures.pop()
+        return results.pop()
 
 
 @dataclasses.dataclass

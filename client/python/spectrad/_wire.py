@@ -4,10 +4,11 @@ protobuf would copy a payload several times, so it only sees the fields around t
 a dictionary by the proto's field names, in which an array stands for a Tensor.
 """
 
+import functools
 import importlib.resources
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import grpc  # type: ignore[import-untyped]
@@ -44,6 +45,14 @@ _TENSOR = _CLASSES["spectrad.v1.Tensor"]
 _RESPONSE = _CLASSES["spectrad.v1.ComputeResponse"]
 _EXECUTION = _CLASSES["spectrad.v1.Execution"]
 _STREAM_RESPONSE = _CLASSES["spectrad.v1.ComputeStreamResponse"]
+_DATA = _TENSOR.DATA_FIELD_NUMBER
+_EXECUTION_FIELD = _RESPONSE.EXECUTION_FIELD_NUMBER
+_BRANCHES_FIELD = _RESPONSE.BRANCHES_FIELD_NUMBER
+# The number of each result's field.
+_IN_RESPONSE, _IN_BRANCH = (
+    {name: each.DESCRIPTOR.fields_by_name[name].number for name in _RESULT_NAMES}
+    for each in (_RESPONSE, _RESPONSE.Branch)
+)
 _DTYPES = {
     value.number: WIRE_DTYPES[value.name]
     for value in _TENSOR.DESCRIPTOR.fields_by_name["dtype"].enum_type.values
@@ -56,21 +65,30 @@ _REASONS = {
 _CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 
-def encode(
-    type_name: str,
-    fields: Message,
-    form_of: FormOf = lambda _: (b"", True),
-    threads: int = _copies.MOST_THREADS,
-) -> bytes:
+def encode(type_name: str, fields: Message, form_of: FormOf = lambda _: (b"", True)) -> bytes:
     """A message with its payloads in it."""
+    return _copies.join(_with_payloads(type_name, fields, form_of))
 
+
+def around_payloads(request: Message, form_of: FormOf) -> list[bytes]:
+    """The bytes of a ComputeRequest before each payload that is sent, and after the last."""
+    runs: list[list[bytes]] = [[]]
+    for part in _with_payloads("ComputeRequest", request, form_of):
+        if isinstance(part, bytes):
+            runs[-1].append(part)
+        else:
+            runs.append([])
+    return [b"".join(run) for run in runs]
+
+
+def _with_payloads(type_name: str, fields: Message, form_of: FormOf) -> list[_Part]:
     def tensor(x: Array) -> list[_Part]:
         digest, is_sent = form_of(x)
         # Always row-major: the server's rounding depends on the order, and SciPy's does not.
-        payload = _delimited(_TENSOR.DATA_FIELD_NUMBER, [x]) if is_sent else []
+        payload = _delimited(_DATA, [x]) if is_sent else []
         return [_tensor_header(x, digest=digest), *payload]
 
-    return _copies.join(_parts(_CLASSES[f"spectrad.v1.{type_name}"], fields, tensor), threads)
+    return _parts(_CLASSES[f"spectrad.v1.{type_name}"], fields, tensor)
 
 
 def encode_in_places(request: Message, form_of: FormOf) -> bytes:
@@ -197,18 +215,20 @@ def decode_results(
     layouts, views = [], []
     try:
         body = _open_streamed(memoryview(response)) if streamed else memoryview(response)
-        fields = list(_fields(body))
-        parts = (value for n, value, _ in fields if n == _RESPONSE.EXECUTION_FIELD_NUMBER)
+        fields = _fields(body)
+        parts = [value for number, value, _ in fields if number == _EXECUTION_FIELD]
         execution = _execution(_EXECUTION.FromString(b"".join(parts)))
-        branches = [
-            _tensors(_RESPONSE.Branch, _fields(value))
-            for number, value, _ in fields
-            if number == _RESPONSE.BRANCHES_FIELD_NUMBER
-        ] or [_tensors(_RESPONSE, fields)]
-        for branch, tensors in enumerate(branches):
-            for name, (header, payload) in tensors.items():
-                layouts.append(layout := _layout(branch, name, header))
-                views.append(np.frombuffer(payload, layout.dtype).reshape(layout.shape))
+        branches = [_fields(value) for number, value, _ in fields if number == _BRANCHES_FIELD]
+        numbers = _IN_BRANCH if branches else _IN_RESPONSE
+        for branch, its_fields in enumerate(branches := branches or [fields]):
+            tensors = {number: value for number, value, _ in its_fields}
+            if numbers["output"] not in tensors:
+                raise ValueError("a result has no output")
+            for name, number in numbers.items():
+                if number in tensors:
+                    header, payload = _split_tensor(tensors[number])
+                    layouts.append(layout := _layout_in(branch, name, header))
+                    views.append(np.frombuffer(payload, layout.dtype).reshape(layout.shape))
     except Error:
         raise
     except (LookupError, TypeError, ValueError, message.DecodeError) as error:
@@ -240,33 +260,27 @@ def _execution(parsed: Any) -> Execution:
     )
 
 
-def _tensors(message_class: Any, fields: Iterable[_Field]) -> dict[str, tuple[Any, memoryview]]:
-    """One branch's tensors by name, each as its header and its payload."""
-    values = {number: value for number, value, _ in fields}
-    if message_class.OUTPUT_FIELD_NUMBER not in values:
-        raise ValueError("a result has no output")
-    known = message_class.DESCRIPTOR.fields_by_name
-    return {
-        name: _split_tensor(values[number])
-        for name in _RESULT_NAMES
-        if (number := known[name].number) in values
-    }
+@functools.lru_cache(256)
+def _layout_in(branch: int, name: str, header: bytes) -> Layout:
+    return _layout(branch, name, _TENSOR.FromString(header))
 
 
-def _split_tensor(tensor: memoryview) -> tuple[Any, memoryview]:
+def _split_tensor(tensor: memoryview) -> tuple[bytes, memoryview]:
+    """Its other fields, and its payload."""
     payload = memoryview(b"")
     rest = []
     for number, value, whole in _fields(tensor):
-        if number == _TENSOR.DATA_FIELD_NUMBER:
+        if number == _DATA:
             payload = value
         else:
             rest.append(whole)
-    return _TENSOR.FromString(b"".join(rest)), payload
+    return b"".join(rest), payload
 
 
-def _fields(body: memoryview) -> Iterator[_Field]:
-    end = 0
-    while end < len(body):
+def _fields(body: memoryview) -> list[_Field]:
+    fields = []
+    end, size = 0, len(body)
+    while end < size:
         start = end
         tag, at = _read_varint(body, start)
         if tag & 7 == _DELIMITED:
@@ -276,13 +290,16 @@ def _fields(body: memoryview) -> Iterator[_Field]:
             _, end = _read_varint(body, at)
         else:
             end = at + {_FIXED64: 8, _FIXED32: 4}[tag & 7]
-        if end > len(body):
+        if end > size:
             raise ValueError("it is cut short")
-        yield tag >> 3, body[at:end], body[start:end]
+        fields.append((tag >> 3, body[at:end], body[start:end]))
+    return fields
 
 
 def _read_varint(body: memoryview, at: int) -> tuple[int, int]:
     """A number, and where it ends."""
+    if body[at] < 0x80:
+        return body[at], at + 1
     number = 0
     for shift in range(0, 70, 7):
         byte = body[at]

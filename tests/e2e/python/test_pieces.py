@@ -1,5 +1,6 @@
 """Calls of the Python client that go in pieces, and the reasons for refusals."""
 
+import asyncio
 import os
 import pickle
 import signal
@@ -187,6 +188,34 @@ def test_over_grpc_pieces_go_side_by_side_on_connections_of_their_own(dial, fake
     x = RNG.standard_normal((2048, 4096), np.float32)
     assert np.array_equal(dial(fake_server.address).compute(x, S).output, x)
     assert len(fake_server.peers) == 8
+
+
+@pytest.mark.parametrize("has_threads", [True, False])
+def test_cancelling_a_task_cancels_each_of_its_pieces(fake_server, monkeypatch, has_threads):
+    if not has_threads:
+        monkeypatch.setattr("spectrad._threads._ENOUGH_THREADS", 0)
+        monkeypatch.setattr("spectrad._threads._idle", [])
+    all_there = threading.Barrier(9, timeout=PATIENCE_SECONDS)
+    left = []
+
+    def hang(context):
+        context.add_callback((ended := threading.Event()).set)
+        all_there.wait()
+        left.append(ended.wait(PATIENCE_SECONDS))
+
+    async def main(x):
+        async with spectrad.AsyncClient(fake_server.address, shared_memory=False) as client:
+            task = asyncio.create_task(client.compute(x, S))
+            await asyncio.to_thread(all_there.wait)
+            task.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await task
+            await asyncio.to_thread(wait_until, lambda: len(left) == 8)
+            assert all(left) and fake_server.requests == 8
+            assert np.array_equal((await client.compute(x, S)).output, x)
+
+    fake_server.handlers = [hang] * 8
+    asyncio.run(main(RNG.standard_normal((2048, 4096), np.float32)))
 
 
 def test_over_grpc_a_full_server_gets_fewer_connections(dial, fake_server):
