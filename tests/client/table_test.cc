@@ -197,6 +197,7 @@ TEST(TableTest, TimesGiveTheRateInTheirOwnUnit) {
       {Stamped("time/fs", {"0", "1"}), 1e-15},
       {Stamped("Aika [ms]", {"0", "1"}), 1e-3},
       {Stamped("time (mm:ss)", {"59:59", "00:00", "00:01"}), 1},
+      {Stamped("time", {"59:59.8", "59:59.9", "00:00.0"}), 0.1},
       {Stamped("time (hh:mm)", {"23:59", "00:00", "00:01"}), 60},
       {Stamped("when", {"11:59:59:500 PM", "12:00:00:000 AM"}), 0.5},
       {Stamped("'Elapsed time'", {"'0:00.000'", "'0:00.250'"}), 0.25},
@@ -243,9 +244,84 @@ TEST(TableTest, TimersThatWrapOrCountDownAreNoSignals) {
   EXPECT_EQ(Parse(Timed("left", 200, [](int i) { return 200 - i; })).values, Levels(200));
 }
 
+TEST(TableTest, PoorTimesUnderAnyHeadingAreNoSignals) {
+  const std::vector<std::function<double(int)>> clocks = {
+      [](int i) { return 17 + (i + 70) / 250; },             // Whole seconds.
+      [](int i) { return 17 + i / 900; },                    // Only two of them.
+      [](int i) { return i / 12 % 32; },                     // Packets.
+      [](int i) { return (i * 1000 + i * i % 7) % 65536; },  // A timer that jitters and wraps.
+      [](int i) { return i % 256 / 1e3; },                   // Segments.
+      [](int i) { return 10.23 - i / 100.0; },               // The newest first.
+      [](int i) { return i / 300 * 40 + (i + Level(i) / 5) / 100; },  // Bursts.
+  };
+  for (const auto& clock : clocks) {
+    const Outcome outcome = Parse(Timed("Aika", 1000, clock));
+    EXPECT_EQ(outcome.values, Levels(1000)) << clock(999);
+    EXPECT_THAT(outcome.said, HasSubstr("column 1 (\"Aika\") only counts"));
+  }
+}
+
+TEST(TableTest, AFewTicksOfACoarseClockGiveItsRate) {
+  EXPECT_EQ(Parse(Timed("time", 600, [](int i) { return (i + 70) / 250; })).rate, 250);
+  EXPECT_EQ(Parse(Timed("Aika", 600, [](int i) { return i / 25 / 10.0; })).rate, 250);
+  EXPECT_EQ(Parse(Timed("Aika", 999, [](int i) { return 1.7e9 + i / 250; })).rate, 250);
+}
+
+TEST(TableTest, ATimeInSeveralColumnsIsNoSignal) {
+  const auto calendar = [](int i) {
+    return absl::StrFormat("2024,3,%d,%d,%d,", 5 + i / 48, i / 2 % 24, i % 2 * 30);
+  };
+  EXPECT_EQ(Parse(Lines("v,kk,pv,klo,mm,a\n", 200, calendar)).values, Levels(200));
+  const auto timeval = [](int i) {
+    return absl::StrCat(i / 50, ",", i % 50 * 20000 + i * i % 7, ",");
+  };
+  const Outcome outcome = Parse(Lines("tv_sec,frac,v\n", 200, timeval));
+  EXPECT_EQ(outcome.values, Levels(200));
+  EXPECT_EQ(outcome.rate, 50);
+}
+
+TEST(TableTest, ChannelsWithTimesOfTheirOwnMustAgreeOnTheRate) {
+  const std::string text = Lines("X_Value,a,X_Value,b\n", 20, [](int i) {
+    return absl::StrCat(i / 1e3, ",", Level(i), ",", i / 500.0, ",");
+  });
+  EXPECT_THAT(Parse(text).said, testing::ContainsRegex("refused.*1000 Hz.*500 Hz.*--time"));
+  EXPECT_EQ(Parse(text, {.path = "", .columns = {"b"}, .time = "3"}).rate, 500);
+}
+
+TEST(TableTest, AStatedRateWinsUnlessItIsRoundedOrAPlaceholder) {
+  EXPECT_EQ(Parse(Timed("Sample Rate: 250\ntime", 99, [](int i) { return i / 247.0; })).rate, 250);
+  EXPECT_EQ(Parse(Timed("Delta_X,0.000391\nX", 99, [](int i) { return i / 2560.0; })).rate, 2560);
+  EXPECT_EQ(Parse(Timed("Delta_X,1.000000\nX", 99, [](int i) { return i / 10.0; })).rate, 10);
+}
+
+TEST(TableTest, RowsWithOnlyATimeAreLeftOutAtEitherEnd) {
+  const Outcome first = Parse("x-axis,1,2\nsecond,Volt,Volt\n-0.001,,\n" + Rows("$1,$2,$3"));
+  EXPECT_EQ(first.values, kBoth);
+  EXPECT_THAT(first.said, HasSubstr("line 3 lacks values"));
+  const std::string log =
+      "n,when,a,b,event\n" + Rows("$0,10:00:0$0,$2,$3,") + "8,10:00:07,,,Stopped\n";
+  EXPECT_EQ(Parse(log).values, kBoth);
+  EXPECT_THAT(Parse(log).said, HasSubstr("from line 10 on"));
+  EXPECT_THAT(Parse(log + "9,10:00:09,1,2\n").said, HasSubstr("refused: line 10"));
+}
+
+TEST(TableTest, SettingsAsWideAsTheSamplesAreNoDamagedSamples) {
+  for (const char* top :
+       {"; Sample Rate 1000\n; Channels 2\n", "Title=\tECG\tBP\nRange=\t10.0 V\t10.0 V\n"}) {
+    EXPECT_EQ(Parse(top + Rows(top[0] == ';' ? "$1 $2 $3" : "$1\t$2\t$3")).values, kBoth) << top;
+  }
+}
+
 TEST(TableTest, SignalsThatRiseForAWhileAreKept) {
-  EXPECT_THAT(Parse(Timed("saw", 200, [](int i) { return i % 50 / 50.0; })).names,
-              ElementsAre("saw", "v"));
+  const auto after_time = [](const std::function<double(int)>& signal) {
+    return Parse(
+        Lines("t,u,v\n", 200, [&](int i) { return absl::StrCat(i, ",", signal(i), ","); }));
+  };
+  EXPECT_THAT(after_time([](int i) { return i % 50 / 50.0; }).names, ElementsAre("u", "v"));
+  EXPECT_THAT(after_time([](int i) { return i / 50 / 2.0; }).names, ElementsAre("u", "v"));
+  EXPECT_THAT(after_time([](int i) { return i > 70; }).names, ElementsAre("u", "v"));
+  EXPECT_THAT(Parse(Timed("bit", 200, [](int i) { return i / 4 % 2; })).names,
+              ElementsAre("bit", "v"));
   EXPECT_THAT(Parse(Timed("step", 200, [](int i) { return 1 - std::exp(-i / 20.0); })).names,
               ElementsAre("step", "v"));
   EXPECT_THAT(Parse(Timed("Rise time (s)", 200, Level)).names, ElementsAre("Rise time (s)", "v"));
@@ -339,7 +415,8 @@ TEST(TableTest, WhatIsLeftOutIsNoted) {
 }
 
 TEST(TableTest, HeadingsTellIAndQ) {
-  for (const char* headings : {"I,Q", "ch1_i (V),ch1_q (V)", "Real,Imag"}) {
+  for (const char* headings : {"I,Q", "ch1_i (V),ch1_q (V)", "Real,Imag", "I0,Q0", "rx1I,rx1Q",
+                               "IData,QData", "In-phase,Quadrature"}) {
     EXPECT_TRUE(Parse(absl::StrCat(headings, "\n1.5,2\n3,1\n")).iq) << headings;
   }
   EXPECT_THAT(Parse("Q,I,level\n1.5,2,9\n3,1,8\n").values, ElementsAre(2, 1, 1.5, 3));

@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/time/civil_time.h"
 #include "fast_float/fast_float.h"
@@ -19,12 +20,6 @@ namespace spectrad::cli {
 namespace {
 
 constexpr double kNoDay = std::numeric_limits<double>::quiet_NaN();
-
-std::string_view TakeDigits(std::string_view& text) {
-  const std::string_view digits(text.begin(), std::ranges::find_if_not(text, absl::ascii_isdigit));
-  text.remove_prefix(digits.size());
-  return digits;
-}
 
 std::optional<double> ParsePlain(std::string_view text, char mark) {
   double number = 0;
@@ -37,20 +32,13 @@ std::optional<double> ParsePlain(std::string_view text, char mark) {
 }
 
 std::optional<double> ParseGrouped(std::string_view text, char mark) {
-  std::string plain(TakeDigits(text));
-  if (plain.empty() || plain.size() > 3 || plain[0] == '0') return std::nullopt;
-  for (const std::string_view gap :
-       {mark == '.' ? "," : ".", "\u00a0", "\u202f", "\xa0", "'", " "}) {
-    if (!text.starts_with(gap)) continue;
-    while (absl::ConsumePrefix(&text, gap)) {
-      const std::string_view group = TakeDigits(text);
-      if (group.size() != 3) return std::nullopt;
-      plain += group;
-    }
-    if (text.find_first_of("eE") != std::string_view::npos) return std::nullopt;
-    return ParsePlain(plain.append(text), mark);
-  }
-  return std::nullopt;
+  static const RE2 kGrouped(R"([1-9]\d{0,2}(?:([.,' \xa0]|\xc2\xa0|\xe2\x80\xaf)\d{3})+)",
+                            RE2::Latin1);
+  const std::string_view whole = text.substr(0, text.find(mark));
+  std::string_view gap;
+  if (!RE2::FullMatch(whole, kGrouped, &gap) || absl::StrContainsIgnoreCase(text, 'e')) return {};
+  const std::string digits = absl::StrReplaceAll(whole, {{gap, ""}});
+  return ParsePlain(digits + std::string(text.substr(whole.size())), mark);
 }
 
 int WholeOf(std::string_view digits) {

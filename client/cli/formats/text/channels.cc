@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/formats/printable.h"
@@ -46,28 +47,60 @@ std::optional<double> EpochUnit(double time) {
   return std::nullopt;
 }
 
-Role RoleOf(const Survey& survey, bool headed) {
+// `timed` if an earlier column gives even times.
+Role RoleOf(const Survey& survey, bool headed, bool timed) {
   const auto& [column, title, heading, pace, role, leading] = survey;
   if (column->stamps || heading.only_time) return Role::kTime;
-  const bool telling = column->values.size() >= kLeastTelling;
+  const std::vector<double>& values = column->values;
+  const bool telling = values.size() >= kLeastTelling;
   if (pace.rises &&
       (heading.names_time || (heading.hints_time && (leading || (telling && pace.steady))))) {
     return Role::kTime;
   }
-  if (pace.counts && !(pace.rises && pace.step > 1.5) &&
+  const bool unix_time = pace.rises && EpochUnit(values[0]);
+  if (pace.counts && !unix_time && !(pace.rises && std::abs(pace.step - 1) > 0.5) &&
       (telling ||
-       (leading && headed && (column->values[0] == 0 || column->name.empty()) && pace.step == 1))) {
+       (leading && headed && (values[0] == 0 || column->name.empty()) && pace.step == 1))) {
     return Role::kCount;
   }
-  const bool ramp =
-      pace.steady || (pace.rises && ((leading && !headed) || EpochUnit(column->values[0])));
-  return telling && ramp ? Role::kRamp : Role::kChannel;
+  if (telling && (pace.steady || pace.counts || unix_time || (pace.rises && leading && !headed))) {
+    return Role::kRamp;
+  }
+  // A table that lacks good times may have poor ones. Unlike a step response, they do not settle.
+  if (timed || !pace.one_way || values.size() < 2 * kLeastTelling) return Role::kChannel;
+  const double halfway = (values[values.size() / 2] - values[0]) / (values.back() - values[0]);
+  if (!pace.restarts && std::abs(halfway - 0.5) < 0.4 && (leading || pace.rises)) {
+    return pace.kind == Pace::kUneven ? Role::kCount : Role::kRamp;
+  }
+  return leading && (pace.whole || pace.restarts) ? Role::kCount : Role::kChannel;
+}
+
+// Whether `high` changes just where `low` falls, as minutes do beside seconds.
+bool Carries(const std::vector<double>& high, const std::vector<double>& low) {
+  for (std::size_t i = 1; i < low.size(); ++i) {
+    if ((high[i] != high[i - 1]) != (low[i] < low[i - 1])) return false;
+  }
+  return low.size() >= kLeastTelling;
+}
+
+// Finds the other fields of a time that is spread over several columns.
+void FindClockFields(std::vector<Survey>& surveys) {
+  bool joined = false;
+  for (std::size_t i = surveys.size() - 1; i > 0; --i) {
+    Survey& left = surveys[i - 1];
+    Survey& right = surveys[i];
+    joined = (joined || right.pace.restarts) && std::max(left.role, right.role) != Role::kChannel &&
+             Carries(left.column->values, right.column->values);
+    if (joined && left.role == Role::kChannel) left.role = Role::kCount;
+    if (joined && right.role == Role::kChannel) right.role = Role::kCount;
+  }
 }
 
 std::vector<Survey> SurveyColumns(Table& table, bool guess) {
   const bool headed = !table.columns.back().name.empty();
   std::vector<Survey> surveys;
   bool leading = true;
+  bool timed = false;
   for (Column& column : table.columns) {
     Survey& survey = surveys.emplace_back(Survey{
         &column,
@@ -82,9 +115,11 @@ std::vector<Survey> SurveyColumns(Table& table, bool guess) {
       survey.pace = PaceOf(column.values);
     }
     survey.leading = leading && (headed || surveys.size() == 1 || surveys[0].role == Role::kCount);
-    if (guess || column.stamps) survey.role = RoleOf(survey, headed);
+    if (guess || column.stamps) survey.role = RoleOf(survey, headed, timed);
     leading &= survey.role != Role::kChannel;
+    timed |= survey.role >= Role::kRamp && survey.pace.kind != Pace::kUneven;
   }
+  if (guess) FindClockFields(surveys);
   return surveys;
 }
 
@@ -121,9 +156,8 @@ absl::StatusOr<Timing> TimingOf(const Survey& survey, const Table& table) {
     return Unreadable(oddest, " on average; give --rate to take the times as even, or --time none");
   }
   // Whole numbers may be ticks of any length, and those near 45,000 a spreadsheet's days.
-  const bool whole = std::ranges::all_of(times, [](double t) { return t == std::floor(t); });
   const bool plain = heading.only_time || heading.hints_time || column->name.empty();
-  const bool seconds = (plain || !whole) &&
+  const bool seconds = (plain || !pace.whole) &&
                        (times[0] < 3e4 || (times[0] > 6e4 && times[0] < 1e11)) &&
                        !absl::StrContainsIgnoreCase(column->name, "date");
   const bool stated = column->stamps || heading.unit;
@@ -140,7 +174,7 @@ absl::StatusOr<Timing> TimingOf(const Survey& survey, const Table& table) {
     timing.notes.push_back(
         absl::StrCat(parts..., ", so the rate is ", timing.rate, " Hz; see --rate"));
   };
-  if (!stated && (role == Role::kRamp || unit != 1 || !plain || (whole && pace.step > 1))) {
+  if (!stated && (role == Role::kRamp || unit != 1 || !plain || (pace.whole && pace.step > 1))) {
     note(title, " is taken as time in ",
          unit == 1 ? "seconds" : absl::StrCat("units of ", unit, " s"));
   }
@@ -150,6 +184,11 @@ absl::StatusOr<Timing> TimingOf(const Survey& survey, const Table& table) {
   }
   if (pace.kind != Pace::kEven) note(oddest, " as a rule");
   return timing;
+}
+
+bool DifferOnlyInDigits(std::string a, std::string b) {
+  for (std::string* name : {&a, &b}) std::erase_if(*name, absl::ascii_isdigit);
+  return !a.empty() && a == b;
 }
 
 // Sets the table's rate from the evenest of `clocks`, and returns that one, if any.
@@ -162,15 +201,25 @@ absl::StatusOr<const Survey*> SettleRate(const std::vector<const Survey*>& clock
     // A ramp may be a distance or a frequency, so it need not give a rate.
     if (survey->role == Role::kTime || (survey->leading && survey->pace.kind == Pace::kUneven))
       fault.Update(timing.status());
-    if (timing.ok() && (!best || rank(survey) < rank(best->survey))) best = *timing;
+    if (!timing.ok()) continue;
+    if (best && !survey->leading && std::abs(timing->rate / best->rate - 1) > 0.1 &&
+        DifferOnlyInDigits(survey->column->name, best->survey->column->name)) {
+      return Unreadable(best->survey->title, " gives ", best->rate, " Hz, but ", survey->title, " ",
+                        timing->rate, " Hz: pick the channels of one with --time and --columns");
+    }
+    if (!best || rank(survey) < rank(best->survey)) best = *timing;
   }
   if (!fault.ok() && !table.rate && !(best && best->survey->role == Role::kTime)) return fault;
   if (!best) return nullptr;
   const Column& column = *best->survey->column;
-  if (table.rate && std::abs(best->rate / *table.rate - 1) > 1e-4) {
-    // An instrument may state its own rate, and save only every nth sample. A computer's clock
-    // only says when the samples arrived.
-    const bool exact = best->notes.empty() && !column.stamps && !EpochUnit(column.values[0]);
+  const double apart = std::abs(std::log(best->rate / table.rate.value_or(best->rate)));
+  if (apart > 1e-4) {
+    // A computer's clock only says when the samples arrived. But an instrument may save only every
+    // nth sample, round the interval that it states, or state 1 when it does not know.
+    const bool rounded = apart < 0.01 && RoundRate(*table.rate, 1e-7) != *table.rate;
+    const bool own = best->notes.empty() && !column.stamps && !EpochUnit(column.values[0]);
+    const bool exact =
+        rounded ? best->survey->pace.kind == Pace::kEven : apart > 0.25 && (own || table.rate == 1);
     table.notes.push_back(absl::StrCat("it states ", *table.rate, " Hz, but ", best->survey->title,
                                        " gives ", best->rate, " Hz; the ",
                                        exact ? "second" : "first", " is used; see --rate"));
@@ -223,7 +272,8 @@ absl::Status KeepChannels(Table& table, const Source& source) {
     }
     const bool skips = role == Role::kCount && pace.skips;
     // An index under headings needs no mention.
-    if (role == Role::kCount && !skips && leading && !table.columns.back().name.empty()) continue;
+    const bool index = role == Role::kCount && pace.kind == Pace::kEven && leading;
+    if (index && !table.columns.back().name.empty()) continue;
     table.notes.push_back(title + (skips
                                        ? " skips, so samples may be missing"
                                        : " only counts or rises, and is left out; see --columns"));

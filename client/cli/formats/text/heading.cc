@@ -127,11 +127,15 @@ bool NamesTotal(std::string_view cell, bool after_total) {
 
 bool NameIqPair(std::string_view i, std::string_view q) {
   static const RE2 kPair("i q|re im|real imag(?:inary)?|inphase quadrature");
-  const std::vector<std::string> a = WordsOf(i);
-  const std::vector<std::string> b = WordsOf(q);
-  if (a.size() != b.size() || a == b) return false;
+  const std::string a = absl::StrJoin(WordsOf(i), "");
+  const std::string b = absl::StrJoin(WordsOf(q), "");
   const auto [x, y] = std::ranges::mismatch(a, b);
-  return RE2::FullMatch(*x + " " + *y, kPair) && std::equal(x + 1, a.end(), y + 1);
+  // Drop the ending that they share, a letter at a time.
+  for (auto x_end = a.end(), y_end = b.end(); x_end > x && y_end > y;) {
+    if (RE2::FullMatch(std::string(x, x_end) + " " + std::string(y, y_end), kPair)) return true;
+    if (*--x_end != *--y_end) break;
+  }
+  return false;
 }
 
 std::optional<double> RateIn(const Record& record, const Record& above, char mark) {

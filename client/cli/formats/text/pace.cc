@@ -32,18 +32,44 @@ double SlopeOf(const std::vector<double>& values) {
   return 12 * moment / (count * (count * count - 1));
 }
 
-// Sets `counts` and `skips`. `unit` is the usual step.
-void FindCounting(const std::vector<double>& values, const std::vector<double>& steps, double unit,
+double MedianOf(std::vector<double> values) {
+  std::ranges::nth_element(values, values.begin() + values.size() / 2);
+  return values[values.size() / 2];
+}
+
+// The rows at which a coarse clock moves on. None, unless it holds each value about as long.
+std::vector<std::int64_t> TicksOf(const std::vector<double>& values) {
+  std::vector<std::int64_t> ticks;
+  std::int64_t longest = 0;
+  for (std::int64_t row = 1, since = 0; row < std::ssize(values); ++row) {
+    if (values[row] != values[row - 1]) since = ticks.emplace_back(row);
+    longest = std::max(longest, row - since);
+  }
+  const std::int64_t runs = std::ssize(ticks) - 1;
+  if (runs < 1 || 2 * runs > std::ssize(values) || longest * runs > 1.5 * (ticks.back() - ticks[0]))
+    return {};
+  return ticks;
+}
+
+// Sets the members from `one_way` on.
+void FindCounting(const std::vector<double>& values, std::vector<double> moves, bool coarse,
                   Pace& pace) {
+  const std::int64_t steps = std::ssize(moves);
+  pace.whole = std::ranges::all_of(values, [](double x) { return x == std::floor(x); });
+  if (std::erase(moves, 0) == steps) return;
+  const double unit = MedianOf(moves);
   const auto [least, most] = std::ranges::minmax(values);
   const double range = (most - least) / std::abs(unit);
-  const std::int64_t ones = std::ranges::count(steps, unit);
-  const std::int64_t skips = std::ranges::count_if(steps, [&](double s) { return s / unit > 1; });
+  const std::int64_t ones = std::ranges::count(moves, unit);
+  const std::int64_t skips = std::ranges::count_if(moves, [&](double s) { return s / unit > 1; });
+  const std::int64_t backs = std::ranges::count_if(moves, [&](double s) { return s / unit < 0; });
   const auto dips = [&](double step) { return step / unit < 0 && -2 * step / unit <= range; };
-  pace.skips = skips > 0;
-  pace.counts = std::ranges::all_of(values, [](double x) { return x == std::floor(x); }) &&
-                std::ranges::none_of(steps, dips) && 5 * ones >= 2 * std::ssize(steps) &&
-                8 * skips <= ones && range >= std::min<double>(7, steps.size());
+  pace.restarts = backs > 0;
+  pace.one_way = 4 * backs <= std::ssize(moves) && std::ranges::none_of(moves, dips);
+  pace.counts =
+      pace.whole && pace.one_way && 8 * skips <= ones &&
+      (coarse ? range >= 2 : 5 * ones >= 2 * steps && range >= std::min<double>(7, steps));
+  pace.skips = pace.counts && skips > 0;
 }
 
 }  // namespace
@@ -54,18 +80,17 @@ Pace PaceOf(const std::vector<double>& values) {
   for (std::int64_t i = 0; i < count; ++i) steps[i] = values[i + 1] - values[i];
   const auto [smallest, largest] = std::ranges::minmax(steps);
   const double span = values.back() - values.front();
-  std::vector<double> usual = steps;
-  std::ranges::nth_element(usual, usual.begin() + count / 2);
-  const double median = usual[count / 2];
+  const double median = MedianOf(steps);
+  const std::vector<std::int64_t> ticks = TicksOf(values);
   Pace pace = {.step = span / count};
-  FindCounting(values, steps, median == 0 ? 1 : median, pace);
+  FindCounting(values, steps, /*coarse=*/!ticks.empty(), pace);
   pace.oddest =
       1 +
       std::ranges::max_element(steps, {}, [&](double step) { return std::abs(step - pace.step); }) -
       steps.begin();
   if (!std::isnormal(pace.step) || span < 0 || -smallest > largest) return pace;
 
-  usual = steps;
+  std::vector<double> usual = steps;
   std::erase_if(usual, [&](double step) { return !(std::abs(step - median) < kOddStep * median); });
   const std::int64_t odd = count - std::ssize(usual);
   double usual_span = 0;
@@ -86,11 +111,16 @@ Pace PaceOf(const std::vector<double>& values) {
     pace.kind = Pace::kMostlyEven;
     pace.step = step;
     pace.error = std::min(2 * drift / usual_span, 1e-4);
-  } else if (count >= kRare && 4 * largest <= span &&
+  } else if (count >= kRare && (4 * largest <= span || !ticks.empty()) &&
              stray <= std::max(1.25 * largest, span / 200)) {
     pace.kind = Pace::kEvenOnAverage;
     pace.step = SlopeOf(values);
     pace.error = std::min(0.5 / count + std::pow(largest / span, 2), 3e-3);
+    if (!ticks.empty() && ticks.size() < 100) {
+      // A line through so few stairs is too flat.
+      pace.step = (values[ticks.back()] - values[ticks[0]]) / (ticks.back() - ticks[0]);
+      pace.error = 0.5 / count;
+    }
   }
   return pace;
 }

@@ -28,7 +28,11 @@ struct Pace {
   bool rises = false;
   // It rises along a line, or by one step nearly everywhere.
   bool steady = false;
-  // It is whole, and moves by one step, though it may start again or skip a few.
+  // It moves in one direction, except where it starts again.
+  bool one_way = false;
+  bool restarts = false;
+  bool whole = false;
+  // It is whole, and moves by one step, if only every nth row. It may start again or skip a few.
   bool counts = false;
   bool skips = false;
 };

@@ -45,10 +45,11 @@ void GatherDates(std::vector<Column>& columns) {
 absl::Status CountSeconds(Column& column, bool minutes) {
   std::vector<double>& values = column.values;
   if (column.dates.size() != values.size()) {
-    const double period = minutes ? 3600 : kDaySeconds;
+    const double period = minutes || std::ranges::max(values) < 3600 ? 3600 : kDaySeconds;
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (minutes) values[i] /= 60;
-      if (i > 0) values[i] += period * std::round((values[i - 1] - values[i]) / period);
+      if (i > 0)
+        values[i] += period * std::max(0.0, std::round((values[i - 1] - values[i]) / period));
     }
     return absl::OkStatus();
   }

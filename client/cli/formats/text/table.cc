@@ -49,6 +49,10 @@ class TableParser {
       if (rate) table_.rate = rate;
     }
     ABSL_RETURN_IF_ERROR(ReadHeadings());
+    for (; !damaged.empty() && IsBare(damaged.back()); damaged.pop_back()) {
+      table_.notes.push_back(
+          absl::StrCat("line ", damaged.back().line, " lacks values, and is left out"));
+    }
     for (; !damaged.empty(); damaged.pop_back()) ABSL_RETURN_IF_ERROR(AddSamples(damaged.back()));
     ABSL_RETURN_IF_ERROR(ReadSamples());
     if (!passed_over_.empty() && source_.columns.empty()) {
@@ -78,6 +82,15 @@ class TableParser {
 
   bool IsAllWords(const Record& record) const {
     return Count(record, CellKind::kWord) == places_.size();
+  }
+
+  // It has at most an index and a time, like an oscilloscope's first row or a logger's last.
+  bool IsBare(const Record& record) const {
+    const auto bare = [&](Place p) {
+      return p == places_[0] || p.stamps || record[p.cell].empty();
+    };
+    return places_.size() > 1 && record[places_.back().cell].empty() &&
+           std::ranges::all_of(places_, bare);
   }
 
   absl::Status FaultIn(const Record& record) const {
@@ -131,9 +144,10 @@ class TableParser {
       return Count(record, CellKind::kStamp) <= Count(first_, CellKind::kStamp);
     }
     // Otherwise it may hold the names, unless the row before does.
-    if (before.comment || !IsAllWords(before) || ReadTimeHeading(lead).names_time) return false;
+    const bool setting = lead.find_first_of(":=;") != lead.npos;
+    if (setting || before.comment || !IsAllWords(before) || ReadTimeHeading(lead).names_time)
+      return false;
     const bool worded = places_.size() == 1 && above_.size() == 2 &&
-                        lead.find_first_of(":=") == lead.npos &&
                         (lead.empty() || absl::EqualsIgnoreCase(lead, "n/a") ||
                          ParseNumber(lead.substr(lead.rfind(' ') + 1), mark_));
     return sound || worded || Count(record, CellKind::kSpoiled) > 0;
@@ -226,7 +240,8 @@ class TableParser {
       const bool total = IsTotal(record, /*after_total=*/!interruption.ok());
       const bool remark =
           record.cells.size() == 1 && places_.back().cell > 0 && !ParseNumber(record[0], mark_);
-      if (total || remark || HasOddLabel(record)) {
+      const bool event = IsBare(record) && Count(record, CellKind::kStamp) > 0;
+      if (total || remark || event || HasOddLabel(record)) {
         if (interruption.ok() && !total && (places_.size() == 1 || CountSound(record) > 0)) {
           closing_note = absl::StrCat("from line ", record.line, " on, it is not taken as samples");
         }
