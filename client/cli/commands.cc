@@ -119,7 +119,7 @@ absl::Status RunConvolve(const Client& client, const Job& job, const std::string
         "as they are",
         job.input.path, *input_rate, kernel_path, *kernel_rate));
   }
-  TellNotes(kernel_path, kernel.signal);
+  for (const std::string& note : kernel.signal.notes) Tell(absl::StrCat(kernel_path, ": ", note));
 
   ABSL_ASSIGN_OR_RETURN(Layout layout, StartLayout(job, input.signal));
   layout.center.reset();

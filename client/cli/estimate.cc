@@ -77,11 +77,8 @@ class Estimator {
   absl::Status Run(const Job& job) {
     ABSL_ASSIGN_OR_RETURN(layout_, StartLayout(job, signal_));
     if (ElementCount(signal_.rows) == 0) return Misuse(layout_.source, " has no rows");
-    if (signal_.live) {
-      // The user should hear of an absent server now, and not when the capture ends.
-      ABSL_RETURN_IF_ERROR(CallError(client_.Describe().status()));
-      LetInterruptEndPipe();
-    }
+    // The user should hear of an absent server now, and not when the capture ends.
+    ABSL_RETURN_IF_ERROR(signal_.live ? CallError(client_.Describe().status()) : absl::OkStatus());
     ABSL_ASSIGN_OR_RETURN(Tensor first, ReadFirstSegment());
     ABSL_RETURN_IF_ERROR(Plan());
     ABSL_RETURN_IF_ERROR(LayOut(job));
@@ -313,7 +310,7 @@ class Estimator {
     if (estimate_.reduction) segments_done_ = 0;
     fold_.reset();
     ABSL_RETURN_IF_ERROR(Deliver());
-    if (!estimate_.every || !sink_->reports()) return absl::OkStatus();
+    if (!estimate_.every) return absl::OkStatus();
     progress_.Clear();
     return sink_status_ = sink_->Report();
   }
@@ -346,6 +343,7 @@ class Estimator {
 }  // namespace
 
 absl::Status RunEstimate(const Client& client, const Job& job, const Estimate& estimate) {
+  LetInterruptEndPipe();
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Reader> reader, OpenRecording(job.input));
   return Estimator(client, estimate, *reader).Run(job);
 }

@@ -15,12 +15,7 @@ namespace spectrad::cli {
 namespace {
 
 // Enough decimals, and at least 2, to tell apart numbers that differ by `step`.
-int DecimalsFor(double step) {
-  constexpr int kMostDecimals = 17;
-  int decimals = 2;
-  while (decimals < kMostDecimals && step * std::pow(10, decimals - 1) < 1) ++decimals;
-  return decimals;
-}
+int DecimalsFor(double step) { return std::clamp(1 - std::floor(std::log10(step)), 2.0, 17.0); }
 
 }  // namespace
 
@@ -56,17 +51,13 @@ absl::StatusOr<Part> PartFrom(absl::StatusOr<Client::Result> answer, const Layou
   return part;
 }
 
-void TellNotes(std::string_view name, const Signal& signal) {
-  for (const std::string& note : signal.notes) Tell(absl::StrCat(name, ": ", note));
-}
-
 absl::StatusOr<Layout> StartLayout(const Job& job, const Signal& signal) {
   if (job.input.center.value_or(0) != 0 && !signal.rate) {
     return Misuse("--center needs --rate, since the input does not give one");
   }
   const std::filesystem::path path = job.input.path;
   const std::string source = path == "-" ? "standard input" : path.filename().string();
-  TellNotes(source, signal);
+  for (const std::string& note : signal.notes) Tell(absl::StrCat(source, ": ", note));
   return Layout{.source = Printable(source, 90),
                 .rate = signal.rate,
                 .center = signal.rate ? signal.center : std::nullopt,

@@ -41,9 +41,6 @@ absl::StatusOr<Part> PartFrom(absl::StatusOr<Client::Result> answer, const Layou
 // A layout that describes the input, and tells the user what was assumed about it.
 absl::StatusOr<Layout> StartLayout(const Job& job, const Signal& signal);
 
-// Tells the user what was assumed about a file.
-void TellNotes(std::string_view name, const Signal& signal);
-
 // Lays out a spectrum, and returns the steps that shift it and cut the job's band out of it, with
 // `margin` more bins on either side.
 absl::StatusOr<std::vector<v1::Step>> LayOutSpectrum(const Job& job,

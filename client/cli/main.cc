@@ -448,7 +448,11 @@ absl::Status Main(int argc, char** argv) {
     estimate.decibels = true;  // A parabola fits a window's main lobe best on that scale.
     *estimate.selection.emplace().mutable_peaks() = flags.peaks;
   }
-  return RunEstimate(client, job, estimate);
+  // A capture must not wait for ever on a server that hangs. Only a median makes a long request.
+  std::error_code error;
+  const bool wary = !flags.timeout && estimate.reduction != v1::REDUCTION_MEDIAN &&
+                    !std::filesystem::is_regular_file(job.input.path, error);
+  return RunEstimate(wary ? client.WithTimeout(absl::Seconds(30)) : client, job, estimate);
 }
 
 }  // namespace

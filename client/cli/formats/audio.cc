@@ -49,9 +49,9 @@ class AudioReader : public Reader {
                      sf_strerror(nullptr)));
     }
     const int container = info_.format & SF_FORMAT_TYPEMASK;
-    if (container != SF_FORMAT_WAV && container != SF_FORMAT_WAVEX) {
-      ABSL_RETURN_IF_ERROR(CheckLog());
-    }
+    if (container != SF_FORMAT_WAV && container != SF_FORMAT_WAVEX) damage_ = CheckLog();
+    signal_.live = input_->is_pipe();
+    if (!damage_.ok() && (!signal_.live || info_.frames <= 0)) return damage_;
     if (info_.frames <= 0) return Unreadable("it holds no samples");
 
     const int encoding = info_.format & SF_FORMAT_SUBMASK;
@@ -78,14 +78,16 @@ class AudioReader : public Reader {
               : sf_readf_float(sound_.get(), reinterpret_cast<float*>(block.data()), wanted);
       ABSL_RETURN_IF_ERROR(cursor_.status);
       if (got < 0 || sf_error(sound_.get()) != SF_ERR_NO_ERROR || (got == 0 && signal_.length)) {
-        return Explain(Unreadable("it is damaged or cut short after sample ", done_));
+        damage_.Update(Explain(Unreadable("it is damaged or cut short after sample ", done_)));
+        ended_ = true;
+        break;
       }
       frames.append(reinterpret_cast<const char*>(block.data()), got * frame_bytes);
       length += got;
       done_ += got;
       ended_ = got == 0 || done_ == signal_.length;
     }
-    ABSL_RETURN_IF_ERROR(ended_ ? Explain(absl::OkStatus()) : absl::OkStatus());
+    if (ended_ && !input_->stopped()) fault_ = damage_.ok() ? Explain(damage_) : damage_;
     return BlockOf(length, Deinterleave(std::move(frames), signal_.rows, BytesOf(signal_.dtype)));
   }
 
@@ -130,6 +132,7 @@ class AudioReader : public Reader {
   SF_INFO info_ = {};
   std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> sound_{nullptr, sf_close};
   std::int64_t done_ = 0;
+  absl::Status damage_;
 };
 
 }  // namespace

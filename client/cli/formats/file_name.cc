@@ -19,11 +19,12 @@ namespace {
 // Each has two groups, which may be empty: the centre and the rate.
 constexpr std::array kRecorderNames = {
     // rtl_433: g001_433.92M_250k.cu8
-    R"((?:^|[_-])([\d.]+M)(?:Hz)?_([\d.]+k|[\d.]+[kM]sps)\.\w+$)",
+    R"((?:^|[_-])([\d.]+M)(?:Hz)?_([\d.]+k|[\d.]+[kM]sps)[_ .])",
     // Gqrx: gqrx_20250101_120000_145000000_250000_fc.raw
-    R"(gqrx_\d+_\d+_(\d+)_(\d+)_fc\.)",
-    // SDR#, SDRuno, HDSDR and SDR++. They mark demodulated audio as AF.
-    R"((?:SDRSharp|SDRuno|HDSDR)_\d+_\d+Z?_([\d.]+[kM]?)Hz()(?:_IQ|_RF|\.))",
+    R"(gqrx_\d+_\d+_(\d+)_(\d+)_fc\b)",
+    // SDR#, SDRuno, HDSDR, SDRconnect and SDR++. They mark demodulated audio as AF.
+    R"((?:SDRSharp|SDRuno|HDSDR)_\d+_\d+Z?_([\d.]+[kM]?)Hz()(?:_IQ|_RF|_\d|[ .]))",
+    R"(SDRconnect_IQ_\d+_\d+_(\d+)()H)",
     R"(baseband_(\d+)Hz()_)",
     // KiwiSDR: 20250101T120000Z_7100000_iq.wav
     R"(\dZ_(\d+)()_(?:.*_)?iq\.)",

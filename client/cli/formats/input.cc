@@ -72,18 +72,13 @@ absl::StatusOr<std::int64_t> Input::Await(std::int64_t offset, std::int64_t coun
   const auto arrived = [&] { return size_.value_or(held_from_ + std::ssize(held_)); };
   while (!size_ && arrived() < AddSizes(offset, count)) {
     if (std::ssize(held_) > kMaxHeldBytes) return TooManyBytes(kMaxHeldBytes);
-    if (stop_asked) {
-      stopped_ = true;
-      size_ = arrived();
-      break;
-    }
     const absl::Duration left = deadline - absl::Now();
     if (left <= absl::ZeroDuration()) break;
     pollfd wanted = {.fd = descriptor_, .events = POLLIN, .revents = 0};
-    if (poll(&wanted, 1, absl::ToInt64Milliseconds(std::min(left, kStopLatency)) + 1) <= 0)
-      continue;
+    const int milliseconds = absl::ToInt64Milliseconds(std::min(left, kStopLatency)) + 1;
+    if (!stop_asked && poll(&wanted, 1, milliseconds) <= 0) continue;
     std::array<char, 1 << 16> block;
-    const std::int64_t got = read(descriptor_, block.data(), block.size());
+    const std::int64_t got = stop_asked ? 0 : read(descriptor_, block.data(), block.size());
     if (got < 0 && errno != EINTR && errno != EAGAIN) return ReadError();
     if (got > 0) held_.append(block.data(), got);
     if (got == 0) {

@@ -61,13 +61,12 @@ absl::StatusOr<Header> ReadHeader(Input& input, std::int64_t& end) {
   absl::Status cut_short = Unreadable("it is cut short inside its header");
   ABSL_ASSIGN_OR_RETURN(const std::string head, input.Peek(0, kLengthAt + 4));
   if (!IsNpy(head)) return Unreadable("it is not a .npy file");
-  if (head.size() < kLengthAt) return cut_short;
+  if (head.size() < kLengthAt + 4) return cut_short;
   const int version = static_cast<std::uint8_t>(head[kMagic.size()]);
   if (version < 1 || version > 3) {
     return Unreadable("it is in version ", version, " of the .npy format, but 1 to 3 can be read");
   }
   const std::size_t text_at = kLengthAt + (version == 1 ? 2 : 4);
-  if (head.size() < text_at) return cut_short;
   std::uint32_t length = 0;
   std::memcpy(&length, &head[kLengthAt], text_at - kLengthAt);
   if (length > kMaxLength) return Unreadable("its header is damaged: it claims ", length, " bytes");

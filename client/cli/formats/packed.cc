@@ -180,8 +180,8 @@ class PackedReader : public Reader {
     while (!ended_ && (count > 0 || extent_.bytes == used_)) {
       if (extent_.bytes == used_) {
         const NextExtent next = After(extent_);
-        if (!next.ok() || !*next) return End(next.status());
-        extent_ = next->value_or(Extent());
+        if (!next.ok() || !*next) End(next.status());
+        extent_ = next.value_or(std::nullopt).value_or(Extent());
         used_ = 0;
         continue;
       }
@@ -198,7 +198,7 @@ class PackedReader : public Reader {
       count -= samples;
       if (there < wanted && !input_->size()) break;  // The deadline has passed.
       if (samples * frame_bytes_ < wanted) {
-        return End(CountSamples(extent_, done_ - used_ / frame_bytes_).status());
+        End(CountSamples(extent_, done_ - used_ / frame_bytes_).status());
       }
     }
     return absl::OkStatus();
@@ -210,13 +210,11 @@ class PackedReader : public Reader {
     return absl::OkStatus();
   }
 
-  absl::Status End(const absl::Status& fault) {
+  void End(const absl::Status& fault) {
     ended_ = true;
-    if (!signal_.live) return fault;
-    if (input_->stopped()) return absl::OkStatus();
+    if (input_->stopped()) return;
     fault_ = fault;
     if (done_ == 0 && !signal_.length) fault_.Update(Unreadable("it holds no samples"));
-    return absl::OkStatus();
   }
 
   std::unique_ptr<Input> input_;

@@ -10,6 +10,7 @@
 #include "client/cli/formats/packed.h"
 #include "kernels/tensor/element.h"
 #include "kernels/tensor/shape.h"
+#include "re2/re2.h"
 
 namespace spectrad::cli {
 namespace {
@@ -37,7 +38,7 @@ OpenedReader OpenFormat(const Source& source) {
   if (head.empty()) return Unreadable("it is empty");
   const bool sigmf =
       source.format.empty() && (extension == "sigmf-meta" || extension == "sigmf-data");
-  const bool gqrx = source.path.ends_with("_fc.raw");
+  const bool gqrx = extension == "raw" && RE2::PartialMatch(source.path, R"(_fc\b[^/]*$)");
   const auto raw = RawEncoding(!source.format.empty() ? source.format : gqrx ? "cf32" : extension);
   if (!sigmf && !raw && !IsNpy(head) && !IsWav(head)) {
     ABSL_ASSIGN_OR_RETURN(head, input->Peek(0, 4096));
@@ -48,6 +49,7 @@ OpenedReader OpenFormat(const Source& source) {
     if (!IsText(head))
       return Unreadable("it is not .npy, audio, SigMF or text; for raw I/Q, give --format");
     ABSL_ASSIGN_OR_RETURN(std::string text, ReadAll(*input, kMaxRecordingBytes));
+    if (input->stopped()) text.resize(text.find_last_of("\r\n") + 1);  // A number may be cut.
     input.reset();
     return OpenText(std::move(text), source);
   }

@@ -80,7 +80,7 @@ class Reader {
   const Signal& signal() const { return signal_; }
   // Whether the last sample has been delivered.
   bool ended() const { return ended_; }
-  // What was wrong with the end of a live signal. The samples before it are sound.
+  // What was wrong with the end of the signal. The samples before it are sound.
   const absl::Status& fault() const { return fault_; }
 
   // The next `count` samples of every row, in row-major order. There are fewer, perhaps none, at

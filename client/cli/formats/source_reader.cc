@@ -113,6 +113,7 @@ class SourceReader : public Reader {
       position_ += skipped;
     }
     if (format_->ended()) {
+      ABSL_RETURN_IF_ERROR(format_->fault());
       return Misuse("--start is past its end, which is at ", position_ / rate, " s");
     }
     if (signal_.length) signal_.length = std::min(*signal_.length, end_) - signal_.first;

@@ -116,7 +116,7 @@ NextExtent NextData(Input& input, std::int64_t end, bool big_endian) {
     return std::nullopt;
   }
   return Unreadable("it is damaged or was not finished: by its header the samples end at byte ",
-                    end, ", but more follow");
+                    end, ", but more follow; sox --ignore-length FILE out.wav mends it");
 }
 
 // Notes what a radio's own chunk says: that the channels are I and Q, and perhaps the tuning.

@@ -23,8 +23,7 @@ class Sink {
   // Without a time axis there is one part. With one, the parts differ only in their length on it,
   // and in that float64 may follow float32.
   virtual absl::Status Add(const Part& part) = 0;
-  // Whether Report() shows what has been added since its last call. Otherwise it does nothing.
-  virtual bool reports() const { return false; }
+  // On standard output, shows what has been added since the last call. For a file, does nothing.
   virtual absl::Status Report() { return absl::OkStatus(); }
   // After at least one part. A file appears only now, and a line on standard output says so.
   virtual absl::Status Finish() = 0;
@@ -40,10 +39,8 @@ absl::Status Print(std::string_view text);
 
 std::unique_ptr<Sink> MakeTerminalSink(const Layout& layout);
 // Indices and positions go beside the draft, to NAME.indices.npy and NAME.positions.npy.
-std::unique_ptr<Sink> MakeNpySink(std::unique_ptr<Draft> draft, const Layout& layout);
+std::unique_ptr<Sink> MakeNpySink(std::unique_ptr<Draft> draft);
 std::unique_ptr<Sink> MakeTableSink(std::unique_ptr<Draft> draft, const Layout& layout);
-std::unique_ptr<Sink> MakePictureSink(std::unique_ptr<Draft> draft, const Layout& layout);
-std::unique_ptr<Sink> MakeWavSink(std::unique_ptr<Draft> draft, const Layout& layout);
 
 // The type and shape of the parts so far, and where they were computed.
 class Summary {
@@ -51,6 +48,7 @@ class Summary {
   void Add(const Part& part);
 
   bool empty() const { return shape_.empty(); }
+  const std::vector<std::int64_t>& shape() const { return shape_; }
   std::string ToString() const;
 
   // Publishes all of `drafts` once all are on the disk, and says so.

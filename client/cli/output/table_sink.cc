@@ -34,8 +34,9 @@ std::string JsonText(std::string_view text) {
 }
 
 // JSON has neither "nan" nor "inf".
-std::string_view JsonNumber(std::string_view digits) {
-  return absl::StrContains(digits, 'n') ? "null" : digits;
+std::string JsonValue(const Cell& cell) {
+  if (!cell.is_number) return JsonText(cell.text);
+  return absl::StrContains(cell.text, 'n') ? "null" : cell.text;
 }
 
 class TableSink : public FileSink {
@@ -83,12 +84,7 @@ class TableSink : public FileSink {
                   std::string& text) {
     text += std::exchange(has_lines_, true) ? ",\n{" : "\n{";
     for (std::size_t i = 0; i < cells.size(); ++i) {
-      absl::StrAppend(&text, i == 0 ? "\"" : ", \"", headings[i], "\": ");
-      if (cells[i].is_number) {
-        text += JsonNumber(cells[i].text);
-      } else {
-        text += JsonText(cells[i].text);
-      }
+      absl::StrAppend(&text, i == 0 ? "\"" : ", \"", headings[i], "\": ", JsonValue(cells[i]));
     }
     text += '}';
   }

@@ -81,7 +81,6 @@ class TerminalSink : public Sink {
     return absl::OkStatus();
   }
 
-  bool reports() const override { return true; }
   absl::Status Report() override { return Show(std::exchange(reported_, true) ? "\n" : ""); }
   absl::Status Finish() override { return Show(page_.summary.ToString() + "\n"); }
 

@@ -246,6 +246,38 @@ def test_a_wav_behind_the_chunks_of_another_is_refused(spectra):
     assert "several files joined" in spectra("fft -", stdin=file + chunk + file, code=FILE_ERROR)
 
 
+@pytest.mark.parametrize("extension", ["flac", "ogg"])
+def test_encoded_audio_that_breaks_off_in_a_pipe_is_saved_as_far_as_it_goes(spectra, extension):
+    file = encode(extension, rate=48000)
+    whole = saved(spectra, f"psd x.{extension} --every 0.5s")
+    cut = file[: len(file) * 3 // 4]
+    arguments = "--every 0.5s -o part.npy"
+    assert "cut short" in spectra(f"psd - {arguments}", stdin=cut, code=FILE_ERROR, saves=True)
+    assert_agrees(np.load("part.npy")[:2], whole[:2])
+    Path("cut").write_bytes(cut)
+    assert "cut short" in spectra(f"psd cut {arguments}", code=FILE_ERROR)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "g001_7.1M_8k_button2.cf32",
+        "gqrx_20240305_105958_7100000_8000_fc (1).raw",
+        "SDRuno_20240305_105958Z_7100kHz (2).wav",
+        "SDRuno_20240305_105958Z_7100kHz_001.wav",
+        "SDRconnect_IQ_20240305_105958_7100000HZ.wav",
+    ],
+)
+def test_a_recorders_name_holds_for_a_numbered_or_labelled_copy(spectra, name):
+    x = np.exp(-2j * np.pi * np.arange(512) / 8).astype("c8")
+    if name.endswith(".wav"):
+        wavfile.write(name, 8000, x.view("f4").reshape(-1, 2))
+    else:
+        x.tofile(name)
+    text = spectra(f"peaks '{name}' -k 1", note="its name gives")
+    assert numbers(text, "hertz") == pytest.approx([7_099_000])
+
+
 def test_an_ogg_that_ends_within_a_page_is_refused(spectra):
     assert "cut short" in spectra("fft -", stdin=encode("ogg")[:-50], code=FILE_ERROR)
 

@@ -1,11 +1,13 @@
 """spectra on recordings that take many requests, and on live pipes."""
 
 import contextlib
+import fcntl
 import os
 import pty
 import shlex
 import signal
 import subprocess
+import termios
 import time
 from pathlib import Path
 
@@ -167,6 +169,23 @@ def test_a_failing_server_is_reported_after_what_has_come_is_saved(follow, start
     assert np.loadtxt("y.csv", delimiter=",", skiprows=1)[:3] == pytest.approx([0, 192, 250])
 
 
+def test_a_server_that_hangs_is_given_up_on_and_what_has_come_is_saved(follow, start_server):
+    server = start_server()
+    flags = f"--server {server.address} --format cf32 --rate 1k --every 1s"
+    process = follow(f"peaks - {flags} -k 1 -o y.csv")
+    process.stdin.write(iq_tone(0.25, 1000))
+    while not any(draft.stat().st_size for draft in Path().glob(".spectra-*")):
+        assert process.poll() is None
+        time.sleep(0.01)
+    os.kill(server.pid, signal.SIGSTOP)
+    try:
+        process.communicate(iq_tone(0.25, 1000), timeout=120)
+    finally:
+        os.kill(server.pid, signal.SIGCONT)
+    assert process.returncode == SERVER_ERROR
+    assert np.loadtxt("y.csv", delimiter=",", skiprows=1)[:3] == pytest.approx([0, 192, 250])
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_during_the_reading_of_a_pipe_saves_what_has_come(follow, number):
     process = follow("psd - --format cf32 -o y.npy")
@@ -176,6 +195,19 @@ def test_a_signal_during_the_reading_of_a_pipe_saves_what_has_come(follow, numbe
     assert process.wait(timeout=120) == 0
     assert b"interrupted after" in process.stderr.read()
     assert np.load("y.npy").argmax() == 192
+
+
+def test_a_signal_ends_a_pipe_of_text_at_its_last_whole_line(follow):
+    process = follow("psd - --rate 1k --every 1s -o y.npy")
+    x = noise(20_000)
+    # This is more than a pipe holds, so spectra is reading by the time that it is written.
+    process.stdin.write("".join(f"{value}\n" for value in x).encode() + b"12345")
+    while fcntl.ioctl(process.stdin, termios.FIONREAD, bytes(4)) != bytes(4):
+        time.sleep(0.01)
+    process.send_signal(signal.SIGHUP)
+    assert process.wait(timeout=120) == 0
+    assert b"interrupted after 20000 samples" in process.stderr.read()
+    assert_agrees(np.load("y.npy"), scipy.signal.welch(x.reshape(20, 1000), 1000)[1])
 
 
 def test_a_signal_that_ends_the_work_leaves_no_file(follow):

@@ -69,7 +69,7 @@ double Chart::LevelOf(double element) const {
 void Chart::Add(const Part& part) {
   const Grid grid(part.values.shape(), layout_);
   if (grid.empty()) return;
-  if (!std::exchange(started_, true)) Start(part, grid);
+  if (rows_ == 0) Start(part, grid);
   if (maps_.empty()) return;
   const std::int64_t start = part.first_time - first_time_;
   MakeRoomFor(start + (rows_as_time_ ? grid.rows() : grid.times()));
@@ -83,7 +83,7 @@ void Chart::Add(const Part& part) {
 
 void Chart::Start(const Part& part, const Grid& grid) {
   selection_ = part.indices.has_value();
-  complex_ = IsComplex(part.values.dtype());
+  if (IsComplex(part.values.dtype()) && !in_decibels()) layout_.label = "Magnitude";
   rows_ = grid.rows();
   rows_as_time_ = !layout_.time && rows_ > kMaxCurves;
   first_time_ = part.first_time;
@@ -238,8 +238,7 @@ Ruler Chart::LevelRuler() const {
     for (const Span& span : curve.spans)
       std::ranges::for_each(std::array{span.low, span.high}, include);
   }
-  const std::string label = complex_ && !in_decibels() ? "Magnitude" : layout_.label;
-  if (levels.empty()) return MakeRuler(0, 1, label);
+  if (levels.empty()) return MakeRuler(0, 1, layout_.label);
   const double high = *std::ranges::max_element(levels);
   // The deepest nulls of a map would take up most of its colours.
   const auto lowest = levels.begin() + (is_map() && in_decibels() ? levels.size() / 50 : 0);
@@ -249,7 +248,7 @@ Ruler Chart::LevelRuler() const {
   const Range& given = layout_.view.levels;
   // The top has room for a peak's label.
   const double top = given.high.value_or(std::max(high + 1.5 * margin, given.low.value_or(high)));
-  return MakeRuler(given.low.value_or(std::min(low - margin, top)), top, label);
+  return MakeRuler(given.low.value_or(std::min(low - margin, top)), top, layout_.label);
 }
 
 std::vector<double> Chart::Resample(const Map& map, int width, int height) const {

@@ -76,9 +76,7 @@ class Chart {
   double LevelOf(double element) const;
 
   Layout layout_;
-  bool started_ = false;
   bool selection_ = false;
-  bool complex_ = false;
   bool rows_as_time_ = false;
   std::int64_t rows_ = 0;
   std::int64_t places_ = 0;
