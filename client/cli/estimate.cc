@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -8,11 +10,11 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands.h"
-#include "client/cli/interrupt.h"
+#include "client/cli/formats/input.h"
 #include "client/cli/output/sink.h"
-#include "client/cli/progress.h"
 #include "kernels/tensor/shape.h"
 
 namespace spectrad::cli {
@@ -58,6 +60,38 @@ void AddCast(Dtype dtype, std::vector<v1::Step>& steps) {
   steps.emplace_back().mutable_cast()->set_dtype(static_cast<v1::Dtype>(dtype));
 }
 
+// A line on standard error that shows how far the work is, if that is a terminal.
+class Progress {
+ public:
+  // `done` samples of `total`, if that is known.
+  void Show(std::int64_t done, std::optional<std::int64_t> total) {
+    constexpr int kBarWidth = 24;
+    const absl::Time now = absl::Now();
+    if (isatty(STDERR_FILENO) == 0 || now - last_shown_ < absl::Milliseconds(100)) return;
+    last_shown_ = now;
+    const double pace = done / std::max(absl::ToDoubleSeconds(now - start_), 1e-6);
+    std::string line = absl::StrFormat("%.1f million samples  %.1f MS/s", done / 1e6, pace / 1e6);
+    if (total) {
+      const double share = 1.0 * done / *total;
+      line = absl::StrFormat("[%-*s] %3.0f%%  %.1f MS/s  %.0f s left", kBarWidth,
+                             std::string(share * kBarWidth, '#'), 100 * share, pace / 1e6,
+                             (*total - done) / pace);
+    }
+    width_shown_ = std::max<int>(width_shown_, line.size());
+    absl::FPrintF(stderr, "\r%-*s", width_shown_, line);
+  }
+
+  // Call it before printing anything else.
+  void Clear() {
+    if (width_shown_ > 0) absl::FPrintF(stderr, "\r%*s\r", std::exchange(width_shown_, 0), "");
+  }
+
+ private:
+  absl::Time start_ = absl::Now();
+  absl::Time last_shown_ = absl::InfinitePast();
+  int width_shown_ = 0;
+};
+
 // One run of a command.
 //
 // Each block of samples is one request. Where segments are folded, the request also carries the
@@ -71,8 +105,7 @@ class Estimator {
         reader_(reader),
         signal_(reader.signal()),
         segments_(estimate.segments),
-        dtype_(RealFor(signal_.dtype)),
-        progress_(signal_.length) {}
+        dtype_(RealFor(signal_.dtype)) {}
 
   absl::Status Run(const Job& job) {
     ABSL_ASSIGN_OR_RETURN(layout_, StartLayout(job, signal_));
@@ -88,7 +121,7 @@ class Estimator {
     if (!trouble.ok() && !(signal_.live && sink_status_.ok())) return trouble;
     ABSL_RETURN_IF_ERROR(CloseStretch());
     ABSL_RETURN_IF_ERROR(delivered_ ? sink_->Finish() : trouble);
-    if (PipeWasInterrupted()) Tell(absl::StrCat("interrupted after ", samples_read_, " samples"));
+    if (Input::StopWasAsked()) Tell(absl::StrCat("interrupted after ", samples_read_, " samples"));
     trouble.Update(reader_.fault());
     return trouble;
   }
@@ -234,7 +267,7 @@ class Estimator {
       }
       ABSL_RETURN_IF_ERROR(answers.ok() ? Accept(*answers, count) : CallError(answers.status()));
       from += count * hop();
-      progress_.Show(samples_read_ - LengthOf(block) + from);
+      progress_.Show(samples_read_ - LengthOf(block) + from, signal_.length);
     }
     return from;
   }
@@ -343,7 +376,7 @@ class Estimator {
 }  // namespace
 
 absl::Status RunEstimate(const Client& client, const Job& job, const Estimate& estimate) {
-  LetInterruptEndPipe();
+  HandleSignals(/*ends_pipe=*/true);
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Reader> reader, OpenRecording(job.input));
   return Estimator(client, estimate, *reader).Run(job);
 }

@@ -24,7 +24,6 @@
 #include "absl/strings/strip.h"
 #include "client/cli/commands.h"
 #include "client/cli/formats/formats.h"
-#include "client/cli/interrupt.h"
 #include "client/cpp/client.h"
 #include "google/protobuf/descriptor.h"
 
@@ -459,7 +458,7 @@ absl::Status Main(int argc, char** argv) {
 }  // namespace spectrad::cli
 
 int main(int argc, char** argv) {
-  spectrad::cli::HandleSignals();
+  spectrad::cli::HandleSignals(/*ends_pipe=*/false);
   // gRPC logs a failed handshake besides reporting it. GRPC_VERBOSITY still turns its log on.
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
   const absl::Status status = spectrad::cli::Main(argc, argv);

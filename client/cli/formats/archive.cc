@@ -19,24 +19,14 @@ using Members = std::map<std::string, Extent>;
 
 // Lists the members, or only as far as `wanted`, which it then unpacks into `contents`.
 absl::StatusOr<Members> Unpack(Input& input, const std::string* wanted, std::string& contents) {
-  struct Stream : Cursor {
-    std::string buffer = std::string(1 << 16, '\0');
-  } stream = {{input}};
-  const auto fill = [](archive*, void* cursor, const void** bytes) {
-    std::string& buffer = static_cast<Stream*>(static_cast<Cursor*>(cursor))->buffer;
-    *bytes = buffer.data();
-    return Cursor::Read(cursor, buffer.data(), std::ssize(buffer));
-  };
-  const auto seek = [](archive*, void* c, la_int64_t to, int whence) {
-    return Cursor::Seek(c, to, whence);
-  };
   const std::unique_ptr<archive, int (*)(archive*)> owner(archive_read_new(), archive_read_free);
   archive* const reader = owner.get();
   archive_read_support_format_tar(reader);
   archive_read_support_format_zip_seekable(reader);
-  archive_read_set_seek_callback(reader, seek);
+  const int file = input.Rewind();
   std::int64_t result =
-      archive_read_open(reader, static_cast<Cursor*>(&stream), nullptr, fill, nullptr);
+      file >= 0 ? archive_read_open_fd(reader, file, 1 << 16)
+                : archive_read_open_memory(reader, input.held().data(), input.held().size());
   Members members;
   for (archive_entry* entry = nullptr; result == ARCHIVE_OK || result == ARCHIVE_WARN;) {
     result = archive_read_next_header(reader, &entry);
@@ -59,7 +49,6 @@ absl::StatusOr<Members> Unpack(Input& input, const std::string* wanted, std::str
     if (result == 0) return members;
     break;
   }
-  ABSL_RETURN_IF_ERROR(stream.status);
   return Unreadable("the archive is damaged or cut short; libarchive says: ",
                     absl::NullSafeStringView(archive_error_string(reader)));
 }

@@ -27,21 +27,21 @@ const LazyRE2 kOtherStart = {
 class AudioReader : public Reader {
  public:
   AudioReader(std::unique_ptr<Input> input, Signal signal)
-      : Reader(std::move(signal)), input_(std::move(input)), cursor_{*input_} {}
+      : Reader(std::move(signal)), input_(std::move(input)) {}
 
   absl::Status Start() {
     // Told its size, the decoder would end an MP3 without a length header at an estimate.
     // Otherwise it counts the frames.
     ABSL_ASSIGN_OR_RETURN(const std::string head, input_->Peek(0, 4));
-    cursor_.hides_end = RE2::PartialMatch(head, *kMpegStart);
+    hides_end_ = RE2::PartialMatch(head, *kMpegStart);
     SF_VIRTUAL_IO calls = {
-        .get_filelen = [](void* c) { return static_cast<Cursor*>(c)->input.size().value_or(0); },
-        .seek = [](sf_count_t to, int whence, void* c) { return Cursor::Seek(c, to, whence); },
-        .read = [](void* to, sf_count_t count, void* c) { return Cursor::Read(c, to, count); },
+        .get_filelen = [](void* self) { return Of(self).input_->size().value_or(0); },
+        .seek = [](sf_count_t to, int whence, void* self) { return Of(self).Seek(to, whence); },
+        .read = [](void* to, sf_count_t count, void* self) { return Of(self).Copy(to, count); },
         .write = nullptr,
-        .tell = [](void* c) { return Cursor::Seek(c, 0, SEEK_CUR); }};
-    sound_.reset(sf_open_virtual(&calls, SFM_READ, &info_, &cursor_));
-    ABSL_RETURN_IF_ERROR(cursor_.status);
+        .tell = [](void* self) { return Of(self).position_; }};
+    sound_.reset(sf_open_virtual(&calls, SFM_READ, &info_, this));
+    ABSL_RETURN_IF_ERROR(read_status_);
     if (sound_ == nullptr) {
       return Explain(
           Unreadable("it starts as audio, but cannot be decoded; for raw I/Q, give --format; "
@@ -76,7 +76,7 @@ class AudioReader : public Reader {
           signal_.dtype == Dtype::kFloat64
               ? sf_readf_double(sound_.get(), block.data(), wanted)
               : sf_readf_float(sound_.get(), reinterpret_cast<float*>(block.data()), wanted);
-      ABSL_RETURN_IF_ERROR(cursor_.status);
+      ABSL_RETURN_IF_ERROR(read_status_);
       if (got < 0 || sf_error(sound_.get()) != SF_ERR_NO_ERROR || (got == 0 && signal_.length)) {
         damage_.Update(Explain(Unreadable("it is damaged or cut short after sample ", done_)));
         ended_ = true;
@@ -92,6 +92,24 @@ class AudioReader : public Reader {
   }
 
  private:
+  static AudioReader& Of(void* self) { return *static_cast<AudioReader*>(self); }
+
+  // As read(2) and lseek(2). The library sees a failure to read as the end of the file.
+  std::int64_t Copy(void* to, std::int64_t count) {
+    const auto bytes = input_->Peek(position_, std::max<std::int64_t>(count, 0));
+    read_status_.Update(bytes.status());
+    if (!bytes.ok()) return 0;
+    position_ += std::ssize(*bytes);
+    return bytes->copy(static_cast<char*>(to), bytes->size());
+  }
+  std::int64_t Seek(std::int64_t offset, int whence) {
+    if (whence == SEEK_END && hides_end_) return position_ = 0;
+    const std::int64_t base = whence == SEEK_SET   ? 0
+                              : whence == SEEK_CUR ? position_
+                                                   : input_->size().value_or(0);
+    return offset < -base ? -1 : position_ = AddSizes(base, offset);
+  }
+
   // libsndfile makes the best of a file that is cut short, and says so only in its log.
   absl::Status CheckLog() const {
     static const RE2 kSize(R"((?m)^ *((?:SSND|riff|(?i:data)).*: (-?\d+) \(should be.*))");
@@ -116,19 +134,20 @@ class AudioReader : public Reader {
   absl::Status Explain(absl::Status fault) const {
     constexpr std::int64_t kMostReadAhead = 1 << 17;
     const bool mpeg = (info_.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG;
-    const std::int64_t from =
-        std::max<std::int64_t>(1, cursor_.position - (mpeg ? 0 : kMostReadAhead));
+    const std::int64_t from = std::max<std::int64_t>(1, position_ - (mpeg ? 0 : kMostReadAhead));
     ABSL_ASSIGN_OR_RETURN(const std::string rest, input_->Peek(from, 16 << 20));
     // Only an APE tag is longer than a few frames.
     if (mpeg && fault.ok() && rest.size() > 2048 && !absl::StrContains(rest, "APETAGEX"))
       return JoinedAt(from);
     std::string_view start;
-    if (cursor_.hides_end || !RE2::PartialMatch(rest, *kOtherStart, &start)) return fault;
+    if (hides_end_ || !RE2::PartialMatch(rest, *kOtherStart, &start)) return fault;
     return JoinedAt(from + (start.data() - rest.data()));
   }
 
   std::unique_ptr<Input> input_;
-  Cursor cursor_;
+  std::int64_t position_ = 0;
+  bool hides_end_ = false;
+  absl::Status read_status_;
   SF_INFO info_ = {};
   std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> sound_{nullptr, sf_close};
   std::int64_t done_ = 0;

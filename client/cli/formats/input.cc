@@ -60,6 +60,7 @@ std::unique_ptr<Input> Input::Of(std::string contents) {
 }
 
 bool Input::StopPipe() { return open_pipes > 0 && !stop_asked.exchange(true); }
+bool Input::StopWasAsked() { return stop_asked; }
 
 Input::~Input() {
   if (descriptor_ < 0) return;
@@ -121,23 +122,8 @@ void Input::Narrow(std::int64_t offset, std::int64_t count) {
   size_ = count;
 }
 
-std::int64_t Cursor::Read(void* self, void* to, std::int64_t count) {
-  Cursor& cursor = *static_cast<Cursor*>(self);
-  if (count <= 0) return 0;
-  const absl::StatusOr<std::string> bytes = cursor.input.Peek(cursor.position, count);
-  cursor.status.Update(bytes.status());
-  if (!bytes.ok()) return 0;
-  cursor.position += std::ssize(*bytes);
-  return bytes->copy(static_cast<char*>(to), count);
-}
-
-std::int64_t Cursor::Seek(void* self, std::int64_t offset, int whence) {
-  Cursor& cursor = *static_cast<Cursor*>(self);
-  if (whence == SEEK_END && cursor.hides_end) return cursor.position = 0;
-  const std::int64_t base = whence == SEEK_SET   ? 0
-                            : whence == SEEK_CUR ? cursor.position
-                                                 : cursor.input.size().value_or(0);
-  return offset < -base ? -1 : cursor.position = AddSizes(base, offset);
+int Input::Rewind() {
+  return regular_file_ && lseek(descriptor_, 0, SEEK_SET) == 0 ? descriptor_ : -1;
 }
 
 absl::StatusOr<std::string> ReadAll(Input& input, std::int64_t max_bytes) {

@@ -25,6 +25,7 @@ class Input {
   // Makes the pipe that is being read end where it is. Returns false if there is none, or if it was
   // stopped before. Safe in a signal handler.
   static bool StopPipe();
+  static bool StopWasAsked();
 
   Input(const Input&) = delete;
   Input& operator=(const Input&) = delete;
@@ -48,6 +49,10 @@ class Input {
   absl::Status Hold();
   // From now on it is only these bytes, which it must have. After Hold().
   void Narrow(std::int64_t offset, std::int64_t count);
+  // For a library that reads it by itself: a regular file's descriptor, moved to its start, or else
+  // -1 and the bytes that are held.
+  int Rewind();
+  std::string_view held() const { return held_; }
 
   // The most that is ever kept of a pipe.
   static constexpr std::int64_t kMaxHeldBytes = std::int64_t{2} << 30;
@@ -63,20 +68,6 @@ class Input {
   // Unless it is a regular file, the bytes from `held_from_` on.
   std::string held_;
   std::int64_t held_from_ = 0;
-};
-
-// A position in an Input that has a size, for libraries that read through callbacks.
-struct Cursor {
-  // As read(2) and lseek(2), with a Cursor for `self`.
-  static std::int64_t Read(void* self, void* to, std::int64_t count);
-  static std::int64_t Seek(void* self, std::int64_t offset, int whence);
-
-  Input& input;
-  std::int64_t position = 0;
-  // Seeking from the end goes to the start, so that the size seems to be 0.
-  bool hides_end = false;
-  // The first failure to read, which the library sees as the end of the file.
-  absl::Status status = {};
 };
 
 // Reads a file, or a pipe to its end. More than `max_bytes` is an error.

@@ -40,8 +40,8 @@ struct Address {
 };
 
 Address AddressOf(std::int64_t line, const Grid& grid) {
-  const auto [run, place] = std::div(line, grid.places());
-  const auto [time, row] = std::div(run, grid.rows());
+  const auto [run, place] = std::div(line, grid.places);
+  const auto [time, row] = std::div(run, grid.rows);
   return {row, time, place, grid.Offset(row, time, place)};
 }
 
@@ -72,7 +72,7 @@ Lines::Lines(const Part& part, const Layout& layout, bool rounded)
 std::vector<std::string> Lines::Headings() const {
   std::vector<std::string> headings;
   if (layout_.time) headings.push_back(layout_.time->heading);
-  if (!grid_.row_shape().empty()) headings.emplace_back("row");
+  if (!grid_.row_shape.empty()) headings.emplace_back("row");
   if (grid_.HasNames(layout_)) headings.emplace_back("name");
   headings.push_back(layout_.place);
   for (const Scale& scale : layout_.scales) headings.push_back(scale.heading);
@@ -92,7 +92,7 @@ std::vector<Cell> Lines::At(std::int64_t line) const {
   std::vector<Cell> cells;
   cells.reserve(8);
   if (layout_.time) cells.push_back(Reading(*layout_.time, part_.first_time + at.time));
-  if (!grid_.row_shape().empty()) cells.push_back(RowCell(at.row));
+  if (!grid_.row_shape.empty()) cells.push_back(RowCell(at.row));
   if (grid_.HasNames(layout_)) cells.push_back({layout_.names[at.row], false});
   cells.push_back(Digits(place));
   for (const Scale& scale : layout_.scales) cells.push_back(Reading(scale, position));
@@ -102,14 +102,14 @@ std::vector<Cell> Lines::At(std::int64_t line) const {
 
 // A number, or among several axes as NumPy would index the input: "[1,:,0]".
 Cell Lines::RowCell(std::int64_t row) const {
-  const std::vector<std::int64_t>& shape = grid_.row_shape();
+  const std::vector<std::int64_t>& shape = grid_.row_shape;
   if (shape.size() == 1) return Digits(row);
   std::vector<std::string> coordinates(shape.size());
   for (int axis = std::ssize(shape) - 1; axis >= 0; --axis) {
     coordinates[axis] = absl::StrCat(row % shape[axis]);
     row /= shape[axis];
   }
-  coordinates.insert(coordinates.begin() + grid_.axis() - layout_.time.has_value(), ":");
+  coordinates.insert(coordinates.begin() + grid_.axis - layout_.time.has_value(), ":");
   return {absl::StrCat("[", absl::StrJoin(coordinates, ","), "]"), false};
 }
 

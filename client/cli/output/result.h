@@ -80,41 +80,34 @@ struct Part {
 };
 
 // Addresses a result as [row, time, place], whatever its axes.
-class Grid {
- public:
+struct Grid {
   Grid(const std::vector<std::int64_t>& shape, const Layout& layout)
-      : axis_(layout.axis < 0 ? layout.axis + std::ssize(shape) : layout.axis),
-        times_(layout.time ? shape[axis_ - 1] : 1),
-        places_(shape[axis_]) {
-    for (int axis = 0; axis < std::ssize(shape); ++axis) {
-      if (axis == axis_ || (layout.time && axis == axis_ - 1)) continue;
-      row_shape_.push_back(shape[axis]);
-      rows_ = MultiplySizes(rows_, shape[axis]);
-      if (axis > axis_) stride_ = MultiplySizes(stride_, shape[axis]);
+      : axis(layout.axis < 0 ? layout.axis + std::ssize(shape) : layout.axis),
+        times(layout.time ? shape[axis - 1] : 1),
+        places(shape[axis]) {
+    for (int other = 0; other < std::ssize(shape); ++other) {
+      if (other == axis || (layout.time && other == axis - 1)) continue;
+      row_shape.push_back(shape[other]);
+      rows = MultiplySizes(rows, shape[other]);
+      if (other > axis) stride = MultiplySizes(stride, shape[other]);
     }
   }
 
-  int axis() const { return axis_; }
-  const std::vector<std::int64_t>& row_shape() const { return row_shape_; }
-  std::int64_t rows() const { return rows_; }
-  std::int64_t times() const { return times_; }
-  std::int64_t places() const { return places_; }
-  bool empty() const { return rows_ == 0 || times_ == 0 || places_ == 0; }
+  bool empty() const { return rows == 0 || times == 0 || places == 0; }
   bool HasNames(const Layout& layout) const {
-    return row_shape_.size() == 1 && std::ssize(layout.names) == rows_;
+    return row_shape.size() == 1 && std::ssize(layout.names) == rows;
   }
-
   std::int64_t Offset(std::int64_t row, std::int64_t time, std::int64_t place) const {
-    return ((row / stride_ * times_ + time) * places_ + place) * stride_ + row % stride_;
+    return ((row / stride * times + time) * places + place) * stride + row % stride;
   }
 
- private:
-  int axis_;
-  std::int64_t times_;
-  std::int64_t places_;
-  std::vector<std::int64_t> row_shape_;
-  std::int64_t rows_ = 1;
-  std::int64_t stride_ = 1;
+  int axis;
+  std::int64_t times;
+  std::int64_t places;
+  std::vector<std::int64_t> row_shape;
+  std::int64_t rows = 1;
+  // From one place to the next.
+  std::int64_t stride = 1;
 };
 
 }  // namespace spectrad::cli

@@ -28,9 +28,8 @@ void ForEachElement(const Tensor& values, const Grid& grid, std::int64_t row, st
                     auto visit) {
   VisitDtype(values.dtype(), [&]<typename T>(T) {
     const std::int64_t first = grid.Offset(row, time, 0);
-    const std::int64_t stride = grid.Offset(row, time, 1) - first;
-    for (std::int64_t place = 0; place < grid.places(); ++place) {
-      const auto value = ValueOf(ElementAt<T>(values, first + place * stride));
+    for (std::int64_t place = 0; place < grid.places; ++place) {
+      const auto value = ValueOf(ElementAt<T>(values, first + place * grid.stride));
       if constexpr (kIsComplex<T>) {
         visit(place, std::hypot(value.re, value.im));
       } else {
@@ -72,9 +71,9 @@ void Chart::Add(const Part& part) {
   if (rows_ == 0) Start(part, grid);
   if (maps_.empty()) return;
   const std::int64_t start = part.first_time - first_time_;
-  MakeRoomFor(start + (rows_as_time_ ? grid.rows() : grid.times()));
-  for (std::int64_t row = 0; row < (rows_as_time_ ? grid.rows() : std::ssize(maps_)); ++row) {
-    for (std::int64_t time = 0; time < grid.times(); ++time) {
+  MakeRoomFor(start + (rows_as_time_ ? grid.rows : grid.times));
+  for (std::int64_t row = 0; row < (rows_as_time_ ? grid.rows : std::ssize(maps_)); ++row) {
+    for (std::int64_t time = 0; time < grid.times; ++time) {
       const std::int64_t column = (rows_as_time_ ? row : start + time) / times_per_column_;
       AddToMap(part, grid, row, time, maps_[rows_as_time_ ? 0 : row].levels[column]);
     }
@@ -84,10 +83,10 @@ void Chart::Add(const Part& part) {
 void Chart::Start(const Part& part, const Grid& grid) {
   selection_ = part.indices.has_value();
   if (IsComplex(part.values.dtype()) && !in_decibels()) layout_.label = "Magnitude";
-  rows_ = grid.rows();
+  rows_ = grid.rows;
   rows_as_time_ = !layout_.time && rows_ > kMaxCurves;
   first_time_ = part.first_time;
-  places_ = selection_ ? layout_.places : grid.places();
+  places_ = selection_ ? layout_.places : grid.places;
   range_ = {kEndless, -kEndless, "", 1, layout_.view.logarithmic};
   step_ = std::abs(XOf(1) - XOf(0));
   const auto include = [&](double place) {
@@ -98,7 +97,7 @@ void Chart::Start(const Part& part, const Grid& grid) {
   };
   for (std::int64_t place = 0; place < places_; ++place) include(layout_.first_place + place);
   if (places_ == 0) {
-    for (std::int64_t i = 0; i < rows_ * grid.times() * grid.places(); ++i) {
+    for (std::int64_t i = 0; i < rows_ * grid.times * grid.places; ++i) {
       include(SelectedPlace(part, i));
     }
   }
