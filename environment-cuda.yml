@@ -7,7 +7,7 @@ dependencies:
   - cuda-cudart-dev
   - cuda-cudart-static
   - cuda-nvcc
-  - cuda-nvrtc
+  - cuda-nvrtc-dev
   - cuda-nvtx-dev
   - libcufft-dev
   - libnvjitlink=13.0

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <mutex>
 #include <string>
 #include <utility>
 
@@ -13,6 +14,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/fft/plan_helper.h"
+#include "kernels/cuda/specialize/compile_helper.h"
 #include "server/log.h"
 #include "server/machine.h"
 
@@ -73,18 +75,19 @@ absl::StatusOr<OpenDevices> OpenGpus(const std::vector<int>& /*numbers*/, const 
 }  // namespace
 
 #ifdef SPECTRAD_HAS_CUDA
-std::optional<int> PlanHelpers::RunIfOne(int argc, char** argv) {
-  if (argc != 2 || argv[1] != cuda::kPlanHelperFlag) return std::nullopt;
-  return cuda::RunPlanHelper();
+std::optional<int> HelperProcesses::RunIfOne(int argc, char** argv) {
+  if (argc == 2 && argv[1] == cuda::kPlanHelperFlag) return cuda::RunPlanHelper();
+  if (argc == 2 && argv[1] == cuda::kCompileHelperFlag) return cuda::RunCompileHelper();
+  return std::nullopt;
 }
 
-PlanHelpers::PlanHelpers(std::string_view device) {
+HelperProcesses::HelperProcesses(std::string_view device) {
   if (device != "cpu") kernel_cache_ = std::make_shared<cuda::KernelCache>();
 }
 #else
-std::optional<int> PlanHelpers::RunIfOne(int /*argc*/, char** /*argv*/) { return std::nullopt; }
+std::optional<int> HelperProcesses::RunIfOne(int /*argc*/, char** /*argv*/) { return std::nullopt; }
 
-PlanHelpers::PlanHelpers(std::string_view /*device*/) {}
+HelperProcesses::HelperProcesses(std::string_view /*device*/) {}
 #endif
 
 absl::StatusOr<std::vector<int>> NamedGpus(std::string_view device) {
@@ -102,8 +105,14 @@ absl::StatusOr<std::vector<int>> NamedGpus(std::string_view device) {
 }
 
 absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options& options,
-                                 const BackendWrapper& wrap, const PlanHelpers* helpers) {
-  const CudaOptions cuda = {.helper_program = helpers != nullptr ? "/proc/self/exe" : ""};
+                                 const BackendWrapper& wrap, const HelperProcesses* helpers) {
+  CudaOptions cuda = {.helper_program = helpers != nullptr ? "/proc/self/exe" : ""};
+  cuda.specializer.on_failure = [](const absl::Status& status) {
+    static std::once_flag once;
+    std::call_once(once, Log,
+                   absl::StrCat("some transforms will stay on the slower, general kernel: ",
+                                status.message()));
+  };
   const auto start = [&](Backends backends) -> absl::StatusOr<OpenDevices> {
     std::vector<Backend*> lent;
     for (std::unique_ptr<Backend>& backend : backends) {

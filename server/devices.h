@@ -19,15 +19,16 @@ struct OpenDevices {
   std::unique_ptr<Batcher> batcher;
 };
 
-// Lets the GPUs build their cuFFT plans in other processes of this program first, as
-// kernels/cuda/fft/plan_helper.h describes it. Make one before any thread starts.
-class PlanHelpers {
+// Lets the GPUs build cuFFT plans and compile kernels in other processes of this program, as
+// plan_helper.h and compile_helper.h in kernels/cuda describe it. Make one before any thread
+// starts.
+class HelperProcesses {
  public:
   // The exit code, if this process was started as such a helper.
   static std::optional<int> RunIfOne(int argc, char** argv);
 
   // `device` is the value of --device.
-  explicit PlanHelpers(std::string_view device);
+  explicit HelperProcesses(std::string_view device);
 
  private:
   std::shared_ptr<void> kernel_cache_;
@@ -40,7 +41,7 @@ absl::StatusOr<std::vector<int>> NamedGpus(std::string_view device);
 // The devices share the bytes of `options.plans`.
 absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options& options = {},
                                  const BackendWrapper& wrap = {},
-                                 const PlanHelpers* helpers = nullptr);
+                                 const HelperProcesses* helpers = nullptr);
 
 }  // namespace spectrad
 

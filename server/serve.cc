@@ -57,7 +57,7 @@ void WarnIfExposed(const Flags& flags) {
 
 absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
   const StopSignals stop;
-  const PlanHelpers helpers(flags.device);
+  const HelperProcesses helpers(flags.device);
   std::unique_ptr<Tokens> tokens;
   if (!flags.token_file.empty()) {
     ABSL_ASSIGN_OR_RETURN(tokens, Tokens::Load(flags.token_file));
@@ -136,7 +136,7 @@ absl::StatusOr<int> Run(const Flags& flags, const BackendWrapper& wrap) {
 }  // namespace
 
 int Serve(int argc, char** argv, const BackendWrapper& wrap) {
-  if (const std::optional<int> code = PlanHelpers::RunIfOne(argc, argv)) return *code;
+  if (const std::optional<int> code = HelperProcesses::RunIfOne(argc, argv)) return *code;
   // Neither a terminal that closes, nor a supervisor that asks for a reload, nor a log that has
   // lost its reader may end requests. Changed files are taken up without a signal.
   std::signal(SIGHUP, SIG_IGN);

@@ -89,9 +89,9 @@ void CopyThroughChain(const Strided& source, const Chain& chain, const Strided& 
 }
 
 template <typename Real>
-Real FoldThroughChain(const Strided& source, const Chain& chain, Fold::Kind fold,
-                      const DenseRun& run, Bounds::Range range, Workers& workers) {
-  const Real nothing = fold == Fold::Kind::kMax ? -INFINITY : INFINITY;
+Real FoldThroughChain(const Strided& source, const Chain& chain, FoldKind fold, const DenseRun& run,
+                      Bounds::Range range, Workers& workers) {
+  const Real nothing = fold == FoldKind::kMax ? -INFINITY : INFINITY;
   Real result = nothing;
   std::mutex mutex;
   InParts(range, workers, [&](std::int64_t begin, std::int64_t end) {
@@ -136,7 +136,7 @@ void ReadEdge(const Edge& edge, const DenseRun& run, std::byte* to, Workers& wor
   CopyThroughChain(StridedOf(edge.runs, run), edge.chain, target, run, range, workers);
 }
 
-void WriteEdge(const Edge& edge, std::optional<Fold::Kind> fold, const DenseRun& run,
+void WriteEdge(const Edge& edge, std::optional<FoldKind> fold, const DenseRun& run,
                const std::byte* from, Workers& workers) {
   const Bounds::Range range = edge.bounds.Of(run.number, run.points);
   const Strided source = {const_cast<std::byte*>(from), run.dtype};

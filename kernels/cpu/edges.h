@@ -29,7 +29,7 @@ std::byte* AddressOf(const Runs& runs, const DenseRun& run);
 
 // A few hundred points at a time go through all of a chain, so these stay in the cache.
 void ReadEdge(const Edge& edge, const DenseRun& run, std::byte* to, Workers& workers);
-void WriteEdge(const Edge& edge, std::optional<Fold::Kind> fold, const DenseRun& run,
+void WriteEdge(const Edge& edge, std::optional<FoldKind> fold, const DenseRun& run,
                const std::byte* from, Workers& workers);
 void ApplyChain(const Chain& chain, const DenseRun& run, std::byte* points, Workers& workers);
 

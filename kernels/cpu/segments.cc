@@ -129,10 +129,10 @@ void DeliverBins(const Segments& segments, const SegmentSpectrum& spectrum, std:
   } else {
     const Gain<double> gain(power_exponent);
     double* to = reinterpret_cast<double*>(target);
-    const Fold::Kind kind = segments.fold;
+    const FoldKind kind = segments.fold;
     if (spectrum.segment < segments.partials) {
       for (std::int64_t i = begin; i < end; ++i) to[i] = gain(PowerOf(from[i]));
-    } else if (kind == Fold::Kind::kSum) {
+    } else if (kind == FoldKind::kSum) {
       for (std::int64_t i = begin; i < end; ++i) to[i] += gain(PowerOf(from[i]));
     } else {
       for (std::int64_t i = begin; i < end; ++i)

@@ -1,8 +1,10 @@
 find_package(CUDAToolkit REQUIRED)
 
-# cuFFT is loaded at run time and the runtime is static, so the server starts on any machine.
+include(specialize/device_headers.cmake)
+
+# cuFFT and NVRTC are loaded at run time and the runtime is static, so the server starts anywhere.
 spectrad_library(spectrad_cuda
-  SOURCES cuda_backend.cc enqueue.cc lane.cc runtime.cc workspace.cc
+  SOURCES cuda_backend.cc enqueue.cc helper_process.cc lane.cc runtime.cc workspace.cc
     formulas.cu gather.cu map.cu normalize.cu peaks.cu
     block/geometry.cc block/kernel_double.cu block/kernel_single.cu block/launcher.cc
     block/line_layout.cc block/line_plan.cc block/stage_writer.cc block/task_builder.cc
@@ -12,6 +14,8 @@ spectrad_library(spectrad_cuda
     segments/fused.cc segments/passes.cu segments/segments.cc
     select/buckets.cu select/index_order.cu select/one_block.cu select/plan.cc select/select.cc
     select/short_runs.cu
+    specialize/compile_helper.cc specialize/nvrtc.cc specialize/source.cc specialize/specializer.cc
+    specialize/task_shape.cc ${CMAKE_CURRENT_BINARY_DIR}/device_headers.cc
   DEPS absl::check spectrad_backend spectrad_trace CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_compile_definitions(spectrad_cuda PUBLIC SPECTRAD_HAS_CUDA)
 target_compile_options(spectrad_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)

@@ -127,8 +127,7 @@ absl::StatusOr<std::unique_ptr<CudaBackend>> NewCudaBackend(int gpu, const CudaO
     return absl::UnavailableError(absl::StrCat("the GPUs here are numbered 0 to ", count - 1));
   }
   ABSL_RETURN_IF_ERROR(cuda::LoadCufft());
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<cuda::Gpu> opened,
-                        cuda::Gpu::Open(gpu, options.most_shared_bytes));
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<cuda::Gpu> opened, cuda::Gpu::Open(gpu, options));
   ABSL_RETURN_IF_ERROR(cuda::TryOut(*opened));
   return std::make_unique<cuda::GpuBackend>(std::move(opened), options.helper_program);
 }

@@ -2,6 +2,8 @@
 #define SPECTRAD_KERNELS_CUDA_CUDA_BACKEND_H_
 
 #include <climits>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -22,12 +24,25 @@ class CudaBackend : public Backend {
   virtual cuda::Gpu& gpu() = 0;
 };
 
+// For the kernels that are compiled at run time, as specialize/specializer.h describes them.
+struct SpecializerOptions {
+  // With none, the general kernel runs everything.
+  int threads = 1;
+  // A shape gets its kernel once this many points have gone through it: about a millisecond of the
+  // GPU's time, or 16,384 small launches. At least 1.
+  std::int64_t after_points = std::int64_t{1} << 27;
+  // Told why a shape gets none. Called on one of those threads.
+  std::function<void(const absl::Status&)> on_failure = {};
+};
+
 struct CudaOptions {
-  // A program that calls RunPlanHelper() when it has kPlanHelperFlag, as plan_helper.h describes
-  // it. Without one, building a cuFFT plan holds up all lanes.
+  // A program that can run as a helper, as fft/plan_helper.h and specialize/compile_helper.h
+  // describe them. Without one, building a cuFFT plan holds up all lanes, and NVRTC runs in this
+  // process.
   std::string helper_program = {};
   // For tests: as if the GPU had no more shared memory for a block.
   int most_shared_bytes = INT_MAX;
+  SpecializerOptions specializer = {};
 };
 
 // Runs programs on the GPU of this number. Fails, and says why, unless our kernels and a cuFFT

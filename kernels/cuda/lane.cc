@@ -315,7 +315,7 @@ class CudaLane final : public Lane {
   // What is in the staging until the next wait, and what has yet to be launched on it.
   std::int64_t staged_bytes_ = 0;
   std::vector<StagedOutput> staged_outputs_;
-  block::SharedLaunch shared_launch_;
+  block::SharedLaunch shared_launch_{gpu_};
 };
 
 }  // namespace

@@ -5,9 +5,9 @@
 #include "kernels/cuda/kernels.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 
+#include "kernels/cuda/divisor.h"
 #include "kernels/formulas/functions.h"
 #include "kernels/tensor/sizes.h"
 
@@ -20,24 +20,23 @@ constexpr int kThreads = 256;
 constexpr int kResidentBlocks = 3;
 template <typename N>
 constexpr int kPerThread = 32 / sizeof(N);
-// Below this many elements, an index is divided by a multiplication and a shift.
-constexpr std::int64_t kNarrowCount = std::int64_t{1} << 31;
 
 struct Axis {
   Axis() = default;
   explicit Axis(StridedAxis axis) : length(axis.length), stride(axis.stride) {
-    if (length >= kNarrowCount) return;
-    shift = std::bit_width(length - 1);
-    multiplier = (((std::uint64_t{1} << shift) - length) << 32) / length + 1;
+    const Divisor divisor = Divisor::Of(axis.length);
+    multiplier = divisor.multiplier;
+    shift = divisor.shift;
   }
 
   __device__ std::uint32_t Divide(std::uint32_t i) const {
-    return (__umulhi(i, multiplier) + i) >> shift;
+    return Divisor{multiplier, shift}.Quotient(i);
   }
   __device__ std::uint64_t Divide(std::uint64_t i) const { return i / length; }
 
   std::uint64_t length = 1;
   std::int64_t stride = 0;
+  // Of a Divisor, which whole would make the kernel's parameters a third larger.
   std::uint32_t multiplier = 0;
   std::uint32_t shift = 0;
 };
@@ -92,7 +91,7 @@ template <typename N, int kCount>
 __device__ __forceinline__ void Load(const Chain& chain, const Chain::Argument& argument,
                                      std::int64_t first, Complex<N> (&numbers)[kCount]) {
   std::int64_t offsets[kCount];
-  if (chain.count < kNarrowCount) {
+  if (chain.count < Divisor::kLimit) {
     FindOffsets<std::uint32_t>(chain, argument, first, offsets);
   } else {
     FindOffsets<std::uint64_t>(chain, argument, first, offsets);

@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "kernels/cuda/specialize/specializer.h"
 
 namespace spectrad::cuda {
 
@@ -25,12 +26,17 @@ void FreeInStream::operator()(std::byte* bytes) const {
   }
 }
 
-absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(int number, int most_shared_bytes) {
+Gpu::Gpu(int number) : number_(number) {}
+Gpu::~Gpu() = default;
+
+absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(int number, const CudaOptions& options) {
   std::unique_ptr<Gpu> gpu(new Gpu(number));
   ABSL_RETURN_IF_ERROR(gpu->Use());
   ABSL_RETURN_IF_ERROR(
       Check(cudaGetDeviceProperties(&gpu->properties_, number), "opening the GPU"));
-  gpu->shared_bytes_ = std::min<int>(gpu->properties_.sharedMemPerBlockOptin, most_shared_bytes);
+  gpu->shared_bytes_ =
+      std::min<int>(gpu->properties_.sharedMemPerBlockOptin, options.most_shared_bytes);
+  gpu->specializer_ = std::make_unique<Specializer>(*gpu, options);
   ABSL_ASSIGN_OR_RETURN(gpu->copies_, gpu->NewStream());
   int has_pools = 0;
   ABSL_RETURN_IF_ERROR(

@@ -6,7 +6,6 @@
 #include <cuda_runtime_api.h>
 
 #include <atomic>
-#include <climits>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -15,8 +14,11 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "kernels/backend/result_pool.h"
+#include "kernels/cuda/cuda_backend.h"
 
 namespace spectrad::cuda {
+
+class Specializer;
 
 // UNAVAILABLE for a lack of memory, INTERNAL for any other error. `doing` is as in "copying in".
 absl::Status Check(cudaError_t error, std::string_view doing);
@@ -25,9 +27,11 @@ absl::Status Check(cudaError_t error, std::string_view doing);
 struct Release {
   void operator()(cudaStream_t stream) const { cudaStreamDestroy(stream); }
   void operator()(cudaMemPool_t pool) const { cudaMemPoolDestroy(pool); }
+  void operator()(cudaLibrary_t library) const { cudaLibraryUnload(library); }
   void operator()(std::byte* pinned) const { cudaFreeHost(pinned); }
 };
 using Stream = std::unique_ptr<CUstream_st, Release>;
+using LoadedCode = std::unique_ptr<CUlib_st, Release>;
 using PinnedBytes = std::unique_ptr<std::byte, Release>;
 
 struct FreeInStream {
@@ -47,15 +51,15 @@ class Gpu {
   struct Counters {
     std::atomic<std::int64_t> allocations = 0;
     std::atomic<std::int64_t> plans_built = 0;
-    // Asked for, but not yet built and tested.
+    // Plans and specialized kernels that have been asked for, but are not yet ready.
     std::atomic<std::int64_t> plans_pending = 0;
     std::atomic<std::int64_t> plans_rejected = 0;
     std::atomic<std::int64_t> plan_launches = 0;
+    std::atomic<std::int64_t> kernels_specialized = 0;
   };
 
-  // A block gets no more shared memory than `most_shared_bytes`, so that tests can stand in for a
-  // smaller GPU.
-  static absl::StatusOr<std::unique_ptr<Gpu>> Open(int number, int most_shared_bytes = INT_MAX);
+  static absl::StatusOr<std::unique_ptr<Gpu>> Open(int number, const CudaOptions& options = {});
+  ~Gpu();
 
   // Makes this the calling thread's device.
   absl::Status Use() const;
@@ -87,10 +91,11 @@ class Gpu {
   int shared_bytes() const { return shared_bytes_; }
   // For the work that fills a plan's tables.
   cudaStream_t table_stream() const { return copies_.get(); }
+  Specializer& specializer() const { return *specializer_; }
   Counters& counters() { return counters_; }
 
  private:
-  explicit Gpu(int number) : number_(number) {}
+  explicit Gpu(int number);
 
   const int number_;
   cudaDeviceProp properties_ = {};
@@ -100,6 +105,7 @@ class Gpu {
   Stream copies_;
   std::shared_ptr<ResultPool> results_;
   Counters counters_;
+  std::unique_ptr<Specializer> specializer_;
 };
 
 // A stream, with a work area that it lends to cuFFT plans.

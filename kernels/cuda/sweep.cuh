@@ -19,10 +19,12 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <climits>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/cuda/sweep.h"
 #include "kernels/cuda/team_fold.cuh"
@@ -53,12 +55,12 @@ class Sweep {
   __device__ bool leads() const { return blockIdx.x % slices_ == 0 && threadIdx.x == 0; }
 
   // Calls `visit(i)` for each i below n. A thread gets the same i each time.
+  //
+  // A visit that stores holds up the loads of the next. So it may also only load, and return a
+  // function that does the rest. Those are called after several visits.
   template <typename Visit>
   __device__ void ForEach(std::int64_t n, Visit visit) const {
-    const int step = slices_ * blockDim.x;
-#pragma unroll 8
-    for (std::int64_t i = blockIdx.x % slices_ * blockDim.x + threadIdx.x; i < n; i += step)
-      visit(i);
+    ForEach(n, visit, [](auto...) {});
   }
 
   // These call `term(i)` once for each i below n, in one of the launches. They return false if this
@@ -78,6 +80,31 @@ class Sweep {
   Sweep(int slices, int launch, std::byte* scratch)
       : slices_(slices), launch_(launch), scratch_(scratch) {}
 
+  // Passes what each visit gives to `take`.
+  template <typename Visit, typename Take>
+  __device__ void ForEach(std::int64_t n, Visit visit, Take take) const {
+    const int step = slices_ * blockDim.x;
+    std::int64_t i = blockIdx.x % slices_ * blockDim.x + threadIdx.x;
+    if constexpr (std::is_invocable_v<decltype(visit(i))>) {
+      for (; i + 3 * step < n; i += 4 * step) {
+        const std::array loaded = {visit(i), visit(i + step), visit(i + 2 * step),
+                                   visit(i + 3 * step)};
+#pragma unroll
+        for (const auto& finish : loaded) take(finish());
+      }
+      for (; i < n; i += step) take(visit(i)());
+    } else {
+#pragma unroll 8
+      for (; i < n; i += step) {
+        if constexpr (std::is_void_v<decltype(visit(i))>) {
+          visit(i);
+        } else {
+          take(visit(i));
+        }
+      }
+    }
+  }
+
   template <typename Value, typename Term, typename Join>
   __device__ bool Total(std::int64_t n, Value& total, Term term, Join join) {
     __shared__ Value warps[kMaxSweepTotals][32];
@@ -88,7 +115,7 @@ class Sweep {
     };
     const bool known = number < launch_;
     if (!known) {
-      ForEach(n, [&](std::int64_t i) { total = join(total, term(i)); });
+      ForEach(n, term, [&](Value value) { total = join(total, value); });
     } else if (threadIdx.x < slices_) {
       total = share(run() * slices_ + threadIdx.x);
     }

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/formulas/elementwise.h"
+#include "kernels/formulas/arithmetic.h"
 #include "kernels/formulas/exponents.h"
 
 namespace spectrad {

@@ -1,6 +1,6 @@
 // The primitives that compute each element of their target by itself, written once for both back
 // ends. Each becomes a functor, `body(i)`, that a back end calls for every i below a count. This
-// file has Fold, and the arithmetic that the others share.
+// file has Fold, and what the others share.
 
 #ifndef SPECTRAD_KERNELS_FORMULAS_ELEMENTWISE_H_
 #define SPECTRAD_KERNELS_FORMULAS_ELEMENTWISE_H_
@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/formulas/arithmetic.h"
 #include "kernels/graph/primitives.h"
 #include "kernels/tensor/element.h"
 
@@ -33,84 +34,6 @@ T* ElementsOf(std::byte* const* buffers, int buffer) {
 template <typename Visitor>
 decltype(auto) VisitPrecision(Dtype dtype, Visitor&& visit) {
   return IsDoublePrecision(dtype) ? visit(double{}) : visit(float{});
-}
-
-template <typename Real>
-SPECTRAD_HOST_DEVICE Real PowerOf(Complex<Real> z) {
-  return z.re * z.re + z.im * z.im;
-}
-
-template <typename Real>
-SPECTRAD_HOST_DEVICE Complex<Real> Multiply(Complex<Real> a, Complex<Real> b) {
-  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
-}
-
-template <typename Real>
-SPECTRAD_HOST_DEVICE Complex<Real> Conjugate(Complex<Real> z) {
-  return {z.re, -z.im};
-}
-
-// Arithmetic on real and complex numbers alike. Of a real and a complex factor, the complex one
-// comes first.
-
-template <typename A, typename B>
-SPECTRAD_HOST_DEVICE A ProductOf(A a, B b) {
-  if constexpr (kIsComplex<B>) {
-    return Multiply(a, b);
-  } else if constexpr (kIsComplex<A>) {
-    return {a.re * b, a.im * b};
-  } else {
-    return a * b;
-  }
-}
-
-template <typename T>
-SPECTRAD_HOST_DEVICE T SumOf(T a, T b) {
-  if constexpr (kIsComplex<T>) {
-    return {a.re + b.re, a.im + b.im};
-  } else {
-    return a + b;
-  }
-}
-
-template <typename T>
-SPECTRAD_HOST_DEVICE bool IsFinite(T x) {
-  if constexpr (kIsComplex<T>) {
-    return IsFinite(x.re) && IsFinite(x.im);
-  } else {
-    return std::isfinite(x);
-  }
-}
-
-// a + b c. A GPU rounds once. Not every CPU has that instruction, so a CPU rounds twice.
-template <typename A, typename B>
-SPECTRAD_HOST_DEVICE A WithProduct(A a, A b, B c) {
-  if constexpr (kIsComplex<B>) {
-    return {WithProduct(WithProduct(a.re, b.re, c.re), -b.im, c.im),
-            WithProduct(WithProduct(a.im, b.re, c.im), b.im, c.re)};
-  } else if constexpr (kIsComplex<A>) {
-    return {WithProduct(a.re, b.re, c), WithProduct(a.im, b.im, c)};
-  } else {
-#ifdef __CUDA_ARCH__
-    return std::fma(b, c, a);
-#else
-    return a + b * c;
-#endif
-  }
-}
-
-// One more element for a sum, a maximum or a minimum. A NaN stays, and +0 is above -0, so the order
-// of the elements changes no maximum or minimum.
-template <typename Real>
-SPECTRAD_HOST_DEVICE Real FoldIn(Fold::Kind kind, Real folded, Real x) {
-  if (kind == Fold::Kind::kSum) return folded + x;
-  using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
-  const Bits a = BitCast<Bits>(folded), b = BitCast<Bits>(x);
-  const bool max = kind == Fold::Kind::kMax;
-  // Equal numbers differ at most in the sign of zero.
-  const Real joined = BitCast<Real>(max ? a & b : a | b);
-  const Real other = (max ? x > folded : x < folded) || std::isnan(x) ? x : folded;
-  return x == folded ? joined : other;
 }
 
 // A sum of doubles, and the same on a scale where it cannot overflow.
@@ -139,7 +62,7 @@ struct FoldBody {
     std::uint64_t at = i - outer * step;
     const int terms = (size - at + step - 1) / step;
     if constexpr (!std::is_same_v<From, float> && !std::is_same_v<To, float>) {
-      if (fold.kind == Fold::Kind::kSum) {
+      if (fold.kind == FoldKind::kSum) {
         WideSum sum = size > 0 ? WideSum::Of(block[at]) : WideSum{};
         SPECTRAD_UNROLL(8)
         for (int j = 1; j < terms; ++j) {
@@ -156,9 +79,9 @@ struct FoldBody {
     }
     if constexpr (std::is_floating_point_v<From> && std::is_floating_point_v<To>) {
       double folded = size > 0 ? block[at] : 0;
-      if (fold.kind == Fold::Kind::kLast || fold.kind == Fold::Kind::kMeanOfLastTwo) {
+      if (fold.kind == FoldKind::kLast || fold.kind == FoldKind::kMeanOfLastTwo) {
         at += size - step;
-        const double other = block[fold.kind == Fold::Kind::kLast ? at : at - step];
+        const double other = block[fold.kind == FoldKind::kLast ? at : at - step];
         if (!std::isnan(folded)) folded = other == block[at] ? other : other / 2 + block[at] / 2.0;
       } else {
         SPECTRAD_UNROLL(8)

@@ -18,10 +18,10 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/formulas/arithmetic.h"
 #include "kernels/formulas/complex_functions.h"
-#include "kernels/formulas/elementwise.h"
 #include "kernels/formulas/numbers.h"
-#include "kernels/graph/map.h"
+#include "kernels/graph/operation.h"
 
 namespace spectrad {
 
@@ -105,8 +105,8 @@ SPECTRAD_HOST_DEVICE Real OfReals(Real a, [[maybe_unused]] Real b) {
   else if constexpr (kFunction == kMultiply) return a * b;
   else if constexpr (kFunction == kDivide) return a / b;
   else if constexpr (kFunction == kRaise) return b == 2 ? a * a : std::pow(a, b);
-  else if constexpr (kFunction == kMaximum) return FoldIn(Fold::Kind::kMax, a, b);
-  else if constexpr (kFunction == kMinimum) return FoldIn(Fold::Kind::kMin, a, b);
+  else if constexpr (kFunction == kMaximum) return FoldIn(FoldKind::kMax, a, b);
+  else if constexpr (kFunction == kMinimum) return FoldIn(FoldKind::kMin, a, b);
   else if constexpr (kFunction == kFloorDivide) return DivideDownward(a, b).quotient;
   else if constexpr (kFunction == kRemainder) return DivideDownward(a, b).remainder;
   else return a;

@@ -9,6 +9,7 @@
 
 #include "kernels/formulas/elementwise.h"
 #include "kernels/formulas/exponents.h"
+#include "kernels/formulas/trend.h"
 
 namespace spectrad {
 
@@ -60,30 +61,6 @@ struct WindowScale {
   // For each weight, and the exponent that they then share.
   double factor;
   int exponent;
-};
-
-// The least-squares line through a segment, in a time that is 0 at its middle. It is in double
-// precision, since a float cannot hold the mean of large counts to a fraction of their noise.
-struct Trend {
-  Complex<double> level = {};
-  Complex<double> slope = {};
-
-  SPECTRAD_HOST_DEVICE static double TimeOf(std::int64_t i, std::int64_t length) {
-    return static_cast<double>(i) - static_cast<double>(length - 1) / 2;
-  }
-
-  // The sum of the squares of a segment's times, or 1 if that is 0.
-  SPECTRAD_HOST_DEVICE static double SquaredTimes(std::int64_t length) {
-    const auto n = static_cast<double>(length);
-    return length > 1 ? n * (n * n - 1) / 12 : 1;
-  }
-
-  SPECTRAD_HOST_DEVICE Complex<double> WithoutLevel(Complex<double> z) const {
-    return {z.re - level.re, z.im - level.im};
-  }
-  SPECTRAD_HOST_DEVICE Complex<double> WithoutLine(Complex<double> z, double time) const {
-    return {z.re - level.re - slope.re * time, z.im - level.im - slope.im * time};
-  }
 };
 
 // Reads a segment's samples in double precision. Those that are doubles already have no wider type

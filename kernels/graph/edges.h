@@ -84,25 +84,12 @@ struct Bounds {
   SPECTRAD_FIELDS(Bounds, begin, end, blocks, hop, first, last)
 };
 
-// Operations on each point, as in a Map, in the precision of the transform. Each has at most one
-// argument, which has a point for each of the transform's.
+// Operations on each point, as in a Map, in the precision of the transform. Each passes
+// FitsChain(), and has at most one argument, which has a point for each of the transform's.
 struct Chain {
   // The most in all the chains of one primitive.
   static constexpr int kMaxOperations = 12;
   static constexpr int kMaxArguments = 6;
-
-  // Whether a chain can hold the operation. `complex_argument` is false if it takes none.
-  static constexpr bool Takes(const Operation& operation, bool complex_argument) {
-    using enum Function;
-    const auto is_one_of = [&](auto... functions) {
-      return ((operation.function == functions) || ...);
-    };
-    if (is_one_of(kConj, kReal, kImag, kAbs, kPower, kNegate, kAdd, kSubtract, kMultiply))
-      return true;
-    if (operation.complex) return is_one_of(kAngle, kUnit);
-    return !complex_argument &&
-           is_one_of(kDecibels, kSqrt, kExp, kLog, kLog10, kDivide, kMaximum, kMinimum);
-  }
 
   void Append(const Chain& next);
   void AddReads(ValueFields& reads);

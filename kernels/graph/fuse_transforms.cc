@@ -90,7 +90,7 @@ std::optional<Chain> ChainOf(const Map& map, const Aligned& aligned, Dtype real)
   auto argument = chain.arguments.begin();
   for (const Operation& operation : chain.operations) {
     const bool takes_one = ArgumentsOf(operation.function) > 0;
-    if (!Chain::Takes(operation, takes_one && IsComplex(argument->dtype))) return std::nullopt;
+    if (!FitsChain(operation, takes_one && IsComplex(argument->dtype))) return std::nullopt;
     if (takes_one && argument->stride != 0 && PartOf(argument->dtype) != real) return std::nullopt;
     argument += takes_one;
   }
@@ -238,7 +238,7 @@ class Fuser {
 
   // Only a maximum or a minimum, whose bits do not depend on the order of its elements.
   std::optional<Primitive> operator()(const Fold& last) const {
-    if (last.kind != Fold::Kind::kMax && last.kind != Fold::Kind::kMin) return std::nullopt;
+    if (last.kind != FoldKind::kMax && last.kind != FoldKind::kMin) return std::nullopt;
     if (last.partials != 1 || last.inner != 1 || last.scale != 1) return std::nullopt;
     const Fold* first = &last;
     while (const auto* level = std::get_if<Fold>(WriterOf(first->source))) {

@@ -7,22 +7,10 @@
 #include <vector>
 
 #include "kernels/graph/fields.h"
-#include "kernels/graph/options.h"
+#include "kernels/graph/operation.h"
 #include "kernels/tensor/dtype.h"
 
 namespace spectrad {
-
-// One link of a chain: it replaces the chain's value by a function of that value, and of as many of
-// the chain's next arguments as the function takes.
-struct Operation {
-  Function function = Function::kConj;
-  // Whether the value is complex before the operation.
-  bool complex = false;
-  // The argument comes first, and the value second.
-  bool swap = false;
-
-  SPECTRAD_FIELDS(Operation, function, complex, swap)
-};
 
 // Computes each element of a dense target by a chain of operations. The chain starts from the first
 // argument, and its operations use up the others in order.

@@ -46,6 +46,8 @@ constexpr bool GivesComplex(Function function, bool from_complex) {
 }
 
 enum class Reduction { kMean, kMedian, kMax, kMin, kSum };
+// The last two take one partial of elements in falling order, and give NaN if the first is NaN.
+enum class FoldKind { kSum, kMax, kMin, kLast, kMeanOfLastTwo };
 enum class WindowShape { kHann, kHamming, kBlackman, kBlackmanHarris, kFlatTop, kBoxcar };
 enum class Detrend { kConstant, kLinear, kNone };
 enum class Scaling { kDensity, kSpectrum, kNone };

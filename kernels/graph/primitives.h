@@ -32,6 +32,7 @@
 #include "kernels/graph/indexing.h"
 #include "kernels/graph/map.h"
 #include "kernels/graph/options.h"
+#include "kernels/graph/window_ref.h"
 #include "kernels/tensor/dtype.h"
 
 namespace spectrad {
@@ -210,14 +211,11 @@ struct Convolve {
 // and so on, in that order and in double precision, and is then multiplied by `scale`. The type
 // kComplex128 stands for a WideSum of elementwise.h, which only a sum may have.
 struct Fold {
-  // The last two take one partial of elements in falling order, and give NaN if the first is NaN.
-  enum class Kind { kSum, kMax, kMin, kLast, kMeanOfLastTwo };
-
   int source = 0;
   int target = 0;
   Dtype from = Dtype::kFloat32;
   Dtype to = Dtype::kFloat32;
-  Kind kind = Kind::kSum;
+  FoldKind kind = FoldKind::kSum;
   std::int64_t n = 1;
   std::int64_t partials = 1;
   std::int64_t inner = 1;
@@ -231,9 +229,9 @@ struct Fold {
   SPECTRAD_FIELDS(Fold, source, target, from, to, kind, n, partials, inner, results, scale)
 };
 
-constexpr Fold::Kind FoldFor(Reduction reduction) {
-  if (reduction == Reduction::kMax) return Fold::Kind::kMax;
-  return reduction == Reduction::kMin ? Fold::Kind::kMin : Fold::Kind::kSum;
+constexpr FoldKind FoldFor(Reduction reduction) {
+  if (reduction == Reduction::kMax) return FoldKind::kMax;
+  return reduction == Reduction::kMin ? FoldKind::kMin : FoldKind::kSum;
 }
 
 // `count` transforms, each multiplied by `scale`. One with real output ignores the imaginary parts
@@ -250,7 +248,7 @@ struct Transform {
   double back_scale = 1;
   Edge output = {};
   // kMax or kMin: each run of `output` has just that of the transform's points.
-  std::optional<Fold::Kind> fold = {};
+  std::optional<FoldKind> fold = {};
 
   // The ways there and back as two transforms, which meet in `middle`.
   std::pair<Transform, Transform> SplitAt(const Runs& middle) const;
@@ -282,14 +280,6 @@ struct FindShifts {
   ValueFields Writes() { return {&factors, &inverses}; }
   std::int64_t Cost() const;
   SPECTRAD_FIELDS(FindShifts, source, factors, inverses, dtype, runs, n, source_elements)
-};
-
-// Where a row finds its window.
-struct WindowRef {
-  // The row of the batch whose weights it uses. A back end may let rows with equal windows share.
-  std::int32_t row;
-  // Those weights lack a factor of 2^exponent. Only valid for the row that has them.
-  std::int32_t exponent;
 };
 
 // A window's weights times the root of its scaling, as weights below 1/4 and a power of two.
@@ -340,7 +330,7 @@ struct Segmenting {
   Result result = Result::kPower;
   // Powers are divided by 2^headroom, so that those on the way to an average cannot overflow.
   int headroom = 0;
-  Fold::Kind fold = Fold::Kind::kSum;
+  FoldKind fold = FoldKind::kSum;
   // At most `count`.
   std::int64_t partials = 1;
 

@@ -15,7 +15,7 @@ constexpr std::int64_t kFoldWidth = 32;
 // The type of the levels between the first and the last. Partial sums have more range than the
 // result, so that none overflows on the way to a sum or a mean that fits.
 Dtype PartialType(const Fold& fold, Dtype precision) {
-  if (fold.kind != Fold::Kind::kSum) return fold.from;
+  if (fold.kind != FoldKind::kSum) return fold.from;
   return IsDoublePrecision(precision) ? Dtype::kComplex128 : Dtype::kFloat64;
 }
 
@@ -33,7 +33,7 @@ View AddFolds(const View& input, int axis, Fold fold, Dtype precision, Builder& 
   fold.n = input.shape[axis];
   fold.inner = MultiplySizes(result.strides[axis], complex ? 2 : 1);
   fold.results = MultiplySizes(ElementCount(type.shape), complex ? 2 : 1);
-  const bool picks = fold.kind == Fold::Kind::kLast || fold.kind == Fold::Kind::kMeanOfLastTwo;
+  const bool picks = fold.kind == FoldKind::kLast || fold.kind == FoldKind::kMeanOfLastTwo;
   while (fold.n > kFoldWidth && !picks) {
     Fold level = fold;
     level.to = PartialType(fold, precision);
@@ -87,7 +87,7 @@ absl::StatusOr<View> FoldAxis(const View& input, int axis, Reduction reduction, 
   if (reduction == Reduction::kMedian) {
     ABSL_ASSIGN_OR_RETURN(const Outputs upper_half, Largest(input, n / 2 + 1, axis, builder));
     value = upper_half.output;
-    fold.kind = n % 2 == 1 ? Fold::Kind::kLast : Fold::Kind::kMeanOfLastTwo;
+    fold.kind = n % 2 == 1 ? FoldKind::kLast : FoldKind::kMeanOfLastTwo;
   }
   return AddFolds(value, axis, fold, precision, builder)
       .WithOriginsOf(input, {axis})

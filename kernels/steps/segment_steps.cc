@@ -70,10 +70,12 @@ absl::StatusOr<Segments> Resolve(const v1::Segments& options, const View& input)
                    .doubles_power = one_sided && options.scaling() != v1::Segments::SCALING_NONE}};
 }
 
-// Enough partials to keep a device busy on one signal, in memory that stays small beside it.
+// Enough partials to keep a device busy on one signal, in memory that stays small beside it. In
+// ./dev bench kernels, half as many make one signal 1.4 times as slow, and 16 signals an eighth
+// quicker.
 std::int64_t PartialsFor(const Segments& segments) {
-  const std::int64_t sums = std::clamp<std::int64_t>(segments.n / 16, 1 << 17, 1 << 21);
-  return std::max<std::int64_t>(1, std::min(segments.count / 8, sums / segments.plan.bins()));
+  const std::int64_t sums = std::clamp<std::int64_t>(segments.n / 16, 1 << 19, 1 << 21);
+  return std::max<std::int64_t>(1, std::min(segments.count / 4, sums / segments.plan.bins()));
 }
 
 // Returns [..., partials, bins] for a fold, and [..., segments, bins] otherwise.

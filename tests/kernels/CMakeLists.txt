@@ -9,5 +9,6 @@ spectrad_test(backend_test
     long_row_test.cc peaks_test.cc segments_test.cc top_k_reference.cc top_k_test.cc
   DEPS spectrad_steps $<TARGET_NAME_IF_EXISTS:spectrad_cpu> $<TARGET_NAME_IF_EXISTS:spectrad_cuda>)
 if(SPECTRAD_CUDA)
-  target_sources(backend_test PRIVATE cuda/places_test.cc cuda/select_test.cc cuda/steady_state_test.cc)
+  target_sources(backend_test PRIVATE cuda/places_test.cc cuda/select_test.cc
+    cuda/specialize_test.cc cuda/steady_state_test.cc)
 endif()

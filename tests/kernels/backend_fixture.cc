@@ -1,6 +1,7 @@
 #include "tests/kernels/backend_fixture.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <deque>
 #include <thread>
@@ -76,7 +77,13 @@ Array Array::InDoublePrecision() const {
 void BackendTest::SetUp() {
   absl::StatusOr<std::unique_ptr<Backend>> backend = Open(GetParam());
   if (!backend.ok()) GTEST_SKIP() << backend.status().message();
-  backend_ = *std::move(backend);
+  Use(*std::move(backend));
+}
+
+void BackendTest::Use(std::unique_ptr<Backend> backend) {
+  lane_.reset();
+  plans_.reset();
+  backend_ = std::move(backend);
   plans_ = std::make_unique<PlanCache>(*backend_, PlanCache::Options{});
   lane_ = backend_->NewLane().value();
 }
@@ -127,7 +134,8 @@ std::optional<Array> BackendTest::RunOnCpu(const Array& input, std::vector<Step>
 void BackendTest::AwaitPlans() {
 #ifdef SPECTRAD_HAS_CUDA
   if (auto* cuda = dynamic_cast<CudaBackend*>(backend_.get())) {
-    while (cuda->gpu().counters().plans_pending > 0) std::this_thread::yield();
+    while (cuda->gpu().counters().plans_pending > 0)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 #endif
 }

@@ -84,6 +84,7 @@ std::vector<Step> StepsOf(std::string_view list);
 class BackendTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
+  void Use(std::unique_ptr<Backend> backend);
 
   // All rows in one batch.
   std::vector<Array> Run(const Array& input, std::vector<Step> steps);

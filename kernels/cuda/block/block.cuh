@@ -9,12 +9,35 @@
 
 namespace spectrad::cuda::block {
 
-// Reads what lies `at` bytes into a launch, and moves `at` past it.
+#ifdef __CUDACC_RTC__
+inline constexpr bool kSpecialized = true;
+
+// What lies `at` bytes into a launch. The bits that the kernel was compiled for become constants.
 template <typename T>
-__device__ __forceinline__ const T& Next(const Launch& launch, int& at) {
-  const T& value = *reinterpret_cast<const T*>(launch.bytes + at);
+__device__ __forceinline__ T Peek(const Launch& launch, int at) {
+  std::array<std::uint64_t, sizeof(T) / 8> words;
+#pragma unroll
+  for (int i = 0; i < words.size(); ++i) {
+    const int word = at / 8 + i;
+    const std::uint64_t given = reinterpret_cast<const std::uint64_t*>(launch.bytes)[word];
+    words[i] = (given & ~kFixedMask[word]) | kFixedBits[word];
+  }
+  return BitCast<T>(words);
+}
+#else
+inline constexpr bool kSpecialized = false;
+
+template <typename T>
+__device__ __forceinline__ const T& Peek(const Launch& launch, int at) {
+  return *reinterpret_cast<const T*>(launch.bytes + at);
+}
+#endif
+
+// The same, and moves `at` past it.
+template <typename T>
+__device__ __forceinline__ decltype(auto) Next(const Launch& launch, int& at) {
   at += sizeof(T);
-  return value;
+  return Peek<T>(launch, at - sizeof(T));
 }
 
 // Reads a plan's table or an argument, which the kernel does not change.
@@ -41,12 +64,24 @@ __device__ __forceinline__ RootPowers<double> FromTable(const RootPowers<double>
 }
 
 // The same number, in a way that the compiler cannot see through. It would otherwise keep all that
-// it has worked out from the number in registers, and have too few left for the points.
+// it has worked out from the number in registers, and have too few left for the points. A
+// specialized kernel has constants in their place.
 template <typename Integer>
 __device__ __forceinline__ Integer Anew(Integer number) {
-  asm volatile("" : "+r"(number));
+  if constexpr (!kSpecialized) asm volatile("" : "+r"(number));
   return number;
 }
+
+// For a loop around a long body. Where its bounds are constants, the compiler knows best.
+#ifdef __CUDACC_RTC__
+#define SPECTRAD_ROLLED
+#else
+#define SPECTRAD_ROLLED _Pragma("unroll 1")
+#endif
+
+// For a lambda that is too long to be inlined of itself. What it captures would leave the
+// registers.
+#define SPECTRAD_INLINED __attribute__((always_inline))
 
 // A thread's part in a stage: it is number `t` of the team of one of the block's lines.
 struct Seat {
@@ -120,7 +155,10 @@ struct Block {
 struct Addresses {
   template <typename T>
   __device__ T* At(int i) const {
-#ifdef __CUDA_ARCH__
+#ifdef __CUDACC_RTC__
+    __builtin_assume(__isGlobal(first));
+    return reinterpret_cast<T*>(first) + std::int64_t{step} * i;
+#elif defined(__CUDA_ARCH__)
     // This is one instruction, for which the compiler would write about six.
     std::size_t address;
     asm("mad.wide.s32 %0, %1, %2, %3;"

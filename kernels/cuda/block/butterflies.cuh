@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "kernels/cuda/block/stages.h"
+#include "kernels/formulas/arithmetic.h"
 
 namespace spectrad::cuda::block {
 

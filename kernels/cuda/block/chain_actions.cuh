@@ -11,7 +11,7 @@ namespace spectrad::cuda::block {
 template <Function kFunction, typename Real>
 __device__ __forceinline__ void ApplyUnary(Operation operation, Hand<Real>& hand) {
   const auto apply = [&](auto complex) {
-    if constexpr (Chain::Takes({kFunction, complex()}, false)) {
+    if constexpr (FitsChain({kFunction, complex()}, false)) {
       hand.Change([](Complex<Real> z) {
         return Apply<kFunction, Real>({kFunction, decltype(complex)::value}, z, {}, false);
       });
@@ -26,7 +26,7 @@ __device__ __forceinline__ void ApplyBinary(const ApplyOperation& action,
                                             Hand<Real>& hand) {
   // These are the same either way round, to the last bit.
   constexpr bool kCommutes = kFunction != Function::kSubtract && kFunction != Function::kDivide;
-  constexpr bool kTakesComplex = Chain::Takes({kFunction, true}, true);
+  constexpr bool kTakesComplex = FitsChain({kFunction, true}, true);
   const bool swap = !kCommutes && action.operation.swap;
   const auto apply = [&]<typename Value, typename T>(Value, T) {
     const auto join = [&](Complex<Real> z, auto argument) {
@@ -46,18 +46,21 @@ __device__ __forceinline__ void ApplyBinary(const ApplyOperation& action,
   apply(z.re, z.re);
 }
 
-template <typename Real>
+// `kChoice` is the number of its Function, or kAny.
+template <int kChoice, typename Real>
 __device__ __forceinline__ void RunOperation(const ApplyOperation& action,
                                              const Addresses& arguments, Hand<Real>& hand) {
   Complex<Real> uniform = {};
   if (action.argument == ApplyOperation::Argument::kUniform && hand.aimed != 0) {
     uniform = LoadNumber<Real>(arguments.dtype, arguments.first, 0);
   }
-  VisitFunction(action.operation.function, [&](auto function) {
+  constexpr int kFirst = kChoice == kAny ? 0 : kChoice;
+  constexpr int kEnd = kChoice == kAny ? static_cast<int>(Function::kWhere) : kChoice + 1;
+  VisitFunction<kFirst, kEnd>(action.operation.function, [&](auto function) {
     constexpr Function kFunction = decltype(function)::value;
     if constexpr (ArgumentsOf(kFunction) == 0) {
       ApplyUnary<kFunction>(action.operation, hand);
-    } else if constexpr (Chain::Takes({kFunction}, false)) {
+    } else if constexpr (FitsChain({kFunction}, false)) {
       ApplyBinary<kFunction>(action, arguments, uniform, hand);
     }
   });

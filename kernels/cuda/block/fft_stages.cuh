@@ -127,6 +127,7 @@ template <typename Real>
 __device__ __forceinline__ void RunGuard(const Guard& guard, const Block<Real>& block) {
   const Seat seat = block.Along();
   const auto for_each = [&](auto visit) {
+#pragma unroll 1
     for (int k = seat.t; seat.taken && k < guard.points; k += block.team()) {
       visit(block.Points(seat)[FromTable(guard.positions + k)]);
     }

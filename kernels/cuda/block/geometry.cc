@@ -10,6 +10,11 @@ namespace {
 // The driver keeps this much of each block's shared memory.
 constexpr int kReservedBytes = 1024;
 
+// How many blocks fit a multiprocessor's shared memory.
+int BlocksThatFit(const Gpu& gpu, int shared_bytes) {
+  return (gpu.shared_bytes() + kReservedBytes) / (shared_bytes + kReservedBytes);
+}
+
 // Whole groups of the threads that reach shared memory together.
 int RoundTeamUp(int team) {
   return team < 16 ? std::bit_ceil<unsigned>(team) : RoundUpSize(team, 16);
@@ -46,19 +51,16 @@ int FullTeam(const LineLayout& layout) { return RoundTeamUp(CeilDiv(layout.padde
 // The sizes here are the best of those tried with ./dev bench kernels.
 Geometry GeometryFor(const Gpu& gpu, const LineLayout& layout, const Workload& work) {
   const int most_threads = MostThreads(layout.key.double_precision), full_team = FullTeam(layout);
-  // How many blocks of so many lines fit a multiprocessor's shared memory.
   const auto blocks_of = [&](int lines) {
-    const int bytes = LayOut(layout, lines, std::min(full_team, most_threads / lines)).shared_bytes;
-    return (gpu.shared_bytes() + kReservedBytes) / (bytes + kReservedBytes);
+    return BlocksThatFit(
+        gpu, LayOut(layout, lines, std::min(full_team, most_threads / lines)).shared_bytes);
   };
-  // Several blocks overlap their loads with their arithmetic. But many stages outgrow the cache for
-  // instructions, and then each block fetches all of them anew.
-  const int blocks = work.stages >= 4 ? 2 : 4;
+  // Several blocks overlap their loads with their arithmetic. More than four gain little in a
+  // specialized kernel, and slow the general one, since each fetches all its instructions anew.
   int lines = 1;
-  while (2 * lines * full_team * blocks <= most_threads && blocks_of(2 * lines) > blocks / 2)
-    lines *= 2;
+  while (2 * lines * full_team * 4 <= most_threads && blocks_of(2 * lines) > 2) lines *= 2;
   if (work.column_bytes > 0) {
-    for (const auto& [bytes, fewest] : {std::pair(32, 1), {64, 2}, {128, 3}}) {
+    for (const auto& [bytes, fewest] : {std::pair(32, 1), {64, 2}}) {
       while (lines * work.column_bytes < bytes && blocks_of(2 * lines) >= fewest) lines *= 2;
     }
   }
@@ -74,6 +76,9 @@ Geometry GeometryFor(const Gpu& gpu, const LineLayout& layout, const Workload& w
   while (lines > 1 && work.lines < lines * gpu.properties().multiProcessorCount && can_halve())
     lines /= 2;
   Geometry geometry = LayOut(layout, lines, team);
+  geometry.blocks_at_once =
+      std::min({most_threads / geometry.threads, BlocksThatFit(gpu, geometry.shared_bytes),
+                gpu.properties().maxBlocksPerMultiProcessor});
   geometry.task.lines = work.lines;
   geometry.task.blocks = CeilDiv(work.lines, lines);
   return geometry;

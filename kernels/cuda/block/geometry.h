@@ -16,6 +16,8 @@ struct Geometry {
   Task task;
   int threads;
   int shared_bytes;
+  // How many blocks should share a multiprocessor. A specialized kernel leaves registers for them.
+  int blocks_at_once = 1;
 };
 
 // The threads that take all of a line at once.
@@ -27,8 +29,6 @@ struct Workload {
   // If neighbouring lines lie side by side in global memory: the bytes of a point there. A block
   // then takes enough lines to use whole sectors.
   int column_bytes;
-  // Those that run for ordinary numbers.
-  int stages;
 };
 
 // Divides the lines among blocks. The size of a team, which sets the order of a trend's sums, does

@@ -3,7 +3,7 @@
 #ifndef SPECTRAD_KERNELS_CUDA_BLOCK_HAND_CUH_
 #define SPECTRAD_KERNELS_CUDA_BLOCK_HAND_CUH_
 
-#include <tuple>
+#include <type_traits>
 
 #include "kernels/cuda/block/block.cuh"
 #include "kernels/cuda/block/butterflies.cuh"
@@ -22,7 +22,7 @@ class alignas(2 * sizeof(Real)) HeldPoint {
   Complex<Real> z_ = {};
 };
 
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && !defined(__CUDACC_RTC__)
 template <>
 class HeldPoint<float> {
  public:
@@ -51,20 +51,39 @@ __device__ __forceinline__ HeldPoint<Real> ReadOnce(const HeldPoint<Real>* point
 // The unsigned integer of a size.
 template <int kBytes>
 using Word =
-    std::tuple_element_t<std::countr_zero<unsigned>(kBytes),
-                         std::tuple<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>>;
+    std::conditional_t<kBytes <= 2, std::conditional_t<kBytes == 1, std::uint8_t, std::uint16_t>,
+                       std::conditional_t<kBytes == 4, std::uint32_t, std::uint64_t>>;
+
+// Sums and products of floats give one and the same NaN. Those of doubles pass on the bits of an
+// operand, and which one is up to the compiler. So each double goes through this on its way out.
+template <typename Real>
+__device__ __forceinline__ Real WithPlainNan(Real x) {
+  if constexpr (sizeof(Real) == 4) {
+    return x;
+  } else {
+    return x != x ? BitCast<double>(std::uint64_t{0x7ff8} << 48) : x;
+  }
+}
 
 template <typename Real>
 struct Hand {
   __device__ int hands() const { return move.hands.value; }
   // A bit for each of the hand's points that lies before that point of the line.
   __device__ std::uint32_t MaskBefore(int point) const {
+    if (kSpecialized && point == hands() * move.held) return (1U << move.held) - 1;
     return (1U << move.hands.Quotient(point + hands() - 1 - number)) - 1;
   }
 
-  // Calls `visit(i)` for each point, and for the few more that make whole groups of them.
+  // Calls `visit(i)` for each point. The general kernel adds the few that make whole groups.
   template <typename Visit>
   __device__ __forceinline__ void ForEach(Visit visit) const {
+    if constexpr (kSpecialized) {
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) {
+        if (i < move.held) visit(i);
+      }
+      return;
+    }
 #pragma unroll
     for (int i = 0; i < 8; ++i) visit(i);
     if (move.held <= 8) return;
@@ -126,9 +145,12 @@ struct Hand {
 
   __device__ __forceinline__ void Store(const Addresses& target) const {
     if (target.dtype == Dtype::kComplex64 || target.dtype == Dtype::kComplex128) {
-      ForEachIn(aimed, [&](int i) { *target.At<HeldPoint<Real>>(i) = points[i]; });
+      ForEachIn(aimed, [&](int i) {
+        const Complex<Real> z = points[i].get();
+        *target.At<HeldPoint<Real>>(i) = Complex<Real>{WithPlainNan(z.re), WithPlainNan(z.im)};
+      });
     } else {
-      ForEachIn(aimed, [&](int i) { *target.At<Real>(i) = points[i].get().re; });
+      ForEachIn(aimed, [&](int i) { *target.At<Real>(i) = WithPlainNan(points[i].get().re); });
     }
   }
 

@@ -1,4 +1,4 @@
-// The block kernel: finds its task, and runs that task's stages. stages.h describes both.
+// The general block kernel: finds its task, and runs that task's stages. stages.h describes both.
 //
 // A launch is one pass over global memory. Several blocks share a multiprocessor, so that some load
 // or store while others compute.
@@ -7,79 +7,118 @@
 #define SPECTRAD_KERNELS_CUDA_BLOCK_KERNEL_CUH_
 
 #include "kernels/cuda/block/entry_points.h"
-#include "kernels/cuda/block/fft_stages.cuh"
-#include "kernels/cuda/block/move_stage.cuh"
-#include "kernels/cuda/block/segment_stages.cuh"
+#include "kernels/cuda/block/task.cuh"
 
 namespace spectrad::cuda::block {
 
+// Takes a hand through the actions from `at` on, which come in the order of their groups.
 template <typename Real>
-__device__ __forceinline__ void RunStage(int at, Block<Real>& block) {
-  const Launch& launch = block.launch;
-  switch (reinterpret_cast<const Stage*>(launch.bytes + at)->kind) {
-    case StageKind::kMove:
-      RunMove(at, block);
-      break;
-    case StageKind::kPass:
-      RunPass(at, block);
-      break;
-    case StageKind::kGuard:
-      RunGuard(Next<Guard>(launch, at), block);
-      block.unusual = false;
-      break;
-    case StageKind::kPrimeButterflies:
-      RunPrimeButterflies(Next<PrimeButterflies>(launch, at), block);
-      break;
-    case StageKind::kUntangle:
-      RunRealBins<true>(Next<RealBins>(launch, at), block);
-      break;
-    case StageKind::kTangle:
-      RunRealBins<false>(Next<RealBins>(launch, at), block);
-      break;
-    case StageKind::kMirror:
-      RunMirror(Next<RealBins>(launch, at), block);
-      break;
-    case StageKind::kClearImaginary:
-      RunClearImaginary(Next<ClearImaginary>(launch, at), block);
-      break;
-    case StageKind::kFindTrend:
-      RunFindTrend(Next<FindTrend>(launch, at), block);
-      break;
-    case StageKind::kStoreExtreme:
-      RunStoreExtreme(at, block);
-      break;
+__device__ __forceinline__ void RunActions(int at, Block<Real>& block, Seat seat,
+                                           Hand<Real>& hand) {
+  using enum ActionKind;
+  const auto kind = [&] { return Peek<Action>(block.launch, at).kind; };
+  const auto advance = [&] {
+    __syncwarp();
+    at += Peek<Action>(block.launch, at).bytes;
+  };
+  if (kind() <= kReadBins) {
+    if (kind() == kPassFromShared) {
+      RunAction<kPassFromShared>(at, block, seat, hand);
+    } else if (kind() == kRead) {
+      RunAction<kRead>(at, block, seat, hand);
+    } else {
+      RunAction<kReadBins>(at, block, seat, hand);
+    }
+    advance();
+  }
+  if (kind() == kAim) {
+    RunAction<kAim>(at, block, seat, hand);
+    advance();
+  }
+  if (kind() == kLoad) {
+    RunAction<kLoad>(at, block, seat, hand);
+    advance();
+  }
+  if (kind() == kScale) {
+    RunAction<kScale>(at, block, seat, hand);
+    advance();
+  }
+#pragma unroll 1
+  for (; kind() < kWatch; advance()) {
+    hand.aimed = Anew(hand.aimed);
+    hand.number = Anew(hand.number);
+    if (kind() == kApply) {
+      RunAction<kApply>(at, block, seat, hand);
+    } else if (kind() == kRotate) {
+      RunAction<kRotate>(at, block, seat, hand);
+    } else if (kind() == kRotateBack) {
+      RunAction<kRotateBack>(at, block, seat, hand);
+    } else if (kind() == kClear) {
+      RunAction<kClear>(at, block, seat, hand);
+    } else if (kind() == kWeigh) {
+      RunAction<kWeigh>(at, block, seat, hand);
+    } else {
+      RunAction<kPower>(at, block, seat, hand);
+    }
+  }
+  if (kind() == kWatch) {
+    RunAction<kWatch>(at, block, seat, hand);
+    advance();
+  }
+  if (kind() == kStore) return RunAction<kStore>(at, block, seat, hand);
+  if (!seat.taken) return;
+  if (kind() == kPassToShared) return RunAction<kPassToShared>(at, block, seat, hand);
+  if (kind() == kWrite) return RunAction<kWrite>(at, block, seat, hand);
+  if (kind() == kAccumulate) return RunAction<kAccumulate>(at, block, seat, hand);
+  RunAction<kMax>(at, block, seat, hand);
+}
+
+template <typename Real>
+__device__ __forceinline__ void RunAnyStage(int at, Block<Real>& block) {
+  using enum StageKind;
+  switch (Peek<Stage>(block.launch, at).kind) {
+    case kMove:
+      return RunMove(at, block, [&](Seat seat, Hand<Real>& hand) SPECTRAD_INLINED {
+        RunActions(at + sizeof(Move), block, seat, hand);
+      });
+    case kPass:
+      return RunStage<kPass>(at, block);
+    case kGuard:
+      return RunStage<kGuard>(at, block);
+    case kPrimeButterflies:
+      return RunStage<kPrimeButterflies>(at, block);
+    case kUntangle:
+      return RunStage<kUntangle>(at, block);
+    case kTangle:
+      return RunStage<kTangle>(at, block);
+    case kMirror:
+      return RunStage<kMirror>(at, block);
+    case kClearImaginary:
+      return RunStage<kClearImaginary>(at, block);
+    case kFindTrend:
+      return RunStage<kFindTrend>(at, block);
+    case kStoreExtreme:
+      return RunStage<kStoreExtreme>(at, block);
   }
 }
 
 template <typename Real>
 __global__ void __launch_bounds__(MostThreads(sizeof(Real) == 8), 1)
     RunTasks(const __grid_constant__ Launch launch) {
-  extern __shared__ double2 shared[];
-  const auto task_at = [&](int at) -> const Task& { return Next<Task>(launch, at); };
+  const auto task_at = [&](int at) -> const Task& { return Peek<Task>(launch, at); };
   int start = 0;
   std::uint32_t number = blockIdx.x;
   for (; number >= task_at(start).blocks; start += task_at(start).bytes) {
     number -= task_at(start).blocks;
   }
-  const Task& task = task_at(start);
-  Block<Real> block = {launch, task, reinterpret_cast<std::byte*>(shared),
-                       number << task.log_lines};
+  RunRounds<Real>(launch, start, number, [&](Block<Real>& block) SPECTRAD_INLINED {
 #pragma unroll 1
-  for (; block.round != task.rounds; ++block.round) {
-#pragma unroll 1
-    for (int at = start + sizeof(Task); at < start + task.bytes;) {
-      RunStage(at, block);
-      const Stage& stage = *reinterpret_cast<const Stage*>(launch.bytes + at);
-      at += stage.bytes;
-      if (stage.careful_bytes == 0) {
-        if (!stage.overlaps_next) __syncthreads();
-        continue;
-      }
-      // The vote tells the compiler that a warp's threads agree.
-      block.shifted = __any_sync(~0U, __syncthreads_or(block.unusual));
-      if (!block.shifted) at += stage.careful_bytes;
+    for (int at = start + sizeof(Task); at < start + block.task.bytes;) {
+      RunAnyStage(at, block);
+      const Stage& stage = Peek<Stage>(launch, at);
+      at += stage.bytes + (EndStage(at, block) ? 0 : stage.careful_bytes);
     }
-  }
+  });
 }
 
 template <typename Real>

@@ -1,11 +1,8 @@
 #ifndef SPECTRAD_KERNELS_CUDA_BLOCK_LAUNCHER_H_
 #define SPECTRAD_KERNELS_CUDA_BLOCK_LAUNCHER_H_
 
-#include <cstddef>
-#include <cstdint>
-
 #include "absl/status/status.h"
-#include "absl/types/span.h"
+#include "kernels/cuda/block/built_task.h"
 #include "kernels/cuda/block/stages.h"
 #include "kernels/cuda/runtime.h"
 
@@ -14,15 +11,8 @@ namespace spectrad::cuda::block {
 // Loads the block kernel on this GPU, and lets it use all shared memory. Call it once.
 absl::Status PrepareKernels(const Gpu& gpu);
 
-// A Task and its stages, with what they need of a block.
-struct BuiltTask {
-  absl::Span<const std::byte> bytes;
-  bool double_precision;
-  int threads;
-  int shared_bytes;
-};
-
-absl::Status LaunchTask(const BuiltTask& task, cudaStream_t stream);
+// By its specialized kernel, if that is ready.
+absl::Status LaunchTask(const Gpu& gpu, const BuiltTask& task, cudaStream_t stream);
 
 // Gathers tasks, so that many small ones of different shapes share a launch. None of them may write
 // what another reads. Used by one thread at a time.
@@ -31,6 +21,8 @@ absl::Status LaunchTask(const BuiltTask& task, cudaStream_t stream);
 //   ABSL_RETURN_IF_ERROR(shared.Flush(stream));
 class SharedLaunch {
  public:
+  explicit SharedLaunch(const Gpu& gpu) : gpu_(gpu) {}
+
   // May launch earlier tasks, to make room.
   absl::Status Add(const BuiltTask& task, cudaStream_t stream);
   absl::Status Flush(cudaStream_t stream);
@@ -40,14 +32,14 @@ class SharedLaunch {
  private:
   struct Pending {
     Launch launch;
-    int bytes = 0;
-    std::uint32_t blocks = 0;
-    int threads = 0;
-    int shared_bytes = 0;
+    int tasks = 0;
+    // All of them, as if they were one.
+    BuiltTask all;
   };
 
   absl::Status Flush(bool double_precision, cudaStream_t stream);
 
+  const Gpu& gpu_;
   // For single and for double precision.
   Pending pending_[2];
 };

@@ -130,6 +130,7 @@ void AddPass(const LineLayout& layout, int number, bool as_hands, Butterflies& p
       for (int log = 0; log < 4; ++log)
         powers[i].of[log] = roots[(order[i] / inner % low << log) % n];
     }
+    pass.rotates = true;
     tables.Add(powers, pass.roots);
   }
 }

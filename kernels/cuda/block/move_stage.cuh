@@ -1,7 +1,4 @@
-// The Move stage: the loop over hands, and the choice of each action.
-//
-// All threads of a warp go through the same actions, and those without a hand just write nothing.
-// That lets the compiler keep the task's numbers out of the registers that the points need.
+// The Move stage: the loop over hands, and what each action does to one.
 
 #ifndef SPECTRAD_KERNELS_CUDA_BLOCK_MOVE_STAGE_CUH_
 #define SPECTRAD_KERNELS_CUDA_BLOCK_MOVE_STAGE_CUH_
@@ -61,7 +58,8 @@ __device__ __forceinline__ void VisitRadix(int radix, Visit visit) {
 // Where a butterfly's points come from, and where they go.
 enum class Way { kInPlace, kIntoHand, kFromHand };
 
-template <Way kWay, typename Real>
+// `kChoice` is the radix, or kAny.
+template <Way kWay, int kChoice, typename Real>
 __device__ __forceinline__ void RunButterfly(const Butterflies& pass, Complex<Real>* line,
                                              Hand<Real>& hand) {
   Complex<Real>* slots = line + FromTable(pass.offsets + hand.number);
@@ -70,7 +68,7 @@ __device__ __forceinline__ void RunButterfly(const Butterflies& pass, Complex<Re
     constexpr int kRadix = decltype(radix)::value;
     constexpr bool kInverse = decltype(inverse)::value;
     // Only a forward transform's first pass, and an inverse one's last, has both a hand and roots.
-    const bool rotates = kWay != (kInverse ? Way::kFromHand : Way::kIntoHand) && roots != nullptr;
+    const bool rotates = kWay != (kInverse ? Way::kFromHand : Way::kIntoHand) && pass.rotates;
     RootPowers<Real> root = {};
     if (rotates) root = FromTable(roots + hand.number);
     Complex<Real> v[kRadix];
@@ -90,7 +88,8 @@ __device__ __forceinline__ void RunButterfly(const Butterflies& pass, Complex<Re
       }
     }
   };
-  VisitRadix<2, kHeld>(pass.radix, [&](auto radix) {
+  constexpr int kLow = kChoice == kAny ? 2 : kChoice, kHigh = kChoice == kAny ? kHeld : kChoice;
+  VisitRadix<kLow, kHigh>(pass.radix, [&](auto radix) {
     pass.inverse ? run(radix, std::true_type()) : run(radix, std::false_type());
   });
 }
@@ -100,129 +99,77 @@ template <typename Real>
 __device__ __forceinline__ void FoldExtreme(bool minimum, const Hand<Real>& hand, Real& extreme) {
   Real largest = extreme;
   hand.ForEachIn(hand.aimed, [&](int i) {
-    largest = FoldIn(Fold::Kind::kMax, largest,
+    largest = FoldIn(FoldKind::kMax, largest,
                      minimum ? -hand.points[i].get().re : hand.points[i].get().re);
   });
   extreme = largest;
 }
 
-// The actions of a Move, which are taken one after another.
-class Actions {
- public:
-  __device__ Actions(const Launch& launch, int at) : launch_(launch), at_(at) {}
-
-  __device__ ActionKind kind() const { return Head().kind; }
-  __device__ int at() const { return at_; }
-  template <typename T>
-  __device__ const T& As() const {
-    return *reinterpret_cast<const T*>(launch_.bytes + at_);
-  }
-  // Of the hand, by the Access that follows a T.
-  template <typename T, typename Real>
-  __device__ Addresses AddressesOf(const Hand<Real>& hand) const {
-    int at = at_ + sizeof(T);
-    return NextAccess(launch_, at, hand.transform, hand.first_point, hand.point_step);
-  }
-  __device__ void Advance() {
-    __syncwarp();
-    at_ += Head().bytes;
-  }
-
- private:
-  __device__ const Action& Head() const { return As<Action>(); }
-
-  const Launch& launch_;
-  int at_;
-};
-
-template <typename Real>
-__device__ __forceinline__ void RunPointwise(const Actions& next, const Block<Real>& block,
-                                             Seat seat, Hand<Real>& hand) {
-  const ActionKind kind = next.kind();
-  hand.aimed = Anew(hand.aimed);
-  hand.number = Anew(hand.number);
-  if (kind == ActionKind::kApply) {
-    const auto& apply = next.As<ApplyOperation>();
+// Runs the action that lies `at` bytes into the launch. `kChoice` is its radix or its function.
+// Two kinds that share a branch are told apart there, so either stands for both.
+template <ActionKind kKind, int kChoice = kAny, typename Real>
+__device__ __forceinline__ void RunAction(int at, Block<Real>& block, Seat seat, Hand<Real>& hand) {
+  using enum ActionKind;
+  const Launch& launch = block.launch;
+  // By the Access that follows a struct of that size.
+  const auto addresses = [&](int size) {
+    int access = at + size;
+    return NextAccess(launch, access, hand.transform, hand.first_point, hand.point_step);
+  };
+  if constexpr (kKind == kPassFromShared || kKind == kPassToShared) {
+    constexpr Way kWay = kKind == kPassToShared ? Way::kFromHand : Way::kIntoHand;
+    RunButterfly<kWay, kChoice>(Peek<Butterflies>(launch, at), block.Points(seat), hand);
+  } else if constexpr (kKind == kRead) {
+    hand.Read(Peek<Slots>(launch, at), block.Points(seat));
+  } else if constexpr (kKind == kReadBins) {
+    hand.Read(Peek<ReadBins>(launch, at), block.Points(seat));
+  } else if constexpr (kKind == kAim) {
+    RunAim(at, block, seat, hand);
+  } else if constexpr (kKind == kLoad) {
+    hand.Load(addresses(sizeof(Action)));
+  } else if constexpr (kKind == kScale) {
+    RunScale(Peek<Finish>(launch, at), block, seat, hand);
+  } else if constexpr (kKind == kApply) {
+    const ApplyOperation& apply = Peek<ApplyOperation>(launch, at);
     const bool unary = apply.argument == ApplyOperation::Argument::kNone;
-    RunOperation(apply, unary ? Addresses{} : next.AddressesOf<ApplyOperation>(hand), hand);
-  } else if (kind == ActionKind::kRotate || kind == ActionKind::kRotateBack) {
-    const Addresses roots = next.AddressesOf<Action>(hand);
-    if (kind == ActionKind::kRotate)
-      return hand.template JoinWithArguments<Complex<Real>>(
-          roots, [](auto z, auto root) { return Rotate<false>(z, root); });
+    RunOperation<kChoice>(apply, unary ? Addresses{} : addresses(sizeof(apply)), hand);
+  } else if constexpr (kKind == kRotate || kKind == kRotateBack) {
     hand.template JoinWithArguments<Complex<Real>>(
-        roots, [](auto z, auto root) { return Rotate<true>(z, root); });
-  } else if (kind == ActionKind::kClear) {
+        addresses(sizeof(Action)),
+        [](auto z, auto root) { return Rotate<kKind == kRotateBack>(z, root); });
+  } else if constexpr (kKind == kAmplitude || kKind == kPower) {
+    FinishSegment(Peek<Finish>(launch, at), block, seat, hand);
+  } else if constexpr (kKind == kWeigh) {
+    RunWeigh(Peek<Weigh>(launch, at), block, seat, hand);
+  } else if constexpr (kKind == kClear) {
     hand.ForEachIn(~hand.aimed, [&](int i) { hand.points[i] = {}; });
-  } else if (kind == ActionKind::kWeigh) {
-    RunWeigh(next.As<Weigh>(), block, seat, hand);
-  } else {
-    FinishSegment(next.As<Finish>(), block, seat, hand);
-  }
-}
-
-template <typename Real>
-__device__ __forceinline__ void PutAway(const Actions& last, const Block<Real>& block, Seat seat,
-                                        Hand<Real>& hand) {
-  const ActionKind kind = last.kind();
-  if (kind == ActionKind::kStore) return hand.Store(last.AddressesOf<Action>(hand));
-  if (!seat.taken) return;
-  if (kind == ActionKind::kPassToShared) {
-    RunButterfly<Way::kFromHand>(last.As<Butterflies>(), block.Points(seat), hand);
-  } else if (kind == ActionKind::kWrite) {
-    hand.Write(last.As<Slots>(), block.Points(seat));
-  } else if (kind == ActionKind::kAccumulate) {
-    RunAccumulate(last.As<Accumulate>(), block, seat, hand);
-  } else {
-    FoldExtreme(
-        kind == ActionKind::kMin, hand,
-        block.Extreme({seat.line, static_cast<int>(block.task.team.Remainder(hand.number))}));
-  }
-}
-
-template <typename Real>
-__device__ __forceinline__ void RunHand(const Move& move, Actions next, Block<Real>& block,
-                                        Seat seat) {
-  Hand<Real> hand = {move, seat.t};
-  if (next.kind() == ActionKind::kPassFromShared) {
-    RunButterfly<Way::kIntoHand>(next.As<Butterflies>(), block.Points(seat), hand);
-    next.Advance();
-  } else if (next.kind() == ActionKind::kRead) {
-    hand.Read(next.As<Slots>(), block.Points(seat));
-    next.Advance();
-  } else if (next.kind() == ActionKind::kReadBins) {
-    hand.Read(next.As<ReadBins>(), block.Points(seat));
-    next.Advance();
-  }
-  if (next.kind() == ActionKind::kAim) {
-    RunAim(next.at(), block, seat, hand);
-    next.Advance();
-  }
-  if (next.kind() == ActionKind::kLoad) {
-    hand.Load(next.AddressesOf<Action>(hand));
-    next.Advance();
-  }
-  if (next.kind() == ActionKind::kScale) {
-    RunScale(next.As<Finish>(), block, seat, hand);
-    next.Advance();
-  }
-#pragma unroll 1
-  for (; next.kind() < ActionKind::kWatch; next.Advance()) RunPointwise(next, block, seat, hand);
-  if (next.kind() == ActionKind::kWatch) {
+  } else if constexpr (kKind == kWatch) {
     block.unusual |= hand.IsUnusual() && seat.taken;
-    next.Advance();
+  } else if constexpr (kKind == kWrite) {
+    hand.Write(Peek<Slots>(launch, at), block.Points(seat));
+  } else if constexpr (kKind == kStore) {
+    hand.Store(addresses(sizeof(Action)));
+  } else if constexpr (kKind == kAccumulate) {
+    RunAccumulate(Peek<Accumulate>(launch, at), block, seat, hand);
+  } else {
+    static_assert(kKind == kMax || kKind == kMin);
+    const Seat owner = {seat.line, static_cast<int>(block.task.team.Remainder(hand.number))};
+    FoldExtreme(Peek<Action>(launch, at).kind == kMin, hand, block.Extreme(owner));
   }
-  PutAway(next, block, seat, hand);
 }
 
-template <typename Real>
-__device__ __forceinline__ void RunMove(int at, Block<Real>& block) {
+// Calls `run_actions(seat, hand)` for each hand.
+//
+// In the general kernel, all threads of a warp go through the same actions, and those without a
+// hand just write nothing. That keeps the task's numbers out of the registers that the points need.
+template <typename Real, typename RunActions>
+__device__ __forceinline__ void RunMove(int at, Block<Real>& block, RunActions run_actions) {
   const Move& move = Next<Move>(block.launch, at);
   const Task& task = block.task;
   if (move.starts_fold && block.Across().taken) block.Extreme(block.Across()) = -INFINITY;
   // The hands of all the block's lines are dealt to all its threads.
   const int threads = block.team() << task.log_lines, all = move.hands.value << task.log_lines;
-#pragma unroll 1
+  SPECTRAD_ROLLED
   for (int first = 0; first < all; first += threads) {
     const int thread = Anew<int>(threadIdx.x), item = first + thread;
     Seat seat = {item & ((1 << task.log_lines) - 1), item >> task.log_lines};
@@ -230,27 +177,34 @@ __device__ __forceinline__ void RunMove(int at, Block<Real>& block) {
       seat = {static_cast<int>(move.hands.Quotient(item)),
               static_cast<int>(move.hands.Remainder(item))};
     seat.taken = thread < threads && item < all && block.NumberOf(seat) < task.lines;
+    if constexpr (kSpecialized) {
+      Hand<Real> hand = {move, seat.t};
+      if (seat.taken) run_actions(seat, hand);
+      continue;
+    }
     const std::uint32_t taken = __ballot_sync(~0U, seat.taken);
     if (taken == 0) continue;
-    // A thread without a hand goes along with one that has, and writes nothing.
+    // A thread without a hand goes along with one that has.
     if (taken != ~0U) {
       const int lane = seat.taken ? threadIdx.x % 32 : __ffs(taken) - 1;
       seat = {__shfl_sync(~0U, seat.line, lane), __shfl_sync(~0U, seat.t, lane), seat.taken};
     }
-    RunHand(move, Actions(block.launch, at), block, seat);
+    Hand<Real> hand = {move, seat.t};
+    run_actions(seat, hand);
     __syncwarp();
   }
 }
 
-template <typename Real>
+template <int kChoice, typename Real>
 __device__ __forceinline__ void RunPass(int at, const Block<Real>& block) {
   const Move& move = Next<Move>(block.launch, at);
   const Butterflies& pass = Next<Butterflies>(block.launch, at);
   const Seat seat = block.Across();
-#pragma unroll 1
-  for (int j = seat.t; seat.taken && j < move.hands.value; j += block.team()) {
-    Hand<Real> hand = {move, j};
-    RunButterfly<Way::kInPlace>(pass, block.Points(seat), hand);
+  SPECTRAD_ROLLED
+  for (int first = 0; first < move.hands.value; first += block.team()) {
+    Hand<Real> hand = {move, first + seat.t};
+    if (!seat.taken || hand.number >= hand.hands()) continue;
+    RunButterfly<Way::kInPlace, kChoice>(pass, block.Points(seat), hand);
   }
 }
 
@@ -259,15 +213,14 @@ __device__ __forceinline__ void RunStoreExtreme(int at, const Block<Real>& block
   const bool minimum = Next<StoreExtreme>(block.launch, at).minimum;
   const Seat seat = block.Along();
   const Real nothing = -INFINITY;
-  const Real largest =
-      block.FoldTeam(seat, seat.taken ? block.Extreme(seat) : nothing, nothing,
-                     [](Real a, Real b) { return FoldIn(Fold::Kind::kMax, a, b); });
+  const Real largest = block.FoldTeam(seat, seat.taken ? block.Extreme(seat) : nothing, nothing,
+                                      [](Real a, Real b) { return FoldIn(FoldKind::kMax, a, b); });
   const Divisor& lines = block.task.lines_per_transform;
   const std::uint32_t number = block.NumberOf(seat);
   const Addresses target =
       NextAccess(block.launch, at, block.task.first_transform + lines.Quotient(number),
                  lines.Remainder(number), 0);
-  if (seat.taken && seat.t == 0) *target.At<Real>(0) = minimum ? -largest : largest;
+  if (seat.taken && seat.t == 0) *target.At<Real>(0) = WithPlainNan(minimum ? -largest : largest);
 }
 
 }  // namespace spectrad::cuda::block

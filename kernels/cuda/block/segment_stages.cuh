@@ -5,7 +5,8 @@
 #define SPECTRAD_KERNELS_CUDA_BLOCK_SEGMENT_STAGES_CUH_
 
 #include "kernels/cuda/block/hand.cuh"
-#include "kernels/formulas/spectral.h"
+#include "kernels/formulas/arithmetic.h"
+#include "kernels/formulas/trend.h"
 
 namespace spectrad::cuda::block {
 
@@ -142,13 +143,13 @@ __device__ __forceinline__ void RunAccumulate(const Accumulate& fold, const Bloc
   const Gain<double> gain(exponent);
   const auto for_each = [&](auto join) {
     hand.ForEachIn(hand.aimed, [&](int i) {
-      const double power = hand.points[i].get().re;
+      const double power = WithPlainNan(hand.points[i].get().re);
       join(partials[i * hand.hands()], sizeof(Real) == 4 ? power * factor : gain(power));
     });
   };
   if (round == 0) {
     for_each([](double& partial, double power) { partial = power; });
-  } else if (fold.fold == Fold::Kind::kSum) {
+  } else if (fold.fold == FoldKind::kSum) {
     for_each([](double& partial, double power) { atomicAdd(&partial, power); });
   } else {
     for_each([&](double& partial, double power) { partial = FoldIn(fold.fold, partial, power); });

@@ -72,16 +72,8 @@ void StageWriter::AddGuard(const Guard& guard) {
   guard_ = guard;
 }
 
-int StageWriter::Finish() {
+absl::Span<const std::byte> StageWriter::Finish(Task head) {
   Flush();
-  int stages = 0;
-  for (int at = sizeof(Task); at < code_.size(); ++stages) {
-    at += code_.At<Stage>(at).bytes + code_.At<Stage>(at).careful_bytes;
-  }
-  return stages;
-}
-
-absl::Span<const std::byte> StageWriter::WithHead(Task head) {
   head.bytes = code_.size();
   code_.At<Task>(0) = head;
   return code_.bytes();

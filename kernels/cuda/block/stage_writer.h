@@ -74,10 +74,8 @@ class StageWriter {
     Write(stage, more);
   }
 
-  // Ends the task, and returns how many of its stages run for ordinary numbers.
-  int Finish();
-  // Valid while the writer is.
-  absl::Span<const std::byte> WithHead(Task head);
+  // Ends the task. The bytes are valid while the writer is.
+  absl::Span<const std::byte> Finish(Task head);
 
  private:
   struct Pass {

@@ -13,19 +13,20 @@
 //   Pass                               in shared memory
 //   Move: PassFromShared, Aim, Store   through the last pass, and out
 //
-// A choice of action serves a whole hand, so it costs little. That is how one kernel for each
-// precision serves every length and every fusion. Nothing is compiled at run time, and one launch
-// can hold the tasks of many different shapes.
+// A choice of action serves a whole hand. That is how one general kernel for each precision serves
+// every length and every fusion at once, and how one launch can hold the tasks of many different
+// shapes. A task that keeps coming also gets a kernel of its own (../specialize), which is the same
+// code with those choices made by the compiler.
 
 #ifndef SPECTRAD_KERNELS_CUDA_BLOCK_STAGES_H_
 #define SPECTRAD_KERNELS_CUDA_BLOCK_STAGES_H_
 
-#include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/graph/primitives.h"
+#include "kernels/cuda/divisor.h"
+#include "kernels/graph/operation.h"
+#include "kernels/graph/window_ref.h"
 #include "kernels/tensor/element.h"
 
 namespace spectrad::cuda::block {
@@ -37,27 +38,7 @@ inline constexpr int kHeld = 16;
 constexpr int MostThreads(bool double_precision) { return double_precision ? 512 : 1024; }
 
 // The kernel numbers transforms and lines with 31 bits.
-inline constexpr std::int64_t kMostTransforms = std::int64_t{1} << 31;
-
-// Divides such numbers by a multiplication.
-struct alignas(8) Divisor {
-  static Divisor Of(std::int64_t given) {
-    const std::uint32_t value = std::min(given, kMostTransforms), shift = std::bit_width(value - 1);
-    const std::uint64_t excess = (std::uint64_t{1} << shift) - value;
-    return {static_cast<std::uint32_t>((excess << 32) / value + 1), shift, value};
-  }
-
-  SPECTRAD_HOST_DEVICE std::uint32_t Quotient(std::uint32_t x) const {
-    return (static_cast<std::uint32_t>(std::uint64_t{x} * multiplier >> 32) + x) >> shift;
-  }
-  SPECTRAD_HOST_DEVICE std::uint32_t Remainder(std::uint32_t x) const {
-    return x - Quotient(x) * value;
-  }
-
-  std::uint32_t multiplier = 1;
-  std::uint32_t shift = 0;
-  std::uint32_t value = 1;
-};
+inline constexpr std::int64_t kMostTransforms = Divisor::kLimit;
 
 // The head of a task. Its stages follow it.
 struct Task {
@@ -293,10 +274,12 @@ struct alignas(16) RootPowers {
 struct Butterflies {
   Action action = {ActionKind::kPassFromShared};
   bool inverse = false;
+  // False if all its roots are 1.
+  bool rotates = false;
   std::uint16_t radix = 0;
   std::uint16_t stride = 0;
   const std::uint16_t* offsets = nullptr;
-  // RootPowers for each butterfly, or null if all are 1.
+  // RootPowers for each butterfly, if it rotates.
   const void* roots = nullptr;
 };
 
@@ -365,7 +348,7 @@ struct Accumulate {
   Divisor partials;
   std::int64_t segments;
   int bins;
-  Fold::Kind fold;
+  FoldKind fold;
 };
 
 // Joins the extremes of each line's threads. The Access of the target follows, in which each line
@@ -379,8 +362,16 @@ struct StoreExtreme {
 // The longest task takes about 6,300: a real one there and back, through Bluestein's algorithm,
 // with all that its chains can hold.
 struct Launch {
+#ifdef __CUDACC_RTC__
+  // A specialized kernel gets only its own task.
+  alignas(8) std::byte bytes[sizeof(kFixedBits)];
+#else
   alignas(8) std::byte bytes[8000];
+#endif
 };
+
+// In place of a radix or a Function that is known only at run time.
+inline constexpr int kAny = -1;
 
 }  // namespace spectrad::cuda::block
 

@@ -77,13 +77,13 @@ void TaskBuilder::FoldPowers(const Accumulate& accumulate) {
   }
 }
 
-void TaskBuilder::FoldOut(const Passage& passage, const Edge& edge, Fold::Kind fold) {
+void TaskBuilder::FoldOut(const Passage& passage, const Edge& edge, FoldKind fold) {
   for (const Part& part : PartsOf(passage, /*packed=*/false)) {
     EndFold(StartOutward(passage, part, edge, /*across=*/true), fold);
   }
 }
 
-void TaskBuilder::FoldRuns(const Runs& source, int points, Fold::Kind fold) {
+void TaskBuilder::FoldRuns(const Runs& source, int points, FoldKind fold) {
   const int hands = CeilDiv(points, kHeld);
   MoveDraft move =
       writer_.FromGlobal({{}, hands, static_cast<int>(CeilDiv(points, hands))}, /*across=*/true);
@@ -93,10 +93,10 @@ void TaskBuilder::FoldRuns(const Runs& source, int points, Fold::Kind fold) {
   EndFold(std::move(move), fold);
 }
 
-void TaskBuilder::StoreExtremes(const Runs& target, Fold::Kind fold) {
+void TaskBuilder::StoreExtremes(const Runs& target, FoldKind fold) {
   Code access;
   AddRuns(target, /*packed=*/false, access);
-  writer_.Add(StoreExtreme{.minimum = fold == Fold::Kind::kMin}, access);
+  writer_.Add(StoreExtreme{.minimum = fold == FoldKind::kMin}, access);
 }
 
 void TaskBuilder::Transform(Side from, bool guarded) {
@@ -149,14 +149,19 @@ void TaskBuilder::SetRounds(std::int64_t first, std::int64_t end) {
 }
 
 BuiltTask TaskBuilder::Build() {
-  const Workload work = {scope_.transforms * scope_.lines_per_transform, column_bytes_,
-                         writer_.Finish()};
-  auto [task, threads, shared_bytes] = GeometryFor(gpu_, plan_.layout, work);
+  const Workload work = {scope_.transforms * scope_.lines_per_transform, column_bytes_};
+  auto [task, threads, shared_bytes, blocks_at_once] = GeometryFor(gpu_, plan_.layout, work);
   task.first_transform = scope_.first;
   task.lines_per_transform = Divisor::Of(scope_.lines_per_transform);
   task.first_round = first_round_;
   task.rounds = rounds_;
-  return {writer_.WithHead(task), plan_.layout.key.double_precision, threads, shared_bytes};
+  return {writer_.Finish(task),
+          plan_.layout.key.double_precision,
+          task.blocks,
+          threads,
+          shared_bytes,
+          blocks_at_once,
+          work.lines * rounds_ * plan_.layout.padded_points};
 }
 
 TaskBuilder::Parts TaskBuilder::PartsOf(const Passage& passage, bool packed) const {
@@ -246,9 +251,9 @@ void TaskBuilder::EndInward(MoveDraft move, const Part& part, bool changed, bool
   writer_.ToShared(std::move(move));
 }
 
-void TaskBuilder::EndFold(MoveDraft move, Fold::Kind fold) {
+void TaskBuilder::EndFold(MoveDraft move, FoldKind fold) {
   move.head.starts_fold = !std::exchange(folding_, true);
-  move.actions.Add(Action{fold == Fold::Kind::kMax ? ActionKind::kMax : ActionKind::kMin});
+  move.actions.Add(Action{fold == FoldKind::kMax ? ActionKind::kMax : ActionKind::kMin});
   writer_.End(move);
 }
 

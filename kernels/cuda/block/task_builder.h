@@ -94,10 +94,10 @@ class TaskBuilder {
 
   // In place of Store(), these fold the points into an extreme for each line. The second takes
   // `points` of each transform without going through shared memory.
-  void FoldOut(const Passage& passage, const Edge& edge, Fold::Kind fold);
-  void FoldRuns(const Runs& source, int points, Fold::Kind fold);
+  void FoldOut(const Passage& passage, const Edge& edge, FoldKind fold);
+  void FoldRuns(const Runs& source, int points, FoldKind fold);
   // Writes each line's extreme where its number within the transform says.
-  void StoreExtremes(const Runs& target, Fold::Kind fold);
+  void StoreExtremes(const Runs& target, FoldKind fold);
 
   // Transforms the lines from that side to the other. If they are `guarded`, so must be the
   // passages that wrote them.
@@ -117,7 +117,7 @@ class TaskBuilder {
 
   // Valid while the builder is.
   BuiltTask Build();
-  absl::Status Launch(cudaStream_t stream) { return LaunchTask(Build(), stream); }
+  absl::Status Launch(cudaStream_t stream) { return LaunchTask(gpu_, Build(), stream); }
 
  private:
   // The points of one Move. The bin at the Nyquist frequency is no part of any butterfly, so it is
@@ -136,7 +136,7 @@ class TaskBuilder {
   // A Move that has taken its points out of shared memory, and through the chain.
   MoveDraft StartOutward(const Passage& passage, const Part& part, const Edge& edge, bool across);
   void EndInward(MoveDraft move, const Part& part, bool changed, bool limited, bool guarded);
-  void EndFold(MoveDraft move, Fold::Kind fold);
+  void EndFold(MoveDraft move, FoldKind fold);
 
   // Returns whether there are limits.
   bool AddAim(const Passage& passage, const Part& part, const Bounds& bounds, Code& code) const;

@@ -24,7 +24,7 @@ std::int64_t CopyScratchBytes(std::int64_t points) {
 }
 
 absl::Status EnqueueCopy(const Gpu& gpu, const block::LinePlan& plan, block::Scope scope, Edge from,
-                         std::int64_t points, Edge to, std::optional<Fold::Kind> fold,
+                         std::int64_t points, Edge to, std::optional<FoldKind> fold,
                          std::int64_t free, cudaStream_t stream) {
   scope.lines_per_transform = CeilDiv(points, kCopiedPoints);
   for (Edge* edge : {&from, &to}) edge->bounds.end = std::min(edge->bounds.end, points);
@@ -43,7 +43,7 @@ absl::Status EnqueueCopy(const Gpu& gpu, const block::LinePlan& plan, block::Sco
 }
 
 absl::Status EnqueueFoldOfPartials(const Gpu& gpu, const block::LinePlan& plan, block::Scope scope,
-                                   const Runs& partials, const Runs& target, Fold::Kind fold,
+                                   const Runs& partials, const Runs& target, FoldKind fold,
                                    cudaStream_t stream) {
   const int count = std::exchange(scope.lines_per_transform, 1);
   block::TaskBuilder task(gpu, plan, scope);

@@ -20,12 +20,12 @@ std::int64_t CopyScratchBytes(std::int64_t points);
 // Takes `points` of each transform of the scope from one edge to the other. With a `fold`, it uses
 // the scratch from byte `free` on.
 absl::Status EnqueueCopy(const Gpu& gpu, const block::LinePlan& plan, block::Scope scope, Edge from,
-                         std::int64_t points, Edge to, std::optional<Fold::Kind> fold,
+                         std::int64_t points, Edge to, std::optional<FoldKind> fold,
                          std::int64_t free, cudaStream_t stream);
 
 // Joins what the lines of each transform have folded. Any plan of that precision will do.
 absl::Status EnqueueFoldOfPartials(const Gpu& gpu, const block::LinePlan& plan, block::Scope scope,
-                                   const Runs& partials, const Runs& target, Fold::Kind fold,
+                                   const Runs& partials, const Runs& target, FoldKind fold,
                                    cudaStream_t stream);
 
 }  // namespace spectrad::cuda

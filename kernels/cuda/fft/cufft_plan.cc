@@ -1,7 +1,6 @@
 #include "kernels/cuda/fft/cufft_plan.h"
 
 #include <cufft.h>
-#include <dlfcn.h>
 
 #include <mutex>
 #include <string>
@@ -9,6 +8,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "kernels/cuda/shared_library.h"
 
 namespace spectrad::cuda {
 namespace {
@@ -30,30 +30,16 @@ struct Library {
 
 Library Load() {
   Library library;
-  const std::string name = absl::StrCat("libcufft.so.", CUFFT_VER_MAJOR);
-  void* loaded = nullptr;
-  for (const std::string& path : {name, "/usr/local/cuda/lib64/" + name}) {
-    if (loaded == nullptr) loaded = dlopen(path.c_str(), RTLD_NOW);
-  }
-  if (loaded == nullptr) {
-    library.status = absl::UnavailableError(absl::StrCat(
-        "cuFFT (", name, ", of CUDA 13) cannot be loaded; put its folder on LD_LIBRARY_PATH"));
-    return library;
-  }
-  const auto find = [&]<typename Function>(Function& function, const char* symbol) {
-    function = reinterpret_cast<Function>(dlsym(loaded, symbol));
-    if (function == nullptr) {
-      library.status = absl::UnavailableError(absl::StrCat(name, " has no ", symbol));
-    }
-  };
-  find(library.create, "cufftCreate");
-  find(library.destroy, "cufftDestroy");
-  find(library.set_auto_allocation, "cufftSetAutoAllocation");
-  find(library.make_plan, "cufftMakePlanMany64");
-  find(library.set_stream, "cufftSetStream");
-  find(library.set_work_area, "cufftSetWorkArea");
-  find(library.execute_single, "cufftExecC2C");
-  find(library.execute_double, "cufftExecZ2Z");
+  SharedLibrary file("cuFFT", absl::StrCat("libcufft.so.", CUFFT_VER_MAJOR));
+  file.Find(library.create, "cufftCreate");
+  file.Find(library.destroy, "cufftDestroy");
+  file.Find(library.set_auto_allocation, "cufftSetAutoAllocation");
+  file.Find(library.make_plan, "cufftMakePlanMany64");
+  file.Find(library.set_stream, "cufftSetStream");
+  file.Find(library.set_work_area, "cufftSetWorkArea");
+  file.Find(library.execute_single, "cufftExecC2C");
+  file.Find(library.execute_double, "cufftExecZ2Z");
+  library.status = file.status();
   return library;
 }
 

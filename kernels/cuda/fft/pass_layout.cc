@@ -7,7 +7,6 @@
 namespace spectrad::cuda {
 namespace {
 
-using block::Divisor;
 using block::LineLayout;
 using block::Walk;
 using Domain = PlanKey::Domain;

@@ -87,7 +87,7 @@ class PassPlan::Run {
         task.Transform(from, !transform_.in_range);
         scale = ShareOf(transform_.back_scale, 0, from);
       }
-      const std::optional<Fold::Kind> fold = last ? transform_.fold : std::nullopt;
+      const std::optional<FoldKind> fold = last ? transform_.fold : std::nullopt;
       Store(task, Opposite(from), scale, target, fold);
       if (fold && count_ > 1) return FoldLines(task, *fold, stream);
       if (fold) task.StoreExtremes(target.runs, *fold);
@@ -173,7 +173,7 @@ class PassPlan::Run {
   }
 
   void Store(TaskBuilder& task, Side side, double scale, const Edge& edge,
-             std::optional<Fold::Kind> fold) const {
+             std::optional<FoldKind> fold) const {
     const auto store = [&](const Passage& passage, const Edge& to) {
       fold ? task.FoldOut(passage, to, *fold) : task.Store(passage, to);
     };
@@ -189,7 +189,7 @@ class PassPlan::Run {
   }
 
   // Launches the last pass, and then joins the extremes of each transform's lines.
-  absl::Status FoldLines(TaskBuilder& task, Fold::Kind fold, cudaStream_t stream) const {
+  absl::Status FoldLines(TaskBuilder& task, FoldKind fold, cudaStream_t stream) const {
     const Runs partials = scope_.InScratch(free_, key_.real_dtype(), scope_.lines_per_transform);
     task.StoreExtremes(partials, fold);
     ABSL_RETURN_IF_ERROR(task.Launch(stream));

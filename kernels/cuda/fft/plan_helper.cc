@@ -1,7 +1,6 @@
 #include "kernels/cuda/fft/plan_helper.h"
 
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,9 +11,9 @@
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
-#include <vector>
 
 #include "kernels/cuda/fft/cufft_plan.h"
+#include "kernels/cuda/helper_process.h"
 
 namespace spectrad::cuda {
 namespace {
@@ -87,22 +86,14 @@ void PlanHelper::Rehearse(const PlanKey& key, std::int64_t batch) {
 bool PlanHelper::Start() {
   std::array<int, 2> ends = {};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return false;
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-  std::string name = "spectrad", flag(kPlanHelperFlag);
-  const std::array<char*, 3> arguments = {name.data(), flag.data(), nullptr};
-  pid_t helper = 0;
-  const int error =
-      posix_spawn(&helper, program_.c_str(), &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
+  const absl::StatusOr<pid_t> helper = SpawnHelper(program_, kPlanHelperFlag, ends[1]);
   close(ends[1]);
-  if (error != 0) {
+  if (!helper.ok()) {
     close(ends[0]);
     return false;
   }
   socket_ = ends[0];
-  reaper_ = std::thread([helper, socket = socket_] {
+  reaper_ = std::thread([helper = *helper, socket = socket_] {
     // This returns when the helper has ended, and when Stop() has shut the socket down.
     pollfd waiting = {socket, POLLRDHUP, 0};
     TEMP_FAILURE_RETRY(poll(&waiting, 1, -1));
@@ -120,14 +111,7 @@ void PlanHelper::Stop() {
 }
 
 int RunPlanHelper() {
-  // It must not keep the server's ports and connections open.
-  std::vector<int> open;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-    open.push_back(std::stoi(entry.path().filename()));
-  }
-  for (const int descriptor : open) {
-    if (descriptor > STDERR_FILENO) close(descriptor);
-  }
+  CloseInheritedDescriptors();
   absl::StatusOr<std::unique_ptr<Gpu>> gpu;
   for (Rehearsal rehearsal = {}; Receive(STDIN_FILENO, kIdleMillis, rehearsal);) {
     if (!gpu.ok()) gpu = Gpu::Open(rehearsal.gpu);

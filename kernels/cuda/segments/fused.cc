@@ -8,7 +8,6 @@
 namespace spectrad::cuda {
 namespace {
 
-using block::Divisor;
 using block::Side;
 
 bool Folds(const Segments& segments) { return segments.result == Segments::Result::kFold; }

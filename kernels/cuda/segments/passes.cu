@@ -101,32 +101,33 @@ __global__ void __launch_bounds__(1024)
   Trend trend;
   if (!FitTrend(sweep, segments, samples, trend)) return;
 
-  const bool complex = segments.plan.domain == PlanKey::Domain::kComplex;
+  const bool complex = kIsComplex<T> || segments.plan.domain == PlanKey::Domain::kComplex;
   Real* frame = frames + sweep.run() * points * (complex ? 2 : 1);
-  const auto write = [&](std::int64_t i) {
-    Complex<Real> z = {};
-    if (i < length) {
-      const Complex<double> rest = segments.detrend == Detrend::kLinear
-                                       ? trend.WithoutLine(samples[i], Trend::TimeOf(i, length))
-                                       : trend.WithoutLevel(samples[i]);
-      z.re = rest.re * window[i];
-      if constexpr (kIsComplex<T>) z.im = rest.im * window[i];
-    }
+  const auto store = [&](std::int64_t i, Complex<Real> z) {
     if (complex) {
       reinterpret_cast<Complex<Real>*>(frame)[i] = z;
     } else {
       frame[i] = z.re;
     }
-    return LargerExponent(z);
+  };
+  const auto write = [&](std::int64_t i) {
+    return [&, i, sample = samples[i], weight = window[i]] {
+      const Complex<double> rest = trend.WithoutLine(sample, Trend::TimeOf(i, length));
+      const Complex<Real> z = {static_cast<Real>(rest.re * weight),
+                               static_cast<Real>(kIsComplex<T> ? rest.im * weight : 0)};
+      store(i, z);
+      return LargerExponent(z);
+    };
   };
   int shift = 0;
   if constexpr (kHasWideRange<T>) {
     int largest = 0;
-    if (!sweep.Largest(points, largest, write)) return;
+    if (!sweep.Largest(length, largest, write)) return;
     shift = ShiftFor<Real>(largest);
   } else {
-    sweep.ForEach(points, write);
+    sweep.ForEach(length, write);
   }
+  sweep.ForEach(points - length, [&](std::int64_t i) { store(length + i, {}); });
   if (shift != 0) {
     sweep.ForEach(length, [&](std::int64_t i) {
       frame[complex ? 2 * i : i] *= PowerOfTwo<Real>(-shift);
@@ -136,52 +137,86 @@ __global__ void __launch_bounds__(1024)
   if (sweep.leads()) tile.exponents[sweep.run()] = refs[row].exponent + samples.shift + shift;
 }
 
-template <typename Real>
+// A thread takes several bins of one line, a `strip` apart, which pays for finding that line. A
+// Bin is a complex amplitude, or its real power.
+template <typename Bin>
 struct Results {
+  using Real = RealOf<Bin>;
+  static constexpr int kBins = sizeof(Bin) == 4 ? 8 : 4;
+
   Segmenting segments;
   SegmentTile tile;
   std::uint64_t bins;
-  const Complex<Real>* spectra;
+  std::uint64_t strip;
+  const Bin* spectra;
   std::byte* target;
 
-  template <typename To>
-  __device__ To PowerAt(std::uint64_t line, std::uint64_t bin) const {
-    const Gain<To> gain(PowerExponent(segments, tile.exponents[line], bin));
-    return gain(PowerOf(spectra[line * bins + bin]));
+  __device__ void operator()(std::uint64_t i) const {
+    const std::uint64_t line = i / strip, first = i - line * strip;
+    if (segments.result == Segments::Result::kFold) return FoldPartial(line, first);
+    const std::uint64_t start = (tile.first + line) * bins;
+    ForEachBin(line, first, [&](int, std::uint64_t bin, Bin z, int exponent) {
+      if (segments.result == Segments::Result::kSpectrum) {
+        reinterpret_cast<Complex<Real>*>(target)[start + bin] =
+            Convert<Complex<Real>>(Gain<Real>(exponent)(z));
+      } else {
+        reinterpret_cast<Real*>(target)[start + bin] = PowerAt<Real>(bin, z, exponent);
+      }
+    });
   }
 
-  __device__ void operator()(std::uint64_t i) const {
-    std::uint64_t line = i / bins;
-    const std::uint64_t bin = i - line * bins;
-    if (segments.result == Segments::Result::kSpectrum) {
-      reinterpret_cast<Complex<Real>*>(target)[tile.first * bins + i] =
-          Gain<Real>(tile.exponents[line])(spectra[i]);
-      return;
+  // Loads the thread's bins of a line, and then calls `visit(k, bin, z, exponent)` for each.
+  template <typename Visit>
+  __device__ void ForEachBin(std::uint64_t line, std::uint64_t first, Visit visit) const {
+    const int exponent = tile.exponents[line];
+    Bin loaded[kBins];
+#pragma unroll
+    for (int k = 0; k < kBins; ++k)
+      loaded[k] = spectra[line * bins + min(first + k * strip, bins - 1)];
+#pragma unroll
+    for (int k = 0; k < kBins; ++k) {
+      if (first + k * strip < bins) visit(k, first + k * strip, loaded[k], exponent);
     }
-    if (segments.result == Segments::Result::kPower) {
-      reinterpret_cast<Real*>(target)[tile.first * bins + i] = PowerAt<Real>(line, bin);
-      return;
+  }
+
+  template <typename To>
+  __device__ To PowerAt(std::uint64_t bin, Bin z, int exponent) const {
+    const Gain<To> gain(PowerExponent(segments, exponent, bin));
+    if constexpr (kIsComplex<Bin>) {
+      return gain(PowerOf(z));
+    } else {
+      return gain(z);
     }
-    // A thread folds all the tile's segments of one partial. Each signal has its first few lines
-    // here.
-    const std::uint64_t partials = segments.partials, first_signal = tile.first / segments.count;
-    const std::uint64_t signal =
-        first_signal + line / std::min<std::uint64_t>(partials, tile.count);
-    const std::uint64_t start = std::max<std::uint64_t>(tile.first, signal * segments.count);
-    const std::uint64_t number = start + line % std::min<std::uint64_t>(partials, tile.count);
-    const std::uint64_t segment = number - signal * segments.count;
-    line = number - tile.first;
+  }
+
+  // Folds all the tile's segments of one partial. The `slot`s count the first few lines that each
+  // signal has in the tile.
+  __device__ void FoldPartial(std::uint64_t slot, std::uint64_t first) const {
+    const std::uint64_t partials = segments.partials;
+    const std::uint64_t slots = std::min<std::uint64_t>(partials, tile.count);
+    const std::uint64_t signal = tile.first / segments.count + slot / slots;
+    const std::uint64_t number =
+        std::max<std::uint64_t>(tile.first, signal * segments.count) + slot % slots;
+    const std::uint64_t segment = number - signal * segments.count, line = number - tile.first;
     if (line >= tile.count || segment >= segments.count) return;
-    double& stored =
-        reinterpret_cast<double*>(target)[(signal * partials + segment % partials) * bins + bin];
-    double folded = segment >= partials ? stored : 0;
+    double* stored =
+        reinterpret_cast<double*>(target) + (signal * partials + segment % partials) * bins + first;
+    const auto for_each_stored = [&](auto visit) {
+#pragma unroll
+      for (int k = 0; k < kBins; ++k) {
+        if (first + k * strip < bins) visit(k, stored[k * strip]);
+      }
+    };
+    double folded[kBins] = {};
+    if (segment >= partials) for_each_stored([&](int k, double sum) { folded[k] = sum; });
     const std::uint64_t end = min(tile.count - line, segments.count - segment);
-#pragma unroll 4
     for (std::uint64_t ahead = 0; ahead < end; ahead += partials) {
-      const double power = PowerAt<double>(line + ahead, bin);
-      folded = segment + ahead < partials ? power : FoldIn(segments.fold, folded, power);
+      ForEachBin(line + ahead, first, [&](int k, std::uint64_t bin, Bin z, int exponent) {
+        const double power = PowerAt<double>(bin, z, exponent);
+        folded[k] = segment + ahead < partials ? power : FoldIn(segments.fold, folded[k], power);
+      });
     }
-    stored = folded;
+    for_each_stored([&](int k, double& sum) { sum = folded[k]; });
   }
 };
 
@@ -214,7 +249,7 @@ cudaError_t EnqueueFrames(const Segments& segments, SegmentTile tile, std::byte*
 }
 
 cudaError_t EnqueueResults(const Segments& segments, SegmentTile tile, const std::byte* spectra,
-                           std::byte* target, cudaStream_t stream) {
+                           bool powers, std::byte* target, cudaStream_t stream) {
   const std::uint64_t bins = segments.plan.bins();
   std::int64_t lines = tile.count;
   if (segments.result == Segments::Result::kFold) {
@@ -222,10 +257,14 @@ cudaError_t EnqueueResults(const Segments& segments, SegmentTile tile, const std
         (tile.first + tile.count - 1) / segments.count - tile.first / segments.count + 1;
     lines = signals * std::min(segments.partials, tile.count);
   }
+  const auto enqueue = [&]<typename Bin>(Bin) {
+    const std::uint64_t strip = RoundUpSize(CeilDiv(bins, Results<Bin>::kBins), 32);
+    return ForEach(
+        lines * strip, stream,
+        Results<Bin>{segments, tile, bins, strip, reinterpret_cast<const Bin*>(spectra), target});
+  };
   return VisitPrecision(segments.dtype, [&]<typename Real>(Real) {
-    return ForEach(lines * bins, stream,
-                   Results<Real>{segments, tile, bins,
-                                 reinterpret_cast<const Complex<Real>*>(spectra), target});
+    return powers ? enqueue(Real{}) : enqueue(Complex<Real>{});
   });
 }
 

@@ -24,9 +24,9 @@ cudaError_t EnqueueFrames(const Segments& segments, SegmentTile tile, std::byte*
                           const KernelCall& call);
 
 // Takes the tile's spectra to their places in `target`, which is dense: as they are, as powers or
-// folded. Tiles must come in order.
+// folded. With `powers`, the spectra are already real powers. Tiles must come in order.
 cudaError_t EnqueueResults(const Segments& segments, SegmentTile tile, const std::byte* spectra,
-                           std::byte* target, cudaStream_t stream);
+                           bool powers, std::byte* target, cudaStream_t stream);
 
 }  // namespace spectrad::cuda
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "absl/status/status_macros.h"
 #include "kernels/cuda/fft/copy_task.h"
@@ -21,8 +22,10 @@ constexpr std::int64_t kFrameBytes = std::int64_t{128} << 20;
 // The scratch holds a tile's frames, its spectra and its exponents, and then what the frames and
 // the transform need, one after the other.
 struct Tiling {
-  Tiling(const Segments& segments, std::int64_t rows)
+  Tiling(const Gpu& gpu, const Segments& segments, std::int64_t rows)
       : key(segments.plan),
+        powers(segments.result != Segments::Result::kSpectrum &&
+               !PassLayouts::For(key, gpu.shared_bytes(), /*best=*/false).passes.empty()),
         total(MultiplySizes(rows, MultiplySizes(segments.signals, segments.count))),
         tile(std::min(std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(total, 1 << 30)),
                       std::bit_floor<std::uint64_t>(
@@ -33,16 +36,21 @@ struct Tiling {
 
   // From the frames in buffer 0 to the spectra in buffer 1.
   Transform transform() const {
+    Edge output = {
+        Runs::Dense(1, powers ? key.real_dtype() : key.output_dtype(), tile, key.bins())};
+    if (powers) output.chain.operations = {{Function::kPower, /*complex=*/true}};
     return {.input = {Runs::Dense(0, key.input_dtype(), tile, key.inputs())},
             .plan = key,
             .count = tile,
             .in_range = true,
-            .output = {Runs::Dense(1, key.output_dtype(), tile, key.outputs())}};
+            .output = std::move(output)};
   }
 
   std::int64_t per_part() const { return std::max(tile, TransformsPerPart(key)); }
 
   PlanKey key;
+  // Whether the transform's last pass takes the powers, which are half as much to write and read.
+  bool powers;
   std::int64_t total;
   std::int64_t tile;
   // Offsets in the scratch.
@@ -65,7 +73,7 @@ absl::Status EnqueueOutput(const Gpu& gpu, const Segments& segments, const Trans
                       segments.output.IsPlain(dtype, scope.count, bins);
   const Runs staged = scope.InScratch(IsComplex(dtype) ? tiling.spectra : 0, dtype, bins);
   ABSL_RETURN_IF_ERROR(
-      Check(EnqueueResults(segments, tile, call.scratch + tiling.spectra,
+      Check(EnqueueResults(segments, tile, call.scratch + tiling.spectra, tiling.powers,
                            scope.AddressOf(direct ? segments.output.runs : staged), call.stream),
             "taking powers"));
   if (direct) return absl::OkStatus();
@@ -77,7 +85,7 @@ absl::Status EnqueueOutput(const Gpu& gpu, const Segments& segments, const Trans
 
 std::int64_t SegmentsScratchBytes(const Gpu& gpu, const Segments& segments, std::int64_t rows) {
   if (FitsBlock(gpu, segments.plan)) return 0;
-  const Tiling tiling(segments, rows);
+  const Tiling tiling(gpu, segments, rows);
   return AddSizes(tiling.rest,
                   std::max(SweepScratchBytes(tiling.tile, segments.plan.points()),
                            TransformScratchBytes(gpu, tiling.transform(), tiling.tile)));
@@ -85,7 +93,7 @@ std::int64_t SegmentsScratchBytes(const Gpu& gpu, const Segments& segments, std:
 
 std::int64_t SegmentsParts(const Gpu& gpu, const Segments& segments, std::int64_t rows) {
   if (FitsBlock(gpu, segments.plan)) return FusedParts(segments, rows);
-  const Tiling tiling(segments, rows);
+  const Tiling tiling(gpu, segments, rows);
   return CeilDiv(tiling.total, tiling.per_part());
 }
 
@@ -94,7 +102,7 @@ absl::Status EnqueueSegments(const Gpu& gpu, const Segments& segments, const Tra
   if (FitsBlock(gpu, segments.plan)) {
     return EnqueueFused(gpu, segments, plan.passes()->first_line(), call);
   }
-  const Tiling tiling(segments, call.rows);
+  const Tiling tiling(gpu, segments, call.rows);
   const Transform transform = tiling.transform();
   const std::array buffers = {call.scratch, call.scratch + tiling.spectra};
   const KernelCall pass = {call.rows, call.buffers, call.scratch + tiling.rest, call.stream};

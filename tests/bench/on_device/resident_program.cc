@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iostream>
 #include <memory>
 #include <optional>
 #include <string>
@@ -39,7 +40,12 @@ struct Device {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice() {
   auto device = std::make_unique<Device>();
-  ABSL_ASSIGN_OR_RETURN(device->backend, NewCudaBackend(0));
+  // A benchmark times the kernels that a shape has once it has kept coming.
+  const SpecializerOptions at_once = {
+      .threads = AvailableCores(), .after_points = 1, .on_failure = [](const absl::Status& status) {
+        std::cerr << "A kernel is not specialized: " << status.message() << "\n";
+      }};
+  ABSL_ASSIGN_OR_RETURN(device->backend, NewCudaBackend(0, {.specializer = at_once}));
   ABSL_ASSIGN_OR_RETURN(device->work_area,
                         device->backend->gpu().Allocate(kWorkAreaBytes, nullptr));
   ABSL_RETURN_IF_ERROR(cuda::Check(cudaStreamSynchronize(nullptr), "allocating a work area"));

@@ -5,7 +5,7 @@ import functools
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -45,13 +45,28 @@ def _check(case: Case, found: torch.Tensor, expected: torch.Tensor) -> None:
         raise programs.BenchmarkError(f"{case.name}: the result is {error:.1e} from torch's")
 
 
-def time_ours(case: Case, arguments: Sequence[torch.Tensor], launches: int) -> float:
+def _prepare(
+    case: Case, arguments: Sequence[torch.Tensor]
+) -> tuple[Callable[[], None], torch.Tensor]:
+    """What runs the case once, and the bytes that then start with its result."""
     x, *operands = arguments
     program = resident.Program(case.dtype, x.shape, *case.steps)
     size, _, at = program.put_on_gpu(1, *(operand.data_ptr() for operand in operands))
     block = torch.full((size,), -1, dtype=torch.int8, device="cuda")
     stream = torch.cuda.current_stream().cuda_stream
-    run = functools.partial(program.enqueue, x.data_ptr(), block.data_ptr(), stream)
+    return functools.partial(program.enqueue, x.data_ptr(), block.data_ptr(), stream), block[at:]
+
+
+def ask_for_kernels(cases: Sequence[Case], mib: int) -> None:
+    """Runs each case once, so that their specialized kernels are compiled side by side."""
+    for case in cases:
+        arguments = make_arguments(case, mib)
+        run, _result = _prepare(case, arguments)
+        run()
+
+
+def time_ours(case: Case, arguments: Sequence[torch.Tensor], launches: int) -> float:
+    run, result = _prepare(case, arguments)
     run()
     while resident.plans_pending():
         time.sleep(0.005)
@@ -59,7 +74,7 @@ def time_ours(case: Case, arguments: Sequence[torch.Tensor], launches: int) -> f
     ours = micros(run, launches)
     for way in case.in_torch:
         expected = way(*arguments)
-        found = block[at : at + expected.nbytes].view(expected.dtype).view(expected.shape)
+        found = result[: expected.nbytes].view(expected.dtype).view(expected.shape)
         _check(case, found, expected)
     return ours
 
@@ -95,6 +110,8 @@ def print_device() -> None:
 
 
 def print_table(cases: Sequence[Case], sizes: Sequence[int], launches: int) -> None:
+    for mib in sizes:
+        ask_for_kernels(cases, mib)
     timings = {mib: [measure(case, mib, launches) for case in cases] for mib in sizes}
     rows = [{"Case": case.name} for case in cases]
     for mib, column in timings.items():
@@ -104,6 +121,7 @@ def print_table(cases: Sequence[Case], sizes: Sequence[int], launches: int) -> N
 
 
 def print_sweep(cases: Sequence[Case], mib: int, launches: int) -> None:
+    ask_for_kernels(cases, mib)
     timings = [(case, measure(case, mib, launches)) for case in cases]
     timings.sort(key=lambda pair: pair[1].speedup)
     print("The cases of the sweep that gain least:\n")

@@ -35,21 +35,28 @@ def _line(generator: random.Random) -> list[int]:
     return [generator.randint(2, 6000)]
 
 
+def _long_line(generator: random.Random) -> list[int]:
+    """The same lengths come back, and so get kernels of their own."""
+    return [512 * generator.randint(8, 16)]
+
+
+# Each has a way to draw a shape, and the number of rows in a call.
 KINDS = {
-    "3-D, up to 128 a side": _grid,
-    "3-D, planned by cuFFT": _long_grid,
-    "1-D, in one block": _line,
+    "3-D, up to 128 a side": (_grid, 1),
+    "3-D, planned by cuFFT": (_long_grid, 1),
+    "1-D, in one block": (_line, 1),
+    "1-D, each until it is compiled for": (_long_line, 1024),
 }
 
 
-def _ask(address: str, pid: int, draw: Draw, seconds: float) -> list[float]:
+def _ask(address: str, pid: int, draw: Draw, count: int, seconds: float) -> list[float]:
     generator, times = random.Random(1), dict[tuple[int, ...], float]()
     with servers.connected(address, pid) as server:
         server.devices()
         end = time.monotonic() + seconds
         while time.monotonic() < end:
             lengths = tuple(draw(generator))
-            samples = np.ones([2] * len(lengths), np.complex64)
+            samples = np.ones([count] + [2] * len(lengths), np.complex64)
             request = compute(samples, transform("fft", *lengths), FIRST_ELEMENT)
             times.setdefault(lengths, requests.seconds_of(server, request))
     return list(times.values())
@@ -67,9 +74,9 @@ def rows(server: servers.Server, seconds: float) -> list[dict[str, str]]:
         callers.client_of(server.address) as client,
     ):
         other.submit(_millis, [0]).result()
-        for name, draw in KINDS.items():
+        for name, (draw, count) in KINDS.items():
             client.fft(small)
-            asked, waits = other.submit(_ask, server.address, server.pid, draw, seconds), []
+            asked, waits = other.submit(_ask, server.address, server.pid, draw, count, seconds), []
             while not asked.done():
                 begun = time.perf_counter()
                 client.fft(small)
