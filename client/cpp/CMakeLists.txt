@@ -1,7 +1,7 @@
 find_package(OpenSSL REQUIRED)
 
 spectrad_library(spectrad_client
-  SOURCES address.cc attempt.cc call_threads.cc client.cc connection.cc cut.cc kept.cc memory.cc
+  SOURCES address.cc attempt.cc call_threads.cc client.cc client_state.cc connection.cc cut.cc kept.cc memory.cc
     pieces.cc request.cc results.cc stream_queue.cc tensor.cc
     grpc/channel.cc grpc/channel_pool.cc grpc/grpc_transport.cc grpc/read_response.cc
     grpc/stream_call.cc grpc/tls.cc

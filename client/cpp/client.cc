@@ -8,8 +8,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "client/cpp/call_threads.h"
-#include "client/cpp/connection.h"
+#include "client/cpp/client_state.h"
 #include "client/cpp/grpc/tls.h"
 #include "client/cpp/pieces.h"
 #include "client/cpp/stream_queue.h"
@@ -19,25 +18,16 @@ namespace spectrad {
 namespace {
 
 using client_internal::Attempt;
+using client_internal::ClientState;
 using client_internal::Connection;
 using client_internal::Deadline;
 using client_internal::LocalTransport;
+using client_internal::MakeForThisProcess;
 using client_internal::Memory;
+using client_internal::Process;
 using client_internal::Request;
 using client_internal::Results;
 using client_internal::Rpc;
-
-// Enough calls at once to fill the server's batches.
-constexpr int kMaxAsyncCalls = 64;
-
-// A forked child does not destroy it, since that would wait for threads that the child lacks.
-template <typename T, typename... Arguments>
-std::shared_ptr<T> MakeForThisProcess(Arguments&&... arguments) {
-  return {new T(std::forward<Arguments>(arguments)...),
-          [process = client_internal::Process()](T* object) {
-            if (process.IsCurrent()) delete object;
-          }};
-}
 
 v1::ComputeRequest WithSteps(absl::Span<const v1::Step> steps) {
   v1::ComputeRequest request;
@@ -53,7 +43,6 @@ v1::ComputeRequest WithFft(const v1::FftOptions& options) {
 
 absl::StatusOr<Request> RequestFor(Connection& connection, Rpc rpc, const TensorView& input,
                                    v1::ComputeRequest steps) {
-  ABSL_RETURN_IF_ERROR(connection.CheckProcess());
   absl::StatusOr<Request> request = Request::Create(rpc, std::move(steps), connection.snapshots());
   if (request.ok()) request->SetInput(input, connection.snapshots());
   return request;
@@ -80,27 +69,6 @@ bool Overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
 std::string TypeToString(const Tensor& tensor) {
   return absl::StrCat(NameOf(tensor.dtype()), " ", ShapeToString(tensor.shape()),
                       tensor.shape().size() > 1 && tensor.column_major() ? ", column-major" : "");
-}
-
-// `bytes` are those of `out`.
-absl::StatusOr<Client::Result> RunInto(const Tensor& out, std::span<std::byte> bytes,
-                                       Connection& connection, Rpc rpc, const TensorView& input,
-                                       v1::ComputeRequest steps, absl::Duration timeout) {
-  // A retry must find the input whole.
-  const Memory offered = {Overlap(bytes, input.bytes) ? std::span<std::byte>() : bytes};
-  ABSL_ASSIGN_OR_RETURN(Client::Result result,
-                        OnlyResult(RunSteps(connection, rpc, input, std::move(steps), timeout,
-                                            {&offered, bytes.empty() ? 0U : 1U})));
-  const Tensor& output = result.output;
-  if (output.dtype() != out.dtype() || output.shape() != out.shape() ||
-      (output.column_major() != out.column_major() && out.shape().size() > 1)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("out is ", TypeToString(out), ", but the result is ", TypeToString(output)));
-  }
-  if (output.bytes().data() != bytes.data())
-    connection.threads().Copy(output.bytes(), bytes.data());
-  result.output = out;
-  return result;
 }
 
 }  // namespace
@@ -148,8 +116,8 @@ absl::StatusOr<Client> Client::Create(std::string_view address, const Options& o
                      ": give HOST:PORT or unix:PATH to use gRPC"));
   }
   Client client;
-  client.connection_ = MakeForThisProcess<Connection>(parsed, options, credentials);
-  client.threads_ = MakeForThisProcess<client_internal::CallThreads>(kMaxAsyncCalls);
+  client.state_ =
+      std::make_shared<ClientState>(MakeForThisProcess<Connection>(parsed, options, credentials));
   client.timeout_ = options.timeout;
   return client;
 }
@@ -160,21 +128,57 @@ Client Client::WithTimeout(absl::Duration timeout) const {
   return client;
 }
 
+absl::StatusOr<Connection*> Client::connection() const {
+  ABSL_ASSIGN_OR_RETURN(const ClientState* const state, state_->OfThisProcess());
+  return state->connection().get();
+}
+
+absl::StatusOr<Results> Client::Run(Rpc rpc, const TensorView& input,
+                                    v1::ComputeRequest steps) const {
+  ABSL_ASSIGN_OR_RETURN(Connection* const own, connection());
+  return RunSteps(*own, rpc, input, std::move(steps), timeout_);
+}
+
+absl::StatusOr<Client::Result> Client::RunInto(const SharedTensor& out, Rpc rpc,
+                                               const TensorView& input,
+                                               v1::ComputeRequest steps) const {
+  if (out.in_shared_memory() && out.forks_ != Process::Forks()) {
+    return absl::InvalidArgumentError(
+        "out was made before a fork, so the parent shares its memory: make another with Empty()");
+  }
+  ABSL_ASSIGN_OR_RETURN(Connection* const own, connection());
+  const std::span<std::byte> bytes = out.bytes();
+  // A retry must find the input whole.
+  const Memory offered = {Overlap(bytes, input.bytes) ? std::span<std::byte>() : bytes};
+  ABSL_ASSIGN_OR_RETURN(Result result,
+                        OnlyResult(RunSteps(*own, rpc, input, std::move(steps), timeout_,
+                                            {&offered, bytes.empty() ? 0U : 1U})));
+  const Tensor& output = result.output;
+  if (output.dtype() != out.dtype() || output.shape() != out.shape() ||
+      (output.column_major() != out.column_major() && out.shape().size() > 1)) {
+    return absl::InvalidArgumentError(absl::StrCat("out is ", TypeToString(out.tensor_),
+                                                   ", but the result is ", TypeToString(output)));
+  }
+  if (output.bytes().data() != bytes.data()) own->threads().Copy(output.bytes(), bytes.data());
+  result.output = out.tensor_;
+  return result;
+}
+
 absl::StatusOr<Client::Result> Client::Fft(const TensorView& input,
                                            const v1::FftOptions& options) const {
-  return OnlyResult(RunSteps(*connection_, Rpc::kFft, input, WithFft(options), timeout_));
+  return OnlyResult(Run(Rpc::kFft, input, WithFft(options)));
 }
 
 absl::StatusOr<Client::Result> Client::TopK(const TensorView& input,
                                             const v1::TopKOptions& options) const {
   v1::ComputeRequest request;
   *request.add_steps()->mutable_top_k() = options;
-  return OnlyResult(RunSteps(*connection_, Rpc::kTopK, input, std::move(request), timeout_));
+  return OnlyResult(Run(Rpc::kTopK, input, std::move(request)));
 }
 
 absl::StatusOr<Client::Result> Client::Compute(const TensorView& input,
                                                absl::Span<const v1::Step> steps) const {
-  return OnlyResult(RunSteps(*connection_, Rpc::kCompute, input, WithSteps(steps), timeout_));
+  return OnlyResult(Run(Rpc::kCompute, input, WithSteps(steps)));
 }
 
 absl::StatusOr<std::vector<Client::Result>> Client::Compute(
@@ -185,48 +189,46 @@ absl::StatusOr<std::vector<Client::Result>> Client::Compute(
   for (const std::vector<v1::Step>& branch : branches) {
     request.add_branches()->mutable_steps()->Assign(branch.begin(), branch.end());
   }
-  return RunSteps(*connection_, Rpc::kCompute, input, std::move(request), timeout_);
+  return Run(Rpc::kCompute, input, std::move(request));
 }
 
 absl::StatusOr<SharedTensor> Client::Empty(Dtype dtype, std::vector<std::int64_t> shape,
                                            bool column_major) const {
-  ABSL_RETURN_IF_ERROR(connection_->CheckProcess());
+  ABSL_ASSIGN_OR_RETURN(Connection* const own, connection());
   ABSL_ASSIGN_OR_RETURN(const std::int64_t bytes, client_internal::TensorBytes(dtype, shape));
   const Deadline deadline = Deadline::After(timeout_);
   Memory memory;
-  ABSL_RETURN_IF_ERROR(connection_->Retry(deadline, [&](LocalTransport* local) {
+  ABSL_RETURN_IF_ERROR(own->Retry(deadline, [&](LocalTransport* local) {
     if (local == nullptr || bytes == 0) return Attempt();
     Attempt attempt = local->buffers().ForTensor(bytes, deadline, memory);
     return attempt.short_of_memory ? Attempt() : attempt;
   }));
   if (memory.buffer == 0) {
-    ABSL_ASSIGN_OR_RETURN(memory, connection_->memory().Allocate(bytes));
+    ABSL_ASSIGN_OR_RETURN(memory, own->memory().Allocate(bytes));
   }
   ABSL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Create(dtype, std::move(shape), memory.bytes,
                                                       memory.owner, column_major));
-  return SharedTensor(std::move(tensor), memory.bytes, memory.buffer != 0);
+  return SharedTensor(std::move(tensor), memory.bytes, memory.buffer != 0, Process::Forks());
 }
 
 absl::StatusOr<Client::Result> Client::FftInto(const SharedTensor& out, const TensorView& input,
                                                const v1::FftOptions& options) const {
-  return RunInto(out.tensor_, out.bytes(), *connection_, Rpc::kFft, input, WithFft(options),
-                 timeout_);
+  return RunInto(out, Rpc::kFft, input, WithFft(options));
 }
 
 absl::StatusOr<Client::Result> Client::ComputeInto(const SharedTensor& out, const TensorView& input,
                                                    absl::Span<const v1::Step> steps) const {
-  return RunInto(out.tensor_, out.bytes(), *connection_, Rpc::kCompute, input, WithSteps(steps),
-                 timeout_);
+  return RunInto(out, Rpc::kCompute, input, WithSteps(steps));
 }
 
 absl::StatusOr<Client::Kept> Client::Keep(const TensorView& tensor) const {
+  ABSL_ASSIGN_OR_RETURN(Connection* const own, connection());
   // A request fills in the shape and checks it.
-  ABSL_ASSIGN_OR_RETURN(const Request request, RequestFor(*connection_, Rpc::kCompute, tensor, {}));
+  ABSL_ASSIGN_OR_RETURN(const Request request, RequestFor(*own, Rpc::kCompute, tensor, {}));
   TensorView view = request.input().view;
   ABSL_RETURN_IF_ERROR(
       client_internal::CheckTensorBytes(view.dtype, view.shape, view.bytes.size()));
-  std::shared_ptr<const client_internal::Snapshot> snapshot =
-      connection_->snapshots().Add(view.bytes);
+  std::shared_ptr<const client_internal::Snapshot> snapshot = own->snapshots().Add(view.bytes);
   view.bytes = std::as_bytes(std::span(snapshot->bytes));
   return Kept(std::move(view), std::move(snapshot));
 }
@@ -237,50 +239,50 @@ std::future<absl::StatusOr<Client::Result>> Client::ComputeAsync(
   const auto promise = std::make_shared<std::promise<absl::StatusOr<Result>>>();
   std::future<absl::StatusOr<Result>> future = promise->get_future();
   const Deadline deadline = Deadline::After(timeout_);
-  absl::StatusOr<Request> request =
-      RequestFor(*connection_, Rpc::kCompute, input, WithSteps(steps));
-  const absl::Status status =
-      request.ok() ? request->OwnInput(connection_->memory()) : request.status();
-  if (!status.ok()) {
-    promise->set_value(status);
-    return future;
-  }
-  threads_->Start([promise, connection = connection_, deadline, own = *std::move(request)] {
-    promise->set_value(OnlyResult(RunInPieces(*connection, own, {}, deadline)));
-  });
+  const auto start = [&]() -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const ClientState* const state, state_->OfThisProcess());
+    const std::shared_ptr<Connection>& own = state->connection();
+    ABSL_ASSIGN_OR_RETURN(Request request,
+                          RequestFor(*own, Rpc::kCompute, input, WithSteps(steps)));
+    ABSL_RETURN_IF_ERROR(request.OwnInput(own->memory()));
+    state->threads().Start([promise, own, deadline, request = std::move(request)] {
+      promise->set_value(OnlyResult(RunInPieces(*own, request, {}, deadline)));
+    });
+    return absl::OkStatus();
+  };
+  if (const absl::Status status = start(); !status.ok()) promise->set_value(status);
   return future;
 }
 
 Client::Stream Client::OpenStream(absl::Span<const v1::Step> steps,
                                   Stream::Receiver receiver) const {
   Stream stream;
-  stream.connection_ = connection_;
-  absl::StatusOr<Request> request = RequestFor(*connection_, Rpc::kStream, {}, WithSteps(steps));
-  if (request.ok()) {
-    stream.queue_ = MakeForThisProcess<client_internal::StreamQueue>(
-        connection_, *std::move(request), timeout_, std::move(receiver));
-  } else {
-    stream.queue_ = request.status();
-  }
+  stream.queue_ = [&]() -> decltype(stream.queue_) {
+    ABSL_ASSIGN_OR_RETURN(const ClientState* const state, state_->OfThisProcess());
+    const std::shared_ptr<Connection>& own = stream.connection_ = state->connection();
+    ABSL_ASSIGN_OR_RETURN(Request request, RequestFor(*own, Rpc::kStream, {}, WithSteps(steps)));
+    return MakeForThisProcess<client_internal::StreamQueue>(own, std::move(request), timeout_,
+                                                            std::move(receiver));
+  }();
   return stream;
 }
 
 absl::StatusOr<v1::DescribeResponse> Client::Describe() const {
-  ABSL_RETURN_IF_ERROR(connection_->CheckProcess());
+  ABSL_ASSIGN_OR_RETURN(Connection* const own, connection());
   const Deadline deadline = Deadline::After(timeout_);
   v1::DescribeResponse server;
-  ABSL_RETURN_IF_ERROR(connection_->Retry(deadline, [&](LocalTransport* local) {
+  ABSL_RETURN_IF_ERROR(own->Retry(deadline, [&](LocalTransport* local) {
     return local != nullptr ? local->Describe(deadline, server)
-                            : connection_->grpc()->Describe(deadline, server);
+                            : own->grpc()->Describe(deadline, server);
   }));
   return server;
 }
 
 absl::Status Client::Health() const {
-  ABSL_RETURN_IF_ERROR(connection_->CheckProcess());
+  ABSL_ASSIGN_OR_RETURN(Connection* const own, connection());
   const Deadline deadline = Deadline::After(timeout_);
-  if (connection_->grpc() == nullptr) return connection_->dialer().Health(deadline);
-  return connection_->grpc()->Health(deadline);
+  if (own->grpc() == nullptr) return own->dialer().Health(deadline);
+  return own->grpc()->Health(deadline);
 }
 
 Client::Stream::Stream(Stream&&) noexcept = default;
@@ -288,9 +290,9 @@ Client::Stream& Client::Stream::operator=(Stream&&) noexcept = default;
 Client::Stream::~Stream() = default;
 
 absl::StatusOr<client_internal::StreamQueue*> Client::Stream::queue() const {
-  ABSL_RETURN_IF_ERROR(connection_->CheckProcess());
   if (!queue_.ok()) return queue_.status();
-  return queue_->get();
+  if (connection_->IsOfThisProcess()) return queue_->get();
+  return absl::FailedPreconditionError("this stream was opened before a fork: open another");
 }
 
 absl::Status Client::Stream::Write(const TensorView& input) {

@@ -20,10 +20,11 @@
 
 namespace spectrad {
 namespace client_internal {
-class CallThreads;
+class ClientState;
 class Connection;
 class StreamQueue;
 struct Snapshot;
+enum class Rpc;
 }  // namespace client_internal
 
 // A connection to a spectrad server. Steps and options mean what spectral.proto says.
@@ -37,6 +38,9 @@ struct Snapshot;
 // If the server is on this machine, calls move from gRPC to shared memory by themselves. They have
 // the same results, errors and retries there, and no limit on the size of a message.
 //
+// A Client that uses shared memory also works in forked children, each with a connection of its
+// own.
+//
 // If the host is a name with several addresses, calls take turns among the healthy servers there,
 // which may come and go. A stream stays with one server for as long as that serves it.
 //
@@ -48,7 +52,7 @@ struct Snapshot;
 //   UNAVAILABLE         no server answers at the address, TLS failed, or the call was cut off;
 //   DEADLINE_EXCEEDED   Options::timeout passed;
 //   RESOURCE_EXHAUSTED  the request is too large and cannot be cut, or its result exceeds memory;
-//   FAILED_PRECONDITION the Client was made before a fork, or a step's Kept no longer exists;
+//   FAILED_PRECONDITION a forked child has no way to the server, or a step's Kept no longer exists;
 //   INTERNAL            the response contradicts itself.
 class Client {
  public:
@@ -211,8 +215,14 @@ class Client {
  private:
   Client() = default;
 
-  std::shared_ptr<client_internal::Connection> connection_;
-  std::shared_ptr<client_internal::CallThreads> threads_;
+  // That of this process.
+  absl::StatusOr<client_internal::Connection*> connection() const;
+  absl::StatusOr<std::vector<Result>> Run(client_internal::Rpc rpc, const TensorView& input,
+                                          v1::ComputeRequest steps) const;
+  absl::StatusOr<Result> RunInto(const SharedTensor& out, client_internal::Rpc rpc,
+                                 const TensorView& input, v1::ComputeRequest steps) const;
+
+  std::shared_ptr<const client_internal::ClientState> state_;
   absl::Duration timeout_;
 };
 

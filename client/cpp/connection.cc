@@ -34,11 +34,11 @@ Connection::Connection(const Address& address, const Client::Options& options,
                                                   *memory_, threads_)),
       dialer_(address, options, grpc_.get(), threads_) {}
 
-absl::Status Connection::CheckProcess() const {
-  if (process_.IsCurrent()) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      "this Client was made before a fork: make another in the child, for a local:PATH address");
-}
+Connection::Connection(const Connection& parent, Entrance entrance)
+    : address_(parent.address_),
+      retry_for_(parent.retry_for_),
+      snapshots_(parent.snapshots_),
+      dialer_(parent.dialer_, std::move(entrance), threads_) {}
 
 absl::Status Connection::Retry(const Deadline& deadline,
                                absl::FunctionRef<Attempt(LocalTransport*)> attempt) {

@@ -11,25 +11,27 @@
 
 namespace spectrad::client_internal {
 
-// What the copies of a Client share. It picks the transport for each attempt at a call, and has the
+// A Client's way to its server. It picks the transport for each attempt at a call, and has the
 // loop that retries them: gRPC's own retries skip messages above 256 KiB. Thread-safe.
 class Connection {
  public:
   // `credentials` is null for local:PATH.
   Connection(const Address& address, const Client::Options& options,
              std::shared_ptr<grpc::ChannelCredentials> credentials);
+  // For a forked child. It has the parent's kept tensors, and no gRPC.
+  Connection(const Connection& parent, Entrance entrance);
 
   const std::string& address() const { return address_; }
   MemoryCache& memory() { return *memory_; }
   // For the pieces of calls, and for large copies.
   CallThreads& threads() { return threads_; }
-  Snapshots& snapshots() { return snapshots_; }
-  // Null for local:PATH.
+  Snapshots& snapshots() { return *snapshots_; }
+  // Null for local:PATH, and in a forked child.
   GrpcTransport* grpc() { return grpc_.get(); }
   Dialer& dialer() { return dialer_; }
 
-  // Fails in a forked child, which must use nothing else of this object, nor destroy it.
-  absl::Status CheckProcess() const;
+  // If not, only make a child's connection from it, and do not destroy it.
+  bool IsOfThisProcess() const { return process_.IsCurrent(); }
 
   // Calls `attempt` until it ends with anything but UNAVAILABLE, or WaitToRetry() says to stop. Its
   // argument is the local session, or null to use gRPC.
@@ -46,7 +48,7 @@ class Connection {
   const Process process_;
   const std::shared_ptr<MemoryCache> memory_ = std::make_shared<MemoryCache>();
   CallThreads threads_{kMaxPiecesAtOnce - 1};
-  Snapshots snapshots_;
+  const std::shared_ptr<Snapshots> snapshots_ = std::make_shared<Snapshots>();
   const std::unique_ptr<GrpcTransport> grpc_;
   Dialer dialer_;
 };

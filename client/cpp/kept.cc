@@ -18,7 +18,7 @@ std::shared_ptr<const Snapshot> Snapshots::Add(std::span<const std::byte> bytes)
   SHA256(reinterpret_cast<const unsigned char*>(snapshot->bytes.data()), snapshot->bytes.size(),
          reinterpret_cast<unsigned char*>(snapshot->digest.data()));
 
-  const Lock lock(mutex_);
+  const Lock lock(fork_mutex);
   const auto has_gone = [](const auto& entry) { return entry.second.expired(); };
   std::erase_if(by_digest_, has_gone);
   std::erase_if(by_address_, has_gone);
@@ -29,13 +29,13 @@ std::shared_ptr<const Snapshot> Snapshots::Add(std::span<const std::byte> bytes)
 }
 
 std::shared_ptr<const Snapshot> Snapshots::WithDigest(const std::string& digest) {
-  const Lock lock(mutex_);
+  const Lock lock(fork_mutex);
   const auto found = by_digest_.find(digest);
   return found == by_digest_.end() ? nullptr : found->second.lock();
 }
 
 std::shared_ptr<const Snapshot> Snapshots::At(std::span<const std::byte> bytes) {
-  const Lock lock(mutex_);
+  const Lock lock(fork_mutex);
   const auto found = by_address_.find(bytes.data());
   if (found == by_address_.end() || bytes.empty()) return nullptr;
   std::shared_ptr<const Snapshot> snapshot = found->second.lock();

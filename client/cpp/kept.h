@@ -14,7 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "client/cpp/attempt.h"
-#include "kernels/threads/mutex.h"
+#include "client/cpp/process.h"
 
 namespace spectrad::client_internal {
 
@@ -24,7 +24,7 @@ struct Snapshot {
   std::string digest;
 };
 
-// The snapshots of a client that are still alive. Thread-safe.
+// The snapshots of a client that are still alive. Thread-safe, and a forked child may use it.
 class Snapshots {
  public:
   // Copies `bytes`. Equal bytes give the same snapshot.
@@ -35,9 +35,8 @@ class Snapshots {
   std::shared_ptr<const Snapshot> At(std::span<const std::byte> bytes);
 
  private:
-  Mutex mutex_;
-  std::map<std::string, std::weak_ptr<const Snapshot>> by_digest_ ABSL_GUARDED_BY(mutex_);
-  std::map<const void*, std::weak_ptr<const Snapshot>> by_address_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::weak_ptr<const Snapshot>> by_digest_ ABSL_GUARDED_BY(fork_mutex);
+  std::map<const void*, std::weak_ptr<const Snapshot>> by_address_ ABSL_GUARDED_BY(fork_mutex);
 };
 
 // The kept tensors of a request that travel with their payloads.

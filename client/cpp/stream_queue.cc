@@ -63,7 +63,7 @@ void StreamQueue::Open() {
   // If this fails, the input goes in an ordinary call, which retries or says why.
   if (!connection_->dialer().Get(Deadline::After(timeout_), session_).ok() || session_ != nullptr)
     return;
-  rpc_ = std::make_unique<StreamCall>(*connection_->grpc(), connection_->grpc()->first_channels());
+  rpc_ = StreamCall::Open(*connection_->grpc(), connection_->grpc()->first_channels());
 }
 
 StreamQueue::Input StreamQueue::Send(const std::shared_ptr<const Request>& request) {

@@ -65,7 +65,7 @@ class StreamQueue {
   std::deque<Input> inputs_ ABSL_GUARDED_BY(mutex_);
   std::int64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // At most one is set. They change only while there are no inputs.
-  std::unique_ptr<StreamCall> rpc_ ABSL_GUARDED_BY(mutex_);
+  StreamCall::Owner rpc_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<LocalTransport> session_ ABSL_GUARDED_BY(mutex_);
   bool finishing_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status failure_ ABSL_GUARDED_BY(mutex_);

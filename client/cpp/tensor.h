@@ -150,12 +150,17 @@ class SharedTensor {
  private:
   friend class Client;
 
-  SharedTensor(Tensor tensor, std::span<std::byte> bytes, bool in_shared_memory)
-      : tensor_(std::move(tensor)), bytes_(bytes), in_shared_memory_(in_shared_memory) {}
+  SharedTensor(Tensor tensor, std::span<std::byte> bytes, bool in_shared_memory, int forks)
+      : tensor_(std::move(tensor)),
+        bytes_(bytes),
+        in_shared_memory_(in_shared_memory),
+        forks_(forks) {}
 
   Tensor tensor_;
   std::span<std::byte> bytes_;
   bool in_shared_memory_;
+  // Tells the process that made it from its forked children.
+  int forks_;
 };
 
 }  // namespace spectrad

@@ -8,15 +8,18 @@
 #include <atomic>
 #include <complex>
 #include <cstdint>
+#include <cstdio>
 #include <fstream>
 #include <functional>
 #include <future>
+#include <mutex>
 #include <optional>
 #include <random>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/time/clock.h"
 #include "client/cpp/client.h"
 #include "gmock/gmock.h"
@@ -540,24 +543,91 @@ TEST(LocalSocketTest, AnIdleClientGivesItsBuffersBack) {
   EXPECT_TRUE(Eventually([&] { return held() == 0; }));
 }
 
-TEST(LocalSocketTest, AChildIsToldToMakeItsOwnClientAndLeavesItsParentsAlone) {
-  const ServerProcess server;
-  const Tensor input = Noise({100, 1024});
-  std::optional<Client> client = Connect(server.local_address());
-  std::optional<SharedTensor> shared = SharedCopy(*client, input);
-  const Client::Result expected = client->Fft(input.view()).value();
+// Runs the checks in a forked child, and expects them to pass there.
+void InChild(absl::FunctionRef<void()> checks) {
+  std::fflush(nullptr);
   const pid_t child = fork();
   if (child == 0) {
-    const bool refused = absl::IsFailedPrecondition(client->Fft(input.view()).status());
-    const Outcome own = Connect(server.local_address()).Fft(shared->view());
-    shared.reset();
-    client.reset();
-    _exit(refused && own.ok() && IsSame(own->output.view(), expected.output.view()) ? 0 : 1);
+    checks();
+    std::fflush(nullptr);
+    _exit(testing::Test::HasFailure() ? 1 : 0);
   }
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
-  ExpectSame(client->FftInto(*shared, input.view()), expected);
+}
+
+TEST(ForkTest, AClientWorksInItsChildrenWhileTheParentsThreadsUseIt) {
+  const ServerProcess server;
+  const Tensor input = Noise({100, 1024}), gains = Noise({1024});
+  for (const std::string& address : {server.local_address(), server.grpc_address()}) {
+    std::optional<Client> client = Connect(address);
+    std::optional<SharedTensor> shared = SharedCopy(*client, input);
+    const Client::Kept kept = client->Keep(gains.view()).value();
+    const Steps steps = MultiplyBy(ToProto(kept));
+    const Outcome expected = client->Compute(input.view(), steps);
+    Client::Stream stream = client->OpenStream(steps, {});
+    std::jthread busy([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) ExpectSame(client->Compute(input.view(), steps), expected);
+    });
+    for (int i = 0; i < 10; ++i) {
+      InChild([&] {
+        ExpectSame(client->Compute(shared->view(), steps), expected);
+        ExpectSame(client->ComputeAsync(input.view(), steps).get(), expected);
+        ExpectSame(client->ComputeInto(SharedCopy(*client, input), input.view(), steps), expected);
+        EXPECT_EQ(client->OpenStream(steps, {}).Write(input.view()), absl::OkStatus());
+        EXPECT_EQ(client->Health(), absl::OkStatus());
+        EXPECT_THAT(client->FftInto(*shared, input.view()).status(),
+                    Fails(Code::kInvalidArgument, "before a fork"));
+        EXPECT_THAT(stream.Write(input.view()), Fails(Code::kFailedPrecondition, "before a fork"));
+        InChild([&] { ExpectSame(client->Compute(input.view(), steps), expected); });
+        shared.reset();
+        client.reset();
+      });
+    }
+    busy = {};
+    ExpectSame(client->ComputeInto(*shared, input.view(), steps), expected);
+  }
+}
+
+TEST(ForkTest, AChildFindsARestartedServerByItsPathAndIsOtherwiseToldWhyNot) {
+  ServerProcess server;
+  const Tensor input = Noise({1024});
+  const Client by_path = Connect(server.local_address()), by_grant = Connect(server.grpc_address());
+  const Client unused = Connect(server.grpc_address());
+  const Outcome expected = by_grant.Fft(input.view());
+  ExpectSame(by_path.Fft(input.view()), expected);
+  server.Stop(SIGTERM);
+  server.Start();
+  InChild([&] {
+    ExpectSame(by_path.Fft(input.view()), expected);
+    EXPECT_THAT(by_grant.Fft(input.view()).status(), Fails(Code::kUnavailable, "local:PATH"));
+    EXPECT_THAT(unused.Fft(input.view()).status(), Fails(Code::kFailedPrecondition, "local:PATH"));
+  });
+  ExpectSame(by_grant.Fft(input.view()), expected);
+  InChild([&] { ExpectSame(by_grant.Fft(input.view()), expected); });
+}
+
+TEST(FrozenServerTest, DoesNotHoldAStreamWhoseWriteIsStuck) {
+  const ServerProcess server;
+  const Tensor input = Noise({4 << 20});
+  {
+    const Client client = Connect(server.grpc_address(), {.shared_memory = false});
+    std::promise<void> answered;
+    std::once_flag once;
+    Client::Stream stream =
+        client.WithTimeout(absl::Seconds(2)).OpenStream(Parse({"reduce {}"}), [&](const Outcome&) {
+          std::call_once(once, [&] { answered.set_value(); });
+        });
+    ASSERT_EQ(stream.Write(Noise({8}).view()), absl::OkStatus());
+    answered.get_future().wait();
+    server.Freeze();
+    stream.Write(input.view()).IgnoreError();
+    EXPECT_EQ(stream.Finish().code(), Code::kDeadlineExceeded);
+  }
+  // The call ends now, with its client long gone.
+  server.Thaw();
+  EXPECT_EQ(Connect(server.grpc_address()).Fft(input.view()).status(), absl::OkStatus());
 }
 
 TEST(AddressTest, EveryNameOfLoopbackLeadsToSharedMemory) {

@@ -192,14 +192,14 @@ Attempt GrpcTransport::SendOn(Channels& channels, const Request& request, Output
 // the tensor. A stream stays with one.
 Attempt GrpcTransport::SendWithUploads(Channels& channels, const Request& request,
                                        const Deadline& deadline, Results& results) {
-  StreamCall stream(*this, channels);
+  const StreamCall::Owner stream = StreamCall::Open(*this, channels);
   const auto shared = std::make_shared<const Request>(request);
   const auto send = [&](Digests missing) -> Attempt {
     if (!missing.empty()) kept_hits_ = 0;
     if (deadline.HasPassed()) return {TimedOut(address_, deadline)};
-    stream.Send(shared, missing);
-    if (std::optional<Attempt> answer = stream.Receive(request, deadline, results)) return *answer;
-    const std::optional<Attempt> end = stream.end();
+    stream->Send(shared, missing);
+    if (std::optional<Attempt> answer = stream->Receive(request, deadline, results)) return *answer;
+    const std::optional<Attempt> end = stream->end();
     if (!end) return {TimedOut(address_, deadline)};
     if (!end->ok()) return *end;
     return {absl::UnavailableError(absl::StrCat("the call to ", address_, " got no answer")), true};

@@ -19,18 +19,24 @@ StreamCall::StreamCall(GrpcTransport& transport, Channels& channels)
   StartCall();
 }
 
-StreamCall::~StreamCall() {
+void StreamCall::Close::operator()(StreamCall* call) const {
   const absl::Time patience = absl::Now() + absl::Seconds(1);
-  Lock lock(mutex_);
-  closing_ = true;
-  WriteNext();
-  while (!end_ && unanswered_ == 0 && Wait(patience)) {
+  Lock lock(call->mutex_);
+  call->closing_ = true;
+  call->WriteNext();
+  while (!call->end_ && call->unanswered_ == 0 && call->Wait(patience)) {
   }
-  if (end_) return;
+  call->may_write_ = false;
   lock.Release();
-  context_.TryCancel();
-  const Lock again(mutex_);
-  while (!end_) changed_.wait(mutex_);
+  call->context_.TryCancel();
+  Lock again(call->mutex_);
+  const absl::Time moment = absl::Now() + absl::Milliseconds(100);
+  while (!call->end_ && call->Wait(moment)) {
+  }
+  call->abandoned_ = !call->end_;
+  if (call->abandoned_) return;
+  again.Release();
+  delete call;
 }
 
 bool StreamCall::Wait(absl::Time deadline) {
@@ -106,7 +112,7 @@ void StreamCall::OnReadDone(bool ok) {
     lock.Release();
     return RemoveHold();
   }
-  transport_.NoteAnswer();
+  if (!abandoned_) transport_.NoteAnswer();
   --unanswered_;
   responses_.push_back(std::move(arriving_));
   changed_.notify_all();
@@ -115,7 +121,12 @@ void StreamCall::OnReadDone(bool ok) {
 }
 
 void StreamCall::OnDone(const grpc::Status& status) {
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
+  if (abandoned_) {
+    lock.Release();
+    delete this;
+    return;
+  }
   end_ = transport_.Classify(status, context_, channels_, *channel_);
   changed_.notify_all();
 }

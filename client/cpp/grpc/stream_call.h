@@ -19,9 +19,17 @@ namespace spectrad::client_internal {
 class StreamCall final
     : private grpc::ClientBidiReactor<grpc::ByteBuffer, v1::ComputeStreamResponse> {
  public:
-  StreamCall(GrpcTransport& transport, Channels& channels);
-  // Closes the stream, and cancels it unless all was answered and the server ends it promptly.
-  ~StreamCall() override;
+  // Closes the stream, and cancels it unless all was answered and the server ends it promptly. gRPC
+  // does not end a call whose write is stuck in the socket, so the call may then delete itself
+  // later.
+  struct Close {
+    void operator()(StreamCall* call) const;
+  };
+  using Owner = std::unique_ptr<StreamCall, Close>;
+
+  static Owner Open(GrpcTransport& transport, Channels& channels) {
+    return Owner(new StreamCall(transport, channels));
+  }
 
   // Never blocks. Does nothing once the call has ended. Only the kept tensors in `missing` travel
   // with their payloads.
@@ -39,6 +47,8 @@ class StreamCall final
     std::shared_ptr<const Request> request;
     std::vector<std::string> missing;
   };
+
+  StreamCall(GrpcTransport& transport, Channels& channels);
 
   void OnWriteDone(bool ok) override;
   void OnReadDone(bool ok) override;
@@ -63,6 +73,8 @@ class StreamCall final
   bool writing_ ABSL_GUARDED_BY(mutex_) = false;
   bool may_write_ ABSL_GUARDED_BY(mutex_) = true;
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;
+  // It has no owner, and `transport_` and `channels_` may be gone.
+  bool abandoned_ ABSL_GUARDED_BY(mutex_) = false;
   std::optional<Attempt> end_ ABSL_GUARDED_BY(mutex_);
 };
 

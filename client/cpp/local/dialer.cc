@@ -24,11 +24,28 @@ constexpr absl::Duration kHelloPatience = absl::Seconds(5);
 Dialer::Dialer(const Address& address, const Client::Options& options, GrpcTransport* grpc,
                CallThreads& threads)
     : address_(address),
-      token_(options.token),
       enabled_(options.shared_memory),
       grpc_(grpc),
       threads_(threads),
-      own_address_(address) {}
+      own_address_(address) {
+  if (grpc != nullptr) return;
+  entrance_ = {address.local_path, {}, ""};
+  entrance_->hello.set_token(options.token);
+}
+
+Dialer::Dialer(const Dialer& parent, Entrance entrance, CallThreads& threads)
+    : address_(parent.address_),
+      enabled_(true),
+      grpc_(nullptr),
+      threads_(threads),
+      entrance_(std::move(entrance)),
+      has_reached_server_(parent.has_reached_server_.load()),
+      own_address_(address_) {}
+
+std::optional<Entrance> Dialer::entrance() const {
+  const Lock lock(fork_mutex);
+  return entrance_;
+}
 
 Attempt Dialer::Get(const Deadline& deadline, std::shared_ptr<LocalTransport>& session) {
   if (!enabled_) return {};
@@ -38,7 +55,7 @@ Attempt Dialer::Get(const Deadline& deadline, std::shared_ptr<LocalTransport>& s
     if (deadline.HasPassed()) return {TimedOut(address_.text, deadline)};
     dialled_.wait_until(mutex_, absl::ToChronoTime(deadline.time));
   }
-  const std::string& own = grpc_ != nullptr ? own_address_.Get() : address_.local_path;
+  const std::string& own = grpc_ != nullptr ? own_address_.Get() : address_.text;
   if (session_ != nullptr && (!session_->socket().usable() || own != session_address_))
     ended.swap(session_);
   session = session_;
@@ -48,21 +65,20 @@ Attempt Dialer::Get(const Deadline& deadline, std::shared_ptr<LocalTransport>& s
   dialling_ = true;
   const std::string dialled = session_address_ = own;
   mutex_.unlock();
-  Attempt attempt;
-  if (grpc_ != nullptr) {
-    attempt = DialByGrpc(dialled, deadline, session);
-  } else {
-    v1::LocalHello hello;
-    hello.set_token(token_);
-    attempt = Greet(dialled, hello, /*secret=*/"", deadline, session);
-  }
+  Attempt attempt = grpc_ != nullptr ? DialByGrpc(dialled, deadline, session)
+                                     : Greet(*entrance(), deadline, session);
   mutex_.lock();
   dialling_ = false;
   dialled_.notify_all();
   session_ = session;
 
   if (grpc_ == nullptr) {
-    has_reached_server_ |= !attempt.unreachable;
+    if (attempt.unreachable && address_.local_path.empty()) {
+      attempt.status = absl::UnavailableError(
+          absl::StrCat(attempt.status.message(),
+                       "; a forked child finds a restarted server only by a local:PATH address"));
+    }
+    if (!attempt.unreachable) has_reached_server_ = true;
     if (attempt.unreachable) attempt.may_retry = has_reached_server_;
     return attempt;
   }
@@ -86,7 +102,7 @@ void Dialer::ForgetFailures() {
 
 absl::Status Dialer::Health(const Deadline& deadline) {
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<LocalSocket> socket,
-                        LocalSocket::Connect(address_.local_path, address_.text));
+                        LocalSocket::Connect(entrance()->path, address_.text));
   std::shared_ptr<LocalSocket::Call> call;
   const Attempt attempt = socket->Exchange({frames::Kind::kHealth}, deadline, call);
   socket->Close();
@@ -101,14 +117,17 @@ Attempt Dialer::DialByGrpc(const std::string& own_address, const Deadline& deadl
   v1::ShareMemoryResponse grant;
   Attempt attempt = grpc_->ShareMemory(own_address, soon, grant);
   if (!attempt.ok() || grant.socket().empty() || grant.server_secret().empty()) return attempt;
-  v1::LocalHello hello;
-  hello.set_client_secret(grant.client_secret());
-  return {Greet('\0' + grant.socket(), hello, grant.server_secret(), soon, session).status};
+  Entrance granted = {'\0' + grant.socket(), {}, grant.server_secret()};
+  granted.hello.set_client_secret(grant.client_secret());
+  const absl::Status status = Greet(granted, soon, session).status;
+  const Lock lock(fork_mutex);
+  if (status.ok()) entrance_ = std::move(granted);
+  return {status};
 }
 
-Attempt Dialer::Greet(const std::string& path, const v1::LocalHello& hello,
-                      const std::string& secret, const Deadline& deadline,
+Attempt Dialer::Greet(const Entrance& entrance, const Deadline& deadline,
                       std::shared_ptr<LocalTransport>& session) {
+  const auto& [path, hello, secret] = entrance;
   absl::StatusOr<std::shared_ptr<LocalSocket>> socket = LocalSocket::Connect(path, address_.text);
   if (!socket.ok()) return {.status = socket.status(), .unreachable = true};
   auto opened = std::make_shared<LocalTransport>(*std::move(socket), threads_);

@@ -1,0 +1,35 @@
+#include "client/cpp/client_state.h"
+
+#include <optional>
+#include <utility>
+
+namespace spectrad::client_internal {
+namespace {
+
+// Enough calls at once to fill the server's batches.
+constexpr int kMaxAsyncCalls = 64;
+
+}  // namespace
+
+ClientState::ClientState(std::shared_ptr<Connection> connection)
+    : connection_(std::move(connection)),
+      threads_(MakeForThisProcess<CallThreads>(kMaxAsyncCalls)) {}
+
+absl::StatusOr<const ClientState*> ClientState::OfThisProcess() const {
+  if (connection_->IsOfThisProcess()) return this;
+  if (next_.load() == nullptr) {
+    std::optional<Entrance> entrance = connection_->dialer().entrance();
+    if (!entrance) {
+      return absl::FailedPreconditionError(
+          "gRPC does not survive a fork, and this Client had not moved to shared memory before it: "
+          "make a call in the parent first, or use a local:PATH address");
+    }
+    const auto* own =
+        new ClientState(MakeForThisProcess<Connection>(*connection_, *std::move(entrance)));
+    // Another thread may have been quicker.
+    if (const ClientState* none = nullptr; !next_.compare_exchange_strong(none, own)) delete own;
+  }
+  return next_.load()->OfThisProcess();
+}
+
+}  // namespace spectrad::client_internal
