@@ -107,6 +107,7 @@ absl::StatusOr<std::vector<int>> NamedGpus(std::string_view device) {
 absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options& options,
                                  const BackendWrapper& wrap, const HelperProcesses* helpers) {
   CudaOptions cuda = {.helper_program = helpers != nullptr ? "/proc/self/exe" : ""};
+  cuda.specializer.threads = std::max(1, UsableCores() / 8);
   cuda.specializer.on_failure = [](const absl::Status& status) {
     static std::once_flag once;
     std::call_once(once, Log,

@@ -63,6 +63,7 @@ def print_table(runs: int) -> None:
     def output(at: int, dtype: torch.dtype) -> torch.Tensor:
         return block[at : at + SIGNALS * job.PEAKS * dtype.itemsize].view(dtype).view(SIGNALS, -1)
 
+    resident.warm_up(ours)
     millis = timing.in_turns(
         {"spectrad": ours, "eager torch": theirs},
         runs,

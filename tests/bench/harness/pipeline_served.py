@@ -65,9 +65,10 @@ def print_under_load(
             )
             return run.calls_per_second * job.signal(0).nbytes / 1e9
 
-        # Off the clock: heaps grow, and plans for larger batches are built.
+        # Off the clock: heaps grow, and plans and kernels are built.
         for server in spectrad, echo:
             rate(server, 0.3)
+            server.await_kernels()
         ours, theirs = timing.in_turns({"spectrad": spectrad, "echo": echo}, runs, rate).values()
         print(f"Under load, on loopback; {report.describe_cpu()}; {spectrad.devices()}\n")
     row = {

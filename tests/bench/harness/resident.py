@@ -2,7 +2,8 @@
 
 import ctypes
 import functools
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from harness import programs, servers
@@ -31,10 +32,18 @@ def read_once(address: int, size: int, stream: int) -> None:
 
 
 def plans_pending() -> bool:
-    """Whether plans for larger batches are being built. Smaller ones are looped until then."""
+    """Whether kernels are being compiled, or plans for larger batches built."""
     count = ctypes.c_int64()
     _call("CUDA", "spectrad_count_pending_plans", ctypes.byref(count))
     return count.value > 0
+
+
+def warm_up(run: Callable[[], None]) -> None:
+    """Runs a program until it has the kernels and plans of one that keeps coming."""
+    run()
+    while plans_pending():
+        time.sleep(0.005)
+        run()
 
 
 def tensor(dtype: str, shape: Sequence[int]) -> dict[str, Any]:

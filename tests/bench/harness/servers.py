@@ -7,6 +7,7 @@ import importlib
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,18 @@ class Server:
 
     def resident_bytes(self) -> int:
         return resident_bytes(self.pid)
+
+    def await_kernels(self) -> None:
+        """Returns once the server has compiled the kernels that earlier calls were due."""
+        last_seen = time.monotonic()
+        # One compiler follows another after a short gap.
+        while time.monotonic() < last_seen + 0.1:
+            for process in Path("/proc").glob("[0-9]*"):
+                with contextlib.suppress(OSError):
+                    parent = (process / "stat").read_text().rpartition(")")[2].split()[1]
+                    if int(parent) == self.pid and b"compile" in (process / "cmdline").read_bytes():
+                        last_seen = time.monotonic()
+            time.sleep(0.02)
 
 
 @contextlib.contextmanager

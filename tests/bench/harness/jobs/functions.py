@@ -37,11 +37,16 @@ def _check(actual: Any, expected: Any) -> None:
         raise programs.BenchmarkError(f"a result is {error:.1e} off NumPy's")
 
 
-def _prepare(make: Callable[[int], Recipe], shrink: int, with_cupy: bool) -> tuple[Recipe, Any]:
-    """The recipe and NumPy's answer. It also lets CuPy compile its kernels, which takes seconds."""
-    recipe = make(shrink)
+def _prepare(
+    bench: Bench, address: str, make: Callable[[int], Recipe], with_cupy: bool
+) -> tuple[Recipe, Any]:
+    """The recipe and NumPy's answer. It also lets the server and CuPy compile their kernels, which
+    takes seconds."""
+    recipe = make(bench.shrink)
     if with_cupy:
         # The measurement reports a failure, when it meets it again.
+        with contextlib.suppress(Exception), callers.client_of(address) as client:
+            timing.millis(recipe(WithSpectrad(client)), bench.seconds)
         with contextlib.suppress(Exception):
             recipe(WithCupy())()
     return recipe, recipe(WithNumpy())()
@@ -67,7 +72,10 @@ def _compare(
     """Prints the times, and gives for each peer its time over ours in each job that both did."""
     cupy = {_CUPY: WithCupy()} if has_cupy_beside(server) else {}
     with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
-        prepared = [pool.submit(_prepare, make, bench.shrink, bool(cupy)) for _, make in jobs]
+        prepared = [
+            pool.submit(_prepare, bench, server.address, make, bool(cupy)) for _, make in jobs
+        ]
+    server.await_kernels()
     speedups: dict[str, dict[str, float]] = {peer: {} for peer in [_NUMPY, *cupy]}
     headings = ["ms" if bench.shrink == 1 else f"ms, at 1/{bench.shrink} of the size", _OURS]
     headings += [*speedups, *[f"{peer} / {_OURS}" for peer in speedups]]

@@ -44,11 +44,14 @@ class _Times:
         return statistics.median(a / b for a, b in pairs)
 
 
-def _prepare(job: catalogue.Job, with_cupy: bool) -> tuple[Array, Any]:
-    """The input and SciPy's answer. It also lets CuPy compile its kernels, which takes seconds."""
+def _prepare(bench: Bench, address: str, with_cupy: bool, job: catalogue.Job) -> tuple[Array, Any]:
+    """The input and SciPy's answer. It also lets the server and CuPy compile their kernels, which
+    takes seconds."""
     x = job.input()
     if with_cupy:
         # The measurement reports a failure, when it meets it again.
+        with contextlib.suppress(Exception), callers.client_of(address) as client:
+            timing.millis(contenders.spectrad(job, x, client), bench.seconds)
         with contextlib.suppress(Exception):
             contenders.cupy(job, x)()
     return x, job.with_scipy()(x)
@@ -133,7 +136,9 @@ def run(bench: Bench, server: servers.Server) -> None:
         # Its modules import each other in a circle, which can deadlock between threads.
         importlib.import_module("cupyx.scipy.signal")
     with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
-        prepared = list(pool.map(functools.partial(_prepare, with_cupy=with_cupy), jobs))
+        prepare = functools.partial(_prepare, bench, server.address, with_cupy)
+        prepared = list(pool.map(prepare, jobs))
+    server.await_kernels()
 
     print(f"One call at a time; a peer's runs are half as long; {server.devices()}{cupy}\n")
     table = report.LiveTable(["ms", *ways], max(len(str(job)) for job in jobs))

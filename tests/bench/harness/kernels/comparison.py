@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 import statistics
-import time
 from collections.abc import Callable, Sequence
 
 import torch
@@ -67,10 +66,7 @@ def ask_for_kernels(cases: Sequence[Case], mib: int) -> None:
 
 def time_ours(case: Case, arguments: Sequence[torch.Tensor], launches: int) -> float:
     run, result = _prepare(case, arguments)
-    run()
-    while resident.plans_pending():
-        time.sleep(0.005)
-        run()
+    resident.warm_up(run)
     ours = micros(run, launches)
     for way in case.in_torch:
         expected = way(*arguments)

@@ -26,9 +26,10 @@ class ClosedLoop:
         return bench.run(server, self.requests, share, **flags)
 
     def __call__(self, bench: Bench) -> Findings:
-        # Off the clock: heaps grow, and plans for larger batches are built.
+        # Off the clock: heaps grow, and plans and kernels are built.
         for server in bench.servers.values():
-            self.run(bench, server, 0.3)
+            self.run(bench, server, 0.7)
+            server.await_kernels()
         runs = timing.in_turns(bench.servers, bench.runs, lambda server: self.run(bench, server))
         series, size = series_of(str(self), runs), self.requests[0].input_bytes
         return Findings([c for unit in self.units for c in compare(series, unit, size)], series)
