@@ -31,7 +31,8 @@ struct Estimate {
 };
 
 // Sends the recording in blocks of whole segments, so its length does not matter. If trouble ends a
-// live pipe, the result so far is delivered, and the trouble is then returned.
+// live pipe, the result so far is delivered, and the trouble is then returned. A pipe that had
+// to be read whole is saved as it came, in a file that the error names.
 absl::Status RunEstimate(const Client& client, const Job& job, const Estimate& estimate);
 
 // With `top`, keeps that many of the strongest bins along the last transformed axis.

@@ -373,12 +373,32 @@ class Estimator {
   Progress progress_;
 };
 
+absl::Status Save(const std::string& path, std::string_view bytes) {
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Draft> draft, Draft::Create(path));
+  ABSL_RETURN_IF_ERROR(draft->Append(bytes));
+  return draft->Publish();
+}
+
 }  // namespace
 
 absl::Status RunEstimate(const Client& client, const Job& job, const Estimate& estimate) {
-  HandleSignals(/*ends_pipe=*/true);
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Reader> reader, OpenRecording(job.input));
-  return Estimator(client, estimate, *reader).Run(job);
+  std::string capture;
+  Source source = job.input;
+  source.capture = &capture;
+  source.whole = estimate.reduction == v1::REDUCTION_MEDIAN && !estimate.every;
+  absl::Status trouble = [&] {
+    const OpenedReader reader = OpenRecording(source);
+    return reader.ok() ? Estimator(client, estimate, **reader).Run(job) : reader.status();
+  }();
+  // Without -o, a pipe that is only refused is taken for a trial, and leaves no file.
+  const bool refused = absl::IsInvalidArgument(trouble) || absl::IsFailedPrecondition(trouble);
+  if (trouble.ok() || capture.empty() || (refused && job.output.empty())) return trouble;
+  const std::string path = absl::StrCat(job.output.empty() ? "spectra" : job.output, ".",
+                                        absl::ToUnixMillis(absl::Now()), ".input");
+  const absl::Status saved = Save(path, capture);
+  return {trouble.code(),
+          absl::StrCat(trouble.message(), "; the input ",
+                       saved.ok() ? "is kept in " + path : "cannot be kept: ", saved.message())};
 }
 
 }  // namespace spectrad::cli

@@ -22,17 +22,15 @@ namespace {
 // Enough decimals, and at least 2, to tell apart numbers that differ by `step`.
 int DecimalsFor(double step) { return std::clamp(1 - std::floor(std::log10(step)), 2.0, 17.0); }
 
-std::atomic<bool> signal_ends_pipe = false;
 std::atomic<std::chrono::steady_clock::time_point> last_signal;
 
 void OnSignal(int number) {
-  if (number != SIGQUIT && signal_ends_pipe) {
-    // One signal may come twice: timeout(1) sends it to the process and to its group.
-    const auto now = std::chrono::steady_clock::now();
-    if (now - last_signal.exchange(now) < std::chrono::milliseconds(100)) return;
-    // Both the shell and the terminal send SIGHUP.
-    if (Input::StopPipe() || (number == SIGHUP && Input::StopWasAsked())) return;
-  }
+  const auto now = std::chrono::steady_clock::now();
+  // One signal may come twice: timeout(1) sends it to the process and to its group, and both the
+  // shell and the terminal send SIGHUP.
+  const bool echo =
+      now - last_signal.exchange(now) < std::chrono::milliseconds(100) || number == SIGHUP;
+  if (number != SIGQUIT && (Input::StopPipe() || (echo && Input::StopWasAsked()))) return;
   Draft::RemoveAll();
   std::signal(number, SIG_DFL);
   std::raise(number);
@@ -40,8 +38,7 @@ void OnSignal(int number) {
 
 }  // namespace
 
-void HandleSignals(bool ends_pipe) {
-  signal_ends_pipe = ends_pipe;
+void HandleSignals() {
   // Past a limit on file size, let the write fail, so that the unfinished file is removed.
   std::signal(SIGXFSZ, SIG_IGN);
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {

@@ -29,9 +29,9 @@ struct Job {
   View view;
 };
 
-// From now on a signal leaves no unfinished file. With `ends_pipe`, the first SIGINT, SIGTERM or
-// SIGHUP ends the pipe that is being read and not the process, which finishes with what it has.
-void HandleSignals(bool ends_pipe);
+// From now on a signal leaves no unfinished file. If a pipe is being captured, the first SIGINT,
+// SIGTERM or SIGHUP ends it and not the process, which finishes with what it has.
+void HandleSignals();
 
 // Prints a line on standard error.
 void Tell(std::string_view message);

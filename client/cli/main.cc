@@ -220,7 +220,8 @@ void AddFileFlags(CLI::App& command, const std::string& outputs, Job& job) {
   command.add_flag("--iq,!--no-iq", input.iq, "Whether the channels are pairs of I and Q");
   AddParsed(command, "--time-axis", "A", "The axis of an array or a table that is time", "an axis",
             &ParseWhole<int>, Into(input.time_axis));
-  command.add_option("--columns", input.columns, "The columns to read, or the array of an .npz")
+  command
+      .add_option("--columns", input.columns, "The columns to read; an .npz's array comes first")
       ->option_text("A,B,...")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -241,7 +242,7 @@ void AddSpectrumFlags(CLI::App& command, Job& job) {
   command.add_flag("--log-frequency", job.view.logarithmic, "Plot frequency on a logarithmic axis");
 }
 
-CLI::App& AddFft(CLI::App& app, Flags& flags) {
+void AddFft(CLI::App& app, Flags& flags) {
   CLI::App& fft = AddCommand(app, "fft", "Fourier transform, as in scipy.fft",
                              "  spectra fft speech.wav --kind rfft --top 3\n"
                              "  spectra fft image.npy --axes 0,1 -o spectrum.npy",
@@ -252,10 +253,9 @@ CLI::App& AddFft(CLI::App& app, Flags& flags) {
   AddList(fft, "--lengths", "Crop or pad each axis; -1 leaves it", *flags.fft.mutable_lengths());
   AddChoice(fft, "--norm", flags.fft, &v1::FftOptions::set_norm);
   AddCount(fft, "--top", 0, "Keep the N strongest bins of each row", Into(flags.top));
-  return fft;
 }
 
-CLI::App& AddTopK(CLI::App& app, Flags& flags) {
+void AddTopK(CLI::App& app, Flags& flags) {
   CLI::App& topk = AddCommand(app, "topk", "The largest or smallest elements along an axis",
                               "  spectra topk scores.npy -k 5\n"
                               "  spectra topk scores.npy -k 2 --axis 0 --smallest -o lowest.npy",
@@ -267,7 +267,6 @@ CLI::App& AddTopK(CLI::App& app, Flags& flags) {
             &ParseWhole<int>, [&](int axis) { options.set_axis(axis); });
   topk.add_flag_callback("--smallest", [&] { options.set_smallest(true); }, "Keep the smallest");
   topk.add_flag_callback("--unsorted", [&] { options.set_unsorted(true); }, "List them by index");
-  return topk;
 }
 
 CLI::App& AddEstimate(CLI::App& app, const char* name, const char* description,
@@ -297,7 +296,7 @@ CLI::App& AddEstimate(CLI::App& app, const char* name, const char* description,
   return command;
 }
 
-CLI::App& AddSpectrogram(CLI::App& app, Flags& flags) {
+void AddSpectrogram(CLI::App& app, Flags& flags) {
   CLI::App& spectrogram =
       AddEstimate(app, "spectrogram", "Power spectrum of each segment in turn",
                   "  spectra spectrogram speech.wav --length 512 --band 0:4k -o speech.png\n"
@@ -306,10 +305,9 @@ CLI::App& AddSpectrogram(CLI::App& app, Flags& flags) {
                   flags);
   AddCount(spectrogram, "--top", 0, "Keep the N strongest bins of each segment",
            [&](auto k) { flags.estimate.selection.emplace().mutable_top_k()->set_k(k); });
-  return spectrogram;
 }
 
-CLI::App& AddPeaks(CLI::App& app, Flags& flags) {
+void AddPeaks(CLI::App& app, Flags& flags) {
   CLI::App& peaks = AddEstimate(
       app, "peaks", "The highest peaks of the power spectrum, in decibels",
       "  spectra peaks speech.wav --length 4096 -k 3\n"
@@ -324,10 +322,9 @@ CLI::App& AddPeaks(CLI::App& app, Flags& flags) {
            [&](auto bins) { options.set_distance(bins); });
   AddParsed(peaks, "--height", "DECIBELS", "Drop peaks lower than this", "a finite number",
             &ParseQuantity, [&](double height) { options.set_height(height); });
-  return peaks;
 }
 
-CLI::App& AddConvolve(CLI::App& app, Flags& flags) {
+void AddConvolve(CLI::App& app, Flags& flags) {
   CLI::App& convolve =
       AddCommand(app, "convolve", "Convolution or correlation along the last axis",
                  "  spectra convolve speech.wav taps.txt --mode same -o filtered.wav\n"
@@ -341,7 +338,6 @@ CLI::App& AddConvolve(CLI::App& app, Flags& flags) {
   convolve.add_flag_callback(
       "--correlate", [&] { flags.convolve.set_correlate(true); },
       "Reverse and conjugate the kernel first");
-  return convolve;
 }
 
 // The first token of a file in the format of the server's --token_file.
@@ -377,16 +373,6 @@ absl::StatusOr<Client> ClientFor(const Flags& flags, bool needs_token) {
                           {{"turn on tls, or insecure_token", "give --tls, or --insecure_token"}}));
 }
 
-absl::Status CheckOutputIsNoInput(const Flags& flags) {
-  for (const std::string& input : {flags.job.input.path, flags.kernel_path}) {
-    std::error_code error;
-    if (std::filesystem::equivalent(input, flags.job.output, error)) {
-      return Misuse("-o ", flags.job.output, " would replace the input: choose another name");
-    }
-  }
-  return absl::OkStatus();
-}
-
 absl::Status Main(int argc, char** argv) {
   Flags flags;
   if (const char* server = std::getenv("SPECTRAD_SERVER"); server != nullptr && *server != '\0') {
@@ -405,50 +391,56 @@ absl::Status Main(int argc, char** argv) {
       "  spectra topk --help\n\n"
       "Exit codes: 2 for a usage error, 3 for a file error, 4 for a server error.");
   AddServerFlags(app, flags);
-  const CLI::App& fft = AddFft(app, flags);
-  const CLI::App& topk = AddTopK(app, flags);
+  AddFft(app, flags);
+  AddTopK(app, flags);
   AddEstimate(app, "psd", "Power spectrum by Welch's method",
               "  spectra psd speech.wav --db\n"
               "  spectra psd scope.csv --log-frequency -o spectrum.svg\n"
               "  spectra psd capture.cu8 --rate 2M --center 1090M --reduction max -o max_hold.csv",
               flags);
-  const CLI::App& spectrogram = AddSpectrogram(app, flags);
-  const CLI::App& peaks = AddPeaks(app, flags);
-  const CLI::App& convolve = AddConvolve(app, flags);
-  const CLI::App& describe = AddCommand(app, "describe", "The server's version, devices and limits",
-                                        "  spectra describe", flags);
-  const CLI::App& health = AddCommand(app, "health", "Whether the server is taking requests",
-                                      "  spectra health --timeout 2", flags);
+  AddSpectrogram(app, flags);
+  AddPeaks(app, flags);
+  AddConvolve(app, flags);
+  AddCommand(app, "describe", "The server's version, devices and limits", "  spectra describe",
+             flags);
+  AddCommand(app, "health", "Whether the server is taking requests", "  spectra health --timeout 2",
+             flags);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {
     app.exit(help_or_version);
     return absl::OkStatus();
-  } catch (const CLI::ParseError& error) {
-    return Misuse(error.what(), "; see --help");
+  } catch (const CLI::ParseError& mistake) {
+    return Misuse(mistake.what(), "; see --help");
   }
   if (app.get_subcommands().empty()) return Misuse("give a command, such as psd; see --help");
+  const std::string command = app.get_subcommands()[0]->get_name();
 
-  ABSL_RETURN_IF_ERROR(CheckOutputIsNoInput(flags));
-  ABSL_ASSIGN_OR_RETURN(const Client client, ClientFor(flags, /*needs_token=*/!health.parsed()));
-  if (describe.parsed()) return RunDescribe(client);
-  if (health.parsed()) return RunHealth(client);
+  std::error_code error;
+  for (const std::string& input : {flags.job.input.path, flags.kernel_path}) {
+    if (std::filesystem::equivalent(input, flags.job.output, error)) {
+      return Misuse("-o ", flags.job.output, " would replace the input: choose another name");
+    }
+  }
+  ABSL_ASSIGN_OR_RETURN(const Client client, ClientFor(flags, /*needs_token=*/command != "health"));
+  if (command == "describe") return RunDescribe(client);
+  if (command == "health") return RunHealth(client);
   Job& job = flags.job;
   // topk ranks NaN, and short rows are its everyday work.
-  if (topk.parsed()) return RunTopK(client, job, flags.top_k);
+  if (command == "topk") return RunTopK(client, job, flags.top_k);
   job.input.finite = true;
   if (flags.fft.axes().empty() && flags.fft.lengths().size() < 2) job.input.most_channels = 8;
-  if (fft.parsed()) return RunFft(client, job, flags.fft, flags.top);
-  if (convolve.parsed()) return RunConvolve(client, job, flags.kernel_path, flags.convolve);
+  if (command == "fft") return RunFft(client, job, flags.fft, flags.top);
+  if (command == "convolve") return RunConvolve(client, job, flags.kernel_path, flags.convolve);
   job.input.most_channels = 255;  // Fewer samples than that make no default segment.
   Estimate& estimate = flags.estimate;
-  if (!spectrogram.parsed()) estimate.reduction = estimate.reduction.value_or(v1::REDUCTION_MEAN);
-  if (peaks.parsed()) {
+  if (command != "spectrogram")
+    estimate.reduction = estimate.reduction.value_or(v1::REDUCTION_MEAN);
+  if (command == "peaks") {
     estimate.decibels = true;  // A parabola fits a window's main lobe best on that scale.
     *estimate.selection.emplace().mutable_peaks() = flags.peaks;
   }
   // A capture must not wait for ever on a server that hangs. Only a median makes a long request.
-  std::error_code error;
   const bool wary = !flags.timeout && estimate.reduction != v1::REDUCTION_MEDIAN &&
                     !std::filesystem::is_regular_file(job.input.path, error);
   return RunEstimate(wary ? client.WithTimeout(absl::Seconds(30)) : client, job, estimate);
@@ -458,7 +450,7 @@ absl::Status Main(int argc, char** argv) {
 }  // namespace spectrad::cli
 
 int main(int argc, char** argv) {
-  spectrad::cli::HandleSignals(/*ends_pipe=*/false);
+  spectrad::cli::HandleSignals();
   // gRPC logs a failed handshake besides reporting it. GRPC_VERBOSITY still turns its log on.
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
   const absl::Status status = spectrad::cli::Main(argc, argv);

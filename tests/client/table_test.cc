@@ -196,6 +196,9 @@ TEST(TableTest, TimesGiveTheRateInTheirOwnUnit) {
       {Stamped("time_hrs", {"0", "1"}), 3600},
       {Stamped("time/fs", {"0", "1"}), 1e-15},
       {Stamped("Aika [ms]", {"0", "1"}), 1e-3},
+      {Stamped("\"Время, мс\"", {"0", "1"}), 1e-3},
+      {Stamped("t (мкс)", {"0", "1"}), 1e-6},
+      {Stamped("时间(毫秒)", {"0", "1"}), 1e-3},
       {Stamped("time (mm:ss)", {"59:59", "00:00", "00:01"}), 1},
       {Stamped("time", {"59:59.8", "59:59.9", "00:00.0"}), 0.1},
       {Stamped("time (hh:mm)", {"23:59", "00:00", "00:01"}), 60},
@@ -252,7 +255,7 @@ TEST(TableTest, PoorTimesUnderAnyHeadingAreNoSignals) {
       [](int i) { return (i * 1000 + i * i % 7) % 65536; },  // A timer that jitters and wraps.
       [](int i) { return i % 256 / 1e3; },                   // Segments.
       [](int i) { return 10.23 - i / 100.0; },               // The newest first.
-      [](int i) { return i / 300 * 40 + (i + Level(i) / 5) / 100; },  // Bursts.
+      [](int i) { return std::floor(i / 300.0) * 40 + (i + Level(i) / 5) / 100; },  // Bursts.
   };
   for (const auto& clock : clocks) {
     const Outcome outcome = Parse(Timed("Aika", 1000, clock));
@@ -263,8 +266,9 @@ TEST(TableTest, PoorTimesUnderAnyHeadingAreNoSignals) {
 
 TEST(TableTest, AFewTicksOfACoarseClockGiveItsRate) {
   EXPECT_EQ(Parse(Timed("time", 600, [](int i) { return (i + 70) / 250; })).rate, 250);
-  EXPECT_EQ(Parse(Timed("Aika", 600, [](int i) { return i / 25 / 10.0; })).rate, 250);
-  EXPECT_EQ(Parse(Timed("Aika", 999, [](int i) { return 1.7e9 + i / 250; })).rate, 250);
+  EXPECT_EQ(Parse(Timed("Aika", 600, [](int i) { return std::floor(i / 25.0) / 10; })).rate, 250);
+  EXPECT_EQ(Parse(Timed("Aika", 999, [](int i) { return 1.7e9 + std::floor(i / 250.0); })).rate,
+            250);
 }
 
 TEST(TableTest, ATimeInSeveralColumnsIsNoSignal) {
@@ -318,7 +322,8 @@ TEST(TableTest, SignalsThatRiseForAWhileAreKept) {
         Lines("t,u,v\n", 200, [&](int i) { return absl::StrCat(i, ",", signal(i), ","); }));
   };
   EXPECT_THAT(after_time([](int i) { return i % 50 / 50.0; }).names, ElementsAre("u", "v"));
-  EXPECT_THAT(after_time([](int i) { return i / 50 / 2.0; }).names, ElementsAre("u", "v"));
+  EXPECT_THAT(after_time([](int i) { return std::floor(i / 50.0) / 2; }).names,
+              ElementsAre("u", "v"));
   EXPECT_THAT(after_time([](int i) { return i > 70; }).names, ElementsAre("u", "v"));
   EXPECT_THAT(Parse(Timed("bit", 200, [](int i) { return i / 4 % 2; })).names,
               ElementsAre("bit", "v"));
@@ -383,6 +388,52 @@ TEST(TableTest, LabviewFilesAreReadInEachLayoutAndInSegments) {
     EXPECT_THAT(outcome.names, ElementsAre("A", "B"));
     EXPECT_EQ(outcome.rate, 500);
   }
+}
+
+TEST(TableTest, ChannelsThatStateDifferentRatesMustBePicked) {
+  const std::string text = "Delta_X\t0.001\t0.004\t\nX_Value\tA\tB\tComment\n" + Rows("\t$2\t$3");
+  EXPECT_THAT(Parse(text).said, testing::ContainsRegex("refused.*1000 Hz.*250 Hz.*--columns"));
+  EXPECT_EQ(Parse(text, {.path = "", .columns = {"A"}}).rate, 1000);
+  EXPECT_EQ(Parse(text, {.path = "", .columns = {"B"}}).rate, 250);
+  EXPECT_EQ(Parse(text, {.path = "", .rate = 5}).values, kBoth);
+  EXPECT_EQ(Parse("Sample Rate,1000,Hz,8\nn,a,m,b\n" + Rows("$0,$2,$0,$3")).rate, 1000);
+}
+
+TEST(TableTest, ASegmentAtAnotherRateIsRefused) {
+  const std::string text = "Delta_X\t0.001\t0.001\nX_Value\tA\tB\n" + Rows("\t$2\t$3");
+  EXPECT_THAT(Parse(text + Swap(text, "0.001", "0.002")).said,
+              testing::ContainsRegex("refused: line 11 changes the rate.*--rate"));
+}
+
+TEST(TableTest, AStartAndARateAboveTheSamplesAreAHeader) {
+  const std::string text = Lines("1600000000.000000\n32.000000\n", 40, [](int) { return ""; });
+  const Outcome outcome = Parse(text);
+  EXPECT_EQ(outcome.values, Levels(40));
+  EXPECT_EQ(outcome.rate, 32);
+  EXPECT_THAT(outcome.said, HasSubstr("line 1 is taken as the start"));
+  EXPECT_EQ(Parse(text, {.path = "", .time = "none"}).values.size(), 42);
+
+  const auto level = [](int i) { return absl::StrCat(Level(i), ", "); };
+  EXPECT_EQ(Parse(Lines("1.6e9, 1.6e9\n4.0, 4.0\n", 40, level)).rate, 4);
+  EXPECT_EQ(Parse(Lines("1.6e9, 1.6e9\n", 40, level)).values.size(), 80);
+}
+
+TEST(TableTest, AFirstRowThatDwarfsTheRestIsNamed) {
+  const auto nothing = [](int) { return ""; };
+  EXPECT_THAT(Parse(Lines("44100\n", 40, nothing)).said, HasSubstr("line 1 is far above the rest"));
+  EXPECT_THAT(Parse(Lines("44\n", 40, nothing)).said, IsEmpty());
+}
+
+TEST(TableTest, WholeTimesWithoutAUnitAreMillisecondsUnlessTheyStepAsALogDoes) {
+  const auto rate = [](const std::function<double(int)>& time) {
+    const Outcome outcome = Parse(Timed("timestamp", 100, time));
+    EXPECT_THAT(outcome.said, HasSubstr("is taken as time in"));
+    return outcome.rate;
+  };
+  EXPECT_DOUBLE_EQ(rate([](int i) { return 83456123 + 20 * i; }), 50);
+  EXPECT_DOUBLE_EQ(rate([](int i) { return 8 * i; }), 125);
+  EXPECT_DOUBLE_EQ(rate([](int i) { return 10 * i; }), 0.1);
+  EXPECT_NEAR(rate([](int i) { return 3607 + 120 * i; }), 1 / 120.0, 1e-12);
 }
 
 TEST(TableTest, OnlySamplesAreTakenForSamples) {

@@ -16,8 +16,8 @@ endif()
 
 spectrad_library(spectrad_formats
   SOURCES archive.cc audio.cc block.cc draft.cc file_name.cc foreign.cc input.cc npy.cc
-    packed.cc printable.cc recording.cc sigmf.cc source_reader.cc wav.cc
+    packed.cc printable.cc recording.cc sigmf.cc wav.cc
     text/cell.cc text/channels.cc text/dialect.cc text/heading.cc text/pace.cc text/records.cc
-    text/stamps.cc text/table.cc text/text.cc
+    text/table.cc text/text.cc
   DEPS spectrad_client ${archive} FastFloat::fast_float Iconv::Iconv nlohmann_json::nlohmann_json
     OpenSSL::Crypto PkgConfig::sndfile re2::re2)

@@ -82,13 +82,18 @@ OpenedReader OpenArchive(std::unique_ptr<Input> input, const Source& source) {
     if (name.ends_with(".sigmf-meta")) metas.push_back(name);
   }
   if (!arrays.empty()) {
-    const std::vector<std::string>& chosen = source.columns.empty() ? arrays : source.columns;
-    if (chosen.size() > 1 || !members.contains(chosen[0] + ".npy")) {
+    // --columns names the array, and then any of its columns.
+    Source rest = source;
+    std::string chosen = arrays[0];
+    if (!rest.columns.empty() && members.contains(rest.columns[0] + ".npy")) {
+      chosen = rest.columns[0];
+      rest.columns.erase(rest.columns.begin());
+    } else if (arrays.size() > 1) {
       return Misuse("it holds the arrays ", absl::StrJoin(arrays, ", "),
                     ": name one with --columns");
     }
-    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Input> array, open(chosen[0] + ".npy"));
-    return OpenNpy(std::move(array), source);
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Input> array, open(chosen + ".npy"));
+    return OpenNpy(std::move(array), rest);
   }
   if (metas.size() != 1 || members[metas[0]].bytes > kMaxSigmfMetaBytes) {
     return Unreadable("it is an archive, but not of arrays or of one SigMF recording: unpack it");

@@ -57,7 +57,7 @@ class AudioReader : public Reader {
     const int encoding = info_.format & SF_FORMAT_SUBMASK;
     const bool wide = encoding == SF_FORMAT_PCM_32 || encoding == SF_FORMAT_DOUBLE;
     signal_.dtype = wide ? Dtype::kFloat64 : Dtype::kFloat32;
-    if (info_.channels > 1) signal_.rows = {info_.channels};
+    signal_.rows = RowsFor(info_.channels);
     // FLAC that was written to a pipe has no length.
     if (info_.frames != SF_COUNT_MAX) signal_.length = info_.frames;
     signal_.rate = info_.samplerate;

@@ -3,6 +3,7 @@
 #ifndef SPECTRAD_CLIENT_CLI_FORMATS_BLOCK_H_
 #define SPECTRAD_CLIENT_CLI_FORMATS_BLOCK_H_
 
+#include <complex>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "client/cpp/tensor.h"
+#include "kernels/tensor/element.h"
 #include "kernels/tensor/shape.h"
 
 namespace spectrad::cli {
@@ -25,6 +27,14 @@ T ElementAt(const Tensor& tensor, std::int64_t offset) {
   T element;
   std::memcpy(&element, &tensor.bytes()[offset * sizeof(T)], sizeof(T));
   return element;
+}
+
+// An element of any type.
+inline std::complex<double> ValueAt(const Tensor& tensor, std::int64_t offset) {
+  return VisitDtype(tensor.dtype(), [&]<typename T>(T) {
+    const auto [re, im] = Convert<Complex<double>>(ElementAt<T>(tensor, offset));
+    return std::complex(re, im);
+  });
 }
 
 // The tensor whose element at each offset is element_at(offset), which must store `dtype`.

@@ -1,6 +1,5 @@
 #include "client/cli/formats/draft.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,7 +7,6 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <random>
@@ -47,13 +45,11 @@ absl::StatusOr<std::unique_ptr<Draft>> Draft::Create(const std::string& path) {
 
   const std::string hidden =
       target.parent_path() / absl::StrCat(".spectra-", absl::Hex(std::random_device()()), ".part");
-  draft->descriptor_ = open(hidden.c_str(), O_RDWR | O_CREAT | O_EXCL, DEFFILEMODE);
-  if (draft->descriptor_ < 0) return draft->Failure(errno);
+  draft->file_.reset(std::fopen(hidden.c_str(), "w+x"));
+  if (draft->file_ == nullptr) return draft->Failure(errno);
   draft->hidden_ = hidden;
   ReplaceDraftName(nullptr, draft->hidden_.c_str());
-  if (exists && fchmod(draft->descriptor_, old.st_mode & ACCESSPERMS) != 0) {
-    return draft->Failure(errno);
-  }
+  if (exists && chmod(hidden.c_str(), old.st_mode & ACCESSPERMS) != 0) return draft->Failure(errno);
   return draft;
 }
 
@@ -64,32 +60,29 @@ void Draft::RemoveAll() {
 }
 
 Draft::~Draft() {
-  if (descriptor_ >= 0) close(descriptor_);
   if (hidden_.empty()) return;
   unlink(hidden_.c_str());
   ReplaceDraftName(hidden_.c_str(), nullptr);
 }
 
 absl::Status Draft::WriteAt(std::int64_t offset, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const std::int64_t written = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) return Failure(errno);
-    bytes.remove_prefix(written);
-    offset += written;
-  }
-  size_ = std::max(size_, offset);
-  return absl::OkStatus();
+  size_ = std::max(size_, offset + std::ssize(bytes));
+  const bool written = fseeko(file_.get(), offset, SEEK_SET) == 0 &&
+                       std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size() &&
+                       std::fflush(file_.get()) == 0;
+  return written ? absl::OkStatus() : Failure(errno);
 }
 
 absl::StatusOr<std::string> Draft::ReadAt(std::int64_t offset, std::int64_t count) const {
   std::string bytes(count, '\0');
-  const std::int64_t got = pread(descriptor_, bytes.data(), count, offset);
+  const std::int64_t got = pread(fileno(file_.get()), bytes.data(), count, offset);
   if (got != count) return Failure(got < 0 ? errno : EIO);
   return bytes;
 }
 
-absl::Status Draft::Sync() { return fsync(descriptor_) == 0 ? absl::OkStatus() : Failure(errno); }
+absl::Status Draft::Sync() {
+  return fsync(fileno(file_.get())) == 0 ? absl::OkStatus() : Failure(errno);
+}
 
 absl::Status Draft::Publish() {
   if (std::rename(hidden_.c_str(), target_.c_str()) != 0) return Failure(errno);

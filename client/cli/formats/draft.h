@@ -2,6 +2,7 @@
 #define SPECTRAD_CLIENT_CLI_FORMATS_DRAFT_H_
 
 #include <cstdint>
+#include <cstdio>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -21,8 +22,6 @@ class Draft {
   // Removes every unpublished draft. For a signal handler that then ends the process.
   static void RemoveAll();
 
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
   // Removes the draft, unless it was published.
   ~Draft();
 
@@ -46,7 +45,7 @@ class Draft {
   std::string target_;
   // Empty unless the draft exists.
   std::string hidden_;
-  int descriptor_ = -1;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   std::int64_t size_ = 0;
 };
 

@@ -20,7 +20,7 @@ namespace spectrad::cli {
 
 // NumPy's .npy. Types that Dtype lacks are widened where no value changes, and otherwise refused.
 bool IsNpy(std::string_view head);
-OpenedReader OpenNpy(std::unique_ptr<Input> input, const Source& source = {});
+OpenedReader OpenNpy(std::shared_ptr<Input> input, const Source& source = {});
 // What goes before row-major elements, padded to at least `min_bytes`. Fails if NumPy lacks the
 // dtype.
 absl::StatusOr<std::string> EncodeNpyHeader(Dtype dtype, const std::vector<std::int64_t>& shape,
@@ -54,8 +54,9 @@ OpenedReader OpenArchive(std::unique_ptr<Input> input, const Source& source);
 bool IsText(std::string_view head);
 OpenedReader OpenText(std::string text, const Source& source);
 
-// Refuses a format that spectra does not read, and says how to convert it.
-absl::Status RefuseForeign(std::string_view head, std::string_view extension);
+// Refuses a format that spectra does not read, and says how to convert it. A file that is said to
+// be `raw` is refused only on strong evidence.
+absl::Status RefuseForeign(std::string_view head, std::string_view extension, bool raw);
 
 // In lower case, and without the dot.
 std::string ExtensionOf(const std::string& path);
@@ -63,10 +64,6 @@ std::string ExtensionOf(const std::string& path);
 std::optional<Encoding> RawEncoding(std::string_view name);
 // Adds to `signal` what a radio's recorder has put in the file's name, with a note.
 void ReadRecorderName(const Source& source, Signal& signal);
-
-// Applies the parts of `source` that hold for every format: the rate and the centre, I/Q, the part
-// to read, and the check for NaN. The errors of the result start with the path.
-OpenedReader ApplySource(const Source& source, std::unique_ptr<Reader> format);
 
 }  // namespace spectrad::cli
 

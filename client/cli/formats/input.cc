@@ -23,7 +23,7 @@ namespace {
 // A signal may go to any thread, so a wait looks for a stop this often.
 constexpr absl::Duration kStopLatency = absl::Milliseconds(100);
 
-std::atomic<int> open_pipes = 0;
+std::atomic<bool> capturing = false;
 std::atomic<bool> stop_asked = false;
 
 absl::Status ReadError() { return absl::FailedPreconditionError(std::strerror(errno)); }
@@ -35,7 +35,7 @@ absl::Status TooManyBytes(std::int64_t max_bytes) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Input>> Input::Open(const std::string& path) {
+absl::StatusOr<std::unique_ptr<Input>> Input::Open(const std::string& path, std::string* capture) {
   std::unique_ptr<Input> input(new Input);
   const int descriptor = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY);
   if (descriptor < 0) return ReadError();
@@ -44,11 +44,9 @@ absl::StatusOr<std::unique_ptr<Input>> Input::Open(const std::string& path) {
   input->regular_file_ = fstat(descriptor, &facts) == 0 && S_ISREG(facts.st_mode) &&
                          facts.st_size > 0 && lseek(descriptor, 0, SEEK_CUR) == 0;
   input->descriptor_ = descriptor;
-  if (input->regular_file_) {
-    input->size_ = facts.st_size;
-  } else {
-    ++open_pipes;
-  }
+  input->capture_ = capture;
+  if (input->regular_file_) input->size_ = facts.st_size;
+  if (input->is_pipe() && capture != nullptr) capturing = true;
   return input;
 }
 
@@ -59,13 +57,12 @@ std::unique_ptr<Input> Input::Of(std::string contents) {
   return input;
 }
 
-bool Input::StopPipe() { return open_pipes > 0 && !stop_asked.exchange(true); }
+bool Input::StopPipe() { return capturing && !stop_asked.exchange(true); }
 bool Input::StopWasAsked() { return stop_asked; }
 
 Input::~Input() {
-  if (descriptor_ < 0) return;
-  close(descriptor_);
-  if (!regular_file_) --open_pipes;
+  if (descriptor_ >= 0) close(descriptor_);
+  if (capture_ != nullptr && kept_bytes_ > 0 && held_from_ == 0) *capture_ = std::move(held_);
 }
 
 absl::StatusOr<std::int64_t> Input::Await(std::int64_t offset, std::int64_t count,
@@ -82,10 +79,7 @@ absl::StatusOr<std::int64_t> Input::Await(std::int64_t offset, std::int64_t coun
     const std::int64_t got = stop_asked ? 0 : read(descriptor_, block.data(), block.size());
     if (got < 0 && errno != EINTR && errno != EAGAIN) return ReadError();
     if (got > 0) held_.append(block.data(), got);
-    if (got == 0) {
-      stopped_ = stop_asked;
-      size_ = arrived();
-    }
+    if (got == 0) size_ = arrived();
   }
   return std::clamp<std::int64_t>(arrived() - offset, 0, count);
 }
@@ -107,15 +101,18 @@ absl::StatusOr<std::string> Input::Peek(std::int64_t offset, std::int64_t count)
 
 absl::StatusOr<std::string> Input::Take(std::int64_t offset, std::int64_t count) {
   ABSL_ASSIGN_OR_RETURN(std::string bytes, Peek(offset, count));
-  if (!size_ && !bytes.empty()) {
-    const std::int64_t end = offset + std::ssize(bytes);
+  if (const std::int64_t end = offset + std::ssize(bytes);
+      !size_ && end > std::max(offset, kept_bytes_)) {
     held_.erase(0, end - held_from_);
     held_from_ = end;
   }
   return bytes;
 }
 
-absl::Status Input::Hold() { return Await(0, kTooLarge).status(); }
+absl::Status Input::Hold() {
+  KeepFirst(kTooLarge);
+  return Await(0, kTooLarge).status();
+}
 
 void Input::Narrow(std::int64_t offset, std::int64_t count) {
   origin_ += offset;

@@ -1,6 +1,7 @@
 #ifndef SPECTRAD_CLIENT_CLI_FORMATS_INPUT_H_
 #define SPECTRAD_CLIENT_CLI_FORMATS_INPUT_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -18,12 +19,14 @@ namespace spectrad::cli {
 // A pipe keeps what has arrived until it is taken, so its header can be looked at freely.
 class Input {
  public:
-  // "-" is standard input.
-  static absl::StatusOr<std::unique_ptr<Input>> Open(const std::string& path);
+  // "-" is standard input. With `capture`, a pipe can be stopped, and if it has been kept from its
+  // first byte on, the destructor moves its bytes there.
+  static absl::StatusOr<std::unique_ptr<Input>> Open(const std::string& path,
+                                                     std::string* capture = nullptr);
   static std::unique_ptr<Input> Of(std::string contents);
 
-  // Makes the pipe that is being read end where it is. Returns false if there is none, or if it was
-  // stopped before. Safe in a signal handler.
+  // Makes the pipe that is being captured end where it is. Returns false if there has been none, or
+  // if it was stopped before. Safe in a signal handler.
   static bool StopPipe();
   static bool StopWasAsked();
 
@@ -35,7 +38,7 @@ class Input {
   std::optional<std::int64_t> size() const { return size_; }
   bool is_pipe() const { return descriptor_ >= 0 && !regular_file_; }
   // Whether StopPipe() ended it, perhaps in the middle of a sample.
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return is_pipe() && StopWasAsked(); }
 
   // Waits for `count` bytes from `offset`, and returns how many there are: fewer at the end or at
   // the deadline.
@@ -45,6 +48,8 @@ class Input {
   absl::StatusOr<std::string> Peek(std::int64_t offset, std::int64_t count);
   // Like Peek(), but nothing before the end of the result may be asked for again.
   absl::StatusOr<std::string> Take(std::int64_t offset, std::int64_t count);
+  // Take() forgets nothing of a pipe until it is past this many bytes.
+  void KeepFirst(std::int64_t bytes) { kept_bytes_ = std::max(kept_bytes_, bytes); }
   // Reads a pipe to its end, so that it has a size and can be read in any order.
   absl::Status Hold();
   // From now on it is only these bytes, which it must have. After Hold().
@@ -64,10 +69,11 @@ class Input {
   bool regular_file_ = false;
   std::optional<std::int64_t> size_;
   std::int64_t origin_ = 0;
-  bool stopped_ = false;
   // Unless it is a regular file, the bytes from `held_from_` on.
   std::string held_;
   std::int64_t held_from_ = 0;
+  std::int64_t kept_bytes_ = 0;
+  std::string* capture_ = nullptr;
 };
 
 // Reads a file, or a pipe to its end. More than `max_bytes` is an error.

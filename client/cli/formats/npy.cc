@@ -12,8 +12,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "client/cli/formats/block.h"
 #include "client/cli/formats/formats.h"
 #include "client/cli/formats/packed.h"
+#include "client/cli/formats/text/table.h"
 #include "kernels/tensor/shape.h"
 #include "re2/re2.h"
 
@@ -79,15 +81,10 @@ absl::StatusOr<Header> ReadHeader(Input& input, std::int64_t& end) {
 absl::StatusOr<Encoding> ParseDescr(std::string_view descr) {
   static const RE2 kNumber("b1|[iu][1248]|f[248]|c8|c16");
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  if (RE2::FullMatch(code, kNumber)) {
-    return Encoding{.kind = code[0] == 'i'                     ? Encoding::kSigned
-                            : code[0] == 'u' || code[0] == 'b' ? Encoding::kUnsigned
-                                                               : Encoding::kFloat,
-                    .bytes = code == "c16"  ? 8
-                             : code == "c8" ? 4
-                                            : code[1] - '0',
-                    .complex = code[0] == 'c',
-                    .big_endian = descr.starts_with('>')};
+  if (int bytes = 0; RE2::FullMatch(code, kNumber) && absl::SimpleAtoi(code.substr(1), &bytes)) {
+    const bool complex = code[0] == 'c';
+    const auto kind = static_cast<Encoding::Kind>(complex ? 'f' : code[0] == 'b' ? 'u' : code[0]);
+    return Encoding{kind, complex ? bytes / 2 : bytes, complex, descr.starts_with('>')};
   }
   if (code.starts_with('O')) {
     return Unreadable("it holds pickled Python objects, which are never read");
@@ -105,32 +102,76 @@ NextExtent CheckNothingFollows(Input& input, std::int64_t end) {
   return Unreadable("from byte ", end, ", more bytes follow its array: save one array to a file");
 }
 
-// Whether time is the first of two axes, and not the last.
-absl::StatusOr<bool> IsTimeFirst(const std::vector<std::int64_t>& shape, const Source& source,
+// Whether the axes after `axis` all have length 1, and so change nothing in the order of elements.
+bool IsInnermost(absl::Span<const std::int64_t> shape, int axis) {
+  return ElementCount(shape.subspan(axis + 1)) == 1;
+}
+
+// The axis that is time, counted from 0.
+absl::StatusOr<int> FindTimeAxis(const std::vector<std::int64_t>& shape, const Source& source,
                                  std::vector<std::string>& notes) {
-  const int axes = std::ssize(shape);
-  if (const std::optional<int> axis = source.time_axis) {
-    if (*axis == -1 || *axis == axes - 1) return false;
-    if (axes == 2 && (*axis == 0 || *axis == -2)) return true;
-    return Misuse("--time-axis is ", *axis, ", but the shape is ", ShapeToString(shape),
+  const int last = std::ssize(shape) - 1;
+  const auto can_be_time = [&](int axis) {
+    return IsInnermost(shape, axis) || last - std::ranges::count(shape, 1) + (shape[axis] == 1) < 2;
+  };
+  if (const std::optional<int> given = source.time_axis) {
+    const int axis = *given < 0 ? *given + last + 1 : *given;
+    if (axis >= 0 && axis <= last && can_be_time(axis)) return axis;
+    return Misuse("--time-axis is ", *given, ", but the shape is ", ShapeToString(shape),
                   ": time must be the last axis, or the first of two");
   }
-  if (source.most_channels == 0 || axes != 2 || shape[1] == 0 ||
-      shape[0] / (shape[1] == 1 ? 2 : 8) < shape[1]) {
-    return false;
+  const int longest = std::ranges::max_element(shape) - shape.begin();
+  const bool tall = shape[longest] / (shape[last] == 1 ? 2 : 8) >= shape[last];
+  if (source.most_channels == 0 || ElementCount(shape) == 0 || !tall) return last;
+  const int axis = can_be_time(longest) && shape[last] <= source.most_channels ? longest : last;
+  const std::string reading =
+      axis == 0 ? "[samples, channels]" : absl::StrCat("signals along axis ", axis);
+  const std::string remedy = can_be_time(longest)
+                                 ? absl::StrCat("give --time-axis ", axis == last ? longest : last)
+                                 : "save it with time last";
+  notes.push_back(absl::StrCat("its shape, ", ShapeToString(shape), ", is taken as ", reading,
+                               "; if it is not, ", remedy));
+  return axis;
+}
+
+// Applies the rules for a table's columns to the first samples of a real array, if it has a few
+// long rows or `source` names some.
+absl::Status FindChannels(const std::shared_ptr<Input>& input, Packing& packing,
+                          const Source& source, bool sideways, Signal& signal) {
+  constexpr std::int64_t kMostValues = 1 << 18;
+  const std::int64_t rows = ElementCount(signal.rows);
+  const bool named = !source.columns.empty() || (!source.time.empty() && source.time != "none");
+  if (packing.encoding.complex || signal.rows.size() != 1 || rows < 2 || rows > kMostValues / 16) {
+    return named ? Misuse("it is not a table of real numbers: leave out --columns and --time")
+                 : absl::OkStatus();
   }
-  const bool first = shape[1] <= source.most_channels;
-  notes.push_back(absl::StrCat("its shape, ", ShapeToString(shape), ", is taken as ",
-                               first ? "[samples, channels]" : "[channels, samples]",
-                               "; if it is not, give --time-axis ", first ? 1 : 0));
-  return first;
+  if (!named && (rows > source.most_channels || signal.length < 8 * rows)) return absl::OkStatus();
+  input->KeepFirst(packing.first.offset + kMostValues * packing.encoding.bytes);
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Reader> reader, OpenPacked(input, packing, signal));
+  ABSL_ASSIGN_OR_RETURN(const Tensor head,
+                        reader->Read(kMostValues / rows, absl::InfiniteFuture()));
+  if (LengthOf(head) == 0) return absl::OkStatus();
+  Table table = {.sideways = sideways, .array = true, .notes = std::move(signal.notes)};
+  for (std::int64_t i = 0; i < LengthOf(head); ++i) table.lines.push_back(i + 1);
+  for (std::int64_t row = 0, at = 0; row < rows; ++row) {
+    Column& column = table.columns.emplace_back();
+    column.number = row + 1;
+    while (at < (row + 1) * LengthOf(head)) column.values.push_back(ValueAt(head, at++).real());
+  }
+  ABSL_RETURN_IF_ERROR(KeepChannels(table, source));
+  signal.live = reader->signal().live;
+  signal.rate = table.rate;
+  signal.notes = std::move(table.notes);
+  if (!named && std::ssize(table.columns) == rows) return absl::OkStatus();
+  for (const Column& column : table.columns) packing.picks.push_back(column.number - 1);
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 bool IsNpy(std::string_view head) { return head.starts_with(kMagic); }
 
-OpenedReader OpenNpy(std::unique_ptr<Input> input, const Source& source) {
+OpenedReader OpenNpy(std::shared_ptr<Input> input, const Source& source) {
   Packing packing = {.encoding = {}, .full_scale = false, .next = CheckNothingFollows};
   ABSL_ASSIGN_OR_RETURN(const Header header, ReadHeader(*input, packing.first.offset));
   ABSL_ASSIGN_OR_RETURN(packing.encoding, ParseDescr(header.descr));
@@ -139,19 +180,20 @@ OpenedReader OpenNpy(std::unique_ptr<Input> input, const Source& source) {
   if (header.shape.size() > kMaxNpyAxes) {
     return Unreadable("it has ", header.shape.size(), " axes, but NumPy allows ", kMaxNpyAxes);
   }
-  const int element_bytes = packing.encoding.bytes * (packing.encoding.complex ? 2 : 1);
-  packing.first.bytes = MultiplySizes(ElementCount(header.shape), element_bytes);
+  packing.first.bytes = MultiplySizes(ElementCount(header.shape), packing.encoding.sample_bytes());
   if (packing.first.bytes == kTooLarge) {
     return Unreadable("its header is damaged: no file can hold shape ",
                       ShapeToString(header.shape));
   }
   Signal signal = {.rows = header.shape};
-  ABSL_ASSIGN_OR_RETURN(const bool time_first, IsTimeFirst(header.shape, source, signal.notes));
-  if (time_first) std::ranges::reverse(signal.rows);
-  signal.length = signal.rows.back();
-  signal.rows.pop_back();
-  if (time_first && signal.rows[0] == 1) signal.rows.clear();
+  ABSL_ASSIGN_OR_RETURN(const int axis, FindTimeAxis(header.shape, source, signal.notes));
+  signal.length = header.shape[axis];
+  signal.rows.erase(signal.rows.begin() + axis);
+  const bool time_first = !IsInnermost(header.shape, axis);
+  if (time_first) signal.rows = RowsFor(ElementCount(signal.rows));
+  if (!time_first) signal.rows.resize(axis);
   packing.interleaved = header.fortran_order != time_first;
+  ABSL_RETURN_IF_ERROR(FindChannels(input, packing, source, !time_first, signal));
   return OpenPacked(std::move(input), std::move(packing), std::move(signal));
 }
 

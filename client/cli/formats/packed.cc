@@ -87,13 +87,14 @@ absl::StatusOr<std::string> DecodeNumbers(std::string stored, const Packing& pac
 
 class PackedReader : public Reader {
  public:
-  PackedReader(std::unique_ptr<Input> input, Packing packing, Signal signal)
+  PackedReader(std::shared_ptr<Input> input, Packing packing, Signal signal)
       : Reader(std::move(signal)),
         input_(std::move(input)),
         packing_(std::move(packing)),
         extent_(packing_.first),
+        stored_rows_(signal_.rows),
         rows_(ElementCount(signal_.rows)),
-        sample_bytes_(packing_.encoding.bytes * (packing_.encoding.complex ? 2 : 1)),
+        sample_bytes_(packing_.encoding.sample_bytes()),
         frame_bytes_(MultiplySizes(rows_, sample_bytes_)) {}
 
   absl::Status Start() {
@@ -103,11 +104,12 @@ class PackedReader : public Reader {
                      : packing_.encoding.bytes == 1                ? 0x1p-7
                                                                    : 0x1p-15;
     }
+    if (!packing_.picks.empty()) signal_.rows = RowsFor(std::ssize(packing_.picks));
     if (rows_ <= 1) packing_.interleaved = rows_ == 1;
     if (!packing_.interleaved) {
       ABSL_RETURN_IF_ERROR(input_->Hold());
     }
-    signal_.live = !input_->size();
+    signal_.live |= !input_->size();
     if (signal_.live) return absl::OkStatus();
     std::int64_t length = 0;
     for (std::optional<Extent> extent = extent_; extent;) {
@@ -125,9 +127,13 @@ class PackedReader : public Reader {
     ABSL_ASSIGN_OR_RETURN(count, Advance(count, deadline, &stored));
     ABSL_ASSIGN_OR_RETURN(std::string numbers, DecodeNumbers(std::move(stored), packing_));
     if (packing_.interleaved) {
-      numbers = Deinterleave(std::move(numbers), signal_.rows, BytesOf(signal_.dtype));
+      numbers = Deinterleave(std::move(numbers), stored_rows_, BytesOf(signal_.dtype));
     }
-    return BlockOf(count, std::move(numbers));
+    const std::int64_t row_bytes = count * BytesOf(signal_.dtype);
+    std::string picked;
+    for (const std::int64_t row : packing_.picks)
+      picked.append(numbers, row * row_bytes, row_bytes);
+    return BlockOf(count, std::move(packing_.picks.empty() ? numbers : picked));
   }
 
   absl::StatusOr<std::int64_t> Skip(std::int64_t count) override {
@@ -217,11 +223,12 @@ class PackedReader : public Reader {
     if (done_ == 0 && !signal_.length) fault_.Update(Unreadable("it holds no samples"));
   }
 
-  std::unique_ptr<Input> input_;
+  std::shared_ptr<Input> input_;
   Packing packing_;
   Extent extent_;
   // The bytes of `extent_` that have been read.
   std::int64_t used_ = 0;
+  std::vector<std::int64_t> stored_rows_;
   std::int64_t rows_;
   std::int64_t sample_bytes_;
   std::int64_t frame_bytes_;
@@ -230,7 +237,7 @@ class PackedReader : public Reader {
 
 }  // namespace
 
-OpenedReader OpenPacked(std::unique_ptr<Input> input, Packing packing, Signal signal) {
+OpenedReader OpenPacked(std::shared_ptr<Input> input, Packing packing, Signal signal) {
   auto reader =
       std::make_unique<PackedReader>(std::move(input), std::move(packing), std::move(signal));
   ABSL_RETURN_IF_ERROR(reader->Start());
@@ -247,9 +254,7 @@ absl::Status CheckPromise(const Input& input, const Extent& extent) {
 std::optional<Encoding> ParseDatatype(std::string_view name) {
   static const RE2 kDatatype("[rc](?:[iu]8(?:_[lb]e)?|(?:[iu]16|[iuf]32|f64)_[lb]e)");
   if (!RE2::FullMatch(name, kDatatype)) return std::nullopt;
-  return Encoding{.kind = name[1] == 'f'   ? Encoding::kFloat
-                          : name[1] == 'i' ? Encoding::kSigned
-                                           : Encoding::kUnsigned,
+  return Encoding{.kind = static_cast<Encoding::Kind>(name[1]),
                   .bytes = name[2] == '8' ? 1 : (10 * (name[2] - '0') + name[3] - '0') / 8,
                   .complex = name[0] == 'c',
                   .big_endian = name.ends_with("_be")};

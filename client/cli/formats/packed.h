@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -17,7 +18,10 @@
 namespace spectrad::cli {
 
 struct Encoding {
-  enum Kind { kSigned, kUnsigned, kFloat };
+  // The letters are those of NumPy and SigMF.
+  enum Kind : char { kSigned = 'i', kUnsigned = 'u', kFloat = 'f' };
+
+  int sample_bytes() const { return complex ? 2 * bytes : bytes; }
 
   Kind kind = kSigned;
   // Of a real number, or of each part of a complex one: 1 to 8.
@@ -48,6 +52,8 @@ struct Packing {
   bool interleaved = true;
   // A spare byte may make the size of an open-ended extent even.
   bool padded = false;
+  // Unless it is empty, only these rows are delivered.
+  std::vector<std::int64_t> picks = {};
   Extent first = {};
   // Judges what follows the extent that ends at the given offset, and finds the next, if any.
   std::function<NextExtent(Input&, std::int64_t)> next = {};
@@ -55,7 +61,7 @@ struct Packing {
 
 // Fills in the dtype and the unit of `signal`, and its length unless that is given. A file of the
 // wrong size is refused here, and a pipe at its end.
-OpenedReader OpenPacked(std::unique_ptr<Input> input, Packing packing, Signal signal);
+OpenedReader OpenPacked(std::shared_ptr<Input> input, Packing packing, Signal signal);
 
 // Checks that `input`, whose size is known, has all of `extent`.
 absl::Status CheckPromise(const Input& input, const Extent& extent);

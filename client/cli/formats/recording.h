@@ -41,11 +41,14 @@ struct Source {
   std::optional<absl::Duration> start = {};
   std::optional<absl::Duration> duration = {};
 
-  // These two depend on the command. A tall array with up to this many columns is taken as
+  // The rest depends on the command. A tall array with up to this many columns is taken as
   // [samples, channels].
   int most_channels = 0;
   // Whether a NaN or an infinity is a fault.
   bool finite = false;
+  // As for Input::Open(). With `whole`, even a pipe that is read in blocks is kept, up to 1 GiB.
+  std::string* capture = nullptr;
+  bool whole = false;
 };
 
 // What is known of a recording before its samples are read.
@@ -71,6 +74,10 @@ struct Signal {
   // Assumptions that the user should hear of.
   std::vector<std::string> notes = {};
 };
+
+inline std::vector<std::int64_t> RowsFor(std::int64_t channels) {
+  return channels == 1 ? std::vector<std::int64_t>() : std::vector{channels};
+}
 
 // Delivers a recording's samples in order, a block at a time. Not thread-safe.
 class Reader {

@@ -60,9 +60,7 @@ absl::Status ReadCaptures(const Json& root, bool knows_center, Packing& packing,
   const Json& captures = Member(root, "captures");
   if (!captures.is_null() && !captures.is_array()) return WrongField(root, "captures", "an array");
   ABSL_ASSIGN_OR_RETURN(std::int64_t origin, CountField(Member(root, "global"), "core:offset", 0));
-  const Encoding& encoding = packing.encoding;
-  const std::int64_t frame_bytes =
-      ElementCount(signal.rows) * encoding.bytes * (encoding.complex ? 2 : 1);
+  const std::int64_t frame_bytes = ElementCount(signal.rows) * packing.encoding.sample_bytes();
   // Each extent after the first, by the end of the one before.
   std::map<std::int64_t, Extent> later;
   Extent* last = &packing.first;
@@ -92,7 +90,7 @@ absl::Status ReadCaptures(const Json& root, bool knows_center, Packing& packing,
   }
   packing.next = [later](Input&, std::int64_t end) -> NextExtent { return later.at(end); };
   // The specification does not say where the centre lies in a real signal's band.
-  if (encoding.complex) signal.center = center;
+  if (packing.encoding.complex) signal.center = center;
   return absl::OkStatus();
 }
 
@@ -151,7 +149,7 @@ OpenedReader OpenSigmf(std::string_view metadata, const OpenDataset& open_datase
   if (signal.rate.value_or(1) <= 0) return WrongField(global, "core:sample_rate", "above 0");
   ABSL_ASSIGN_OR_RETURN(const std::int64_t channels, CountField(global, "core:num_channels", 1));
   if (channels == 0) return WrongField(global, "core:num_channels", "at least 1");
-  if (channels > 1) signal.rows = {channels};
+  signal.rows = RowsFor(channels);
   ABSL_RETURN_IF_ERROR(ReadCaptures(root, knows_center, packing, signal));
 
   ABSL_ASSIGN_OR_RETURN(const auto dataset, Field<std::string>(global, "core:dataset"));

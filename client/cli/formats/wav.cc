@@ -195,7 +195,7 @@ OpenedReader OpenWav(std::unique_ptr<Input> input) {
   if (format.channels != 2) signal = {};
   if (format.encoding) {
     signal.rate = format.rate;
-    if (format.channels > 1) signal.rows = {format.channels};
+    signal.rows = RowsFor(format.channels);
     return OpenPacked(std::move(input),
                       {.encoding = *format.encoding, .padded = true, .first = *data, .next = next},
                       std::move(signal));

@@ -3,7 +3,6 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
@@ -15,10 +14,9 @@
 namespace spectrad::cli {
 namespace {
 
-template <typename T>
-Cell Digits(T number) {
-  std::array<char, 32> text;
-  return {{text.data(), std::to_chars(text.data(), text.data() + text.size(), number).ptr}};
+Cell Digits(auto number, auto... format) {
+  std::array<char, 400> text;
+  return {{text.data(), std::to_chars(text.begin(), text.end(), number, format...).ptr}};
 }
 
 void AppendValue(const Tensor& values, std::int64_t offset, std::vector<Cell>& cells) {
@@ -35,24 +33,14 @@ void AppendValue(const Tensor& values, std::int64_t offset, std::vector<Cell>& c
   });
 }
 
-struct Address {
-  std::int64_t row, time, place, offset;
-};
-
-Address AddressOf(std::int64_t line, const Grid& grid) {
-  const auto [run, place] = std::div(line, grid.places);
-  const auto [time, row] = std::div(run, grid.rows);
-  return {row, time, place, grid.Offset(row, time, place)};
+// The row, the time and the place of a line.
+std::array<std::int64_t, 3> AddressOf(std::int64_t line, const Grid& grid) {
+  return {line / grid.places % grid.rows, line / grid.places / grid.rows, line % grid.places};
 }
 
 }  // namespace
 
-std::string PlainDigits(double number) {
-  std::array<char, 400> text;
-  return {
-      text.data(),
-      std::to_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed).ptr};
-}
+std::string PlainDigits(double number) { return Digits(number, std::chars_format::fixed).text; }
 
 Lines::Lines(const Part& part, const Layout& layout, bool rounded)
     : part_(part),
@@ -62,9 +50,9 @@ Lines::Lines(const Part& part, const Layout& layout, bool rounded)
       count_(ElementCount(part.values.shape())) {
   if (!part.indices || !part.positions) return;
   for (std::int64_t line = 0; line < count_; ++line) {
-    if (ElementAt<std::int64_t>(*part.indices, AddressOf(line, grid_).offset) >= 0) {
+    const auto [row, time, rank] = AddressOf(line, grid_);
+    if (ElementAt<std::int64_t>(*part.indices, grid_.Offset(row, time, rank)) >= 0)
       filled_.push_back(line);
-    }
   }
   count_ = std::ssize(filled_);
 }
@@ -85,18 +73,19 @@ std::vector<std::string> Lines::Headings() const {
 }
 
 std::vector<Cell> Lines::At(std::int64_t line) const {
-  const Address at = AddressOf(filled_.empty() ? line : filled_[line], grid_);
-  const std::int64_t place = part_.indices ? ElementAt<std::int64_t>(*part_.indices, at.offset)
-                                           : layout_.first_place + at.place;
-  const double position = part_.positions ? ElementAt<double>(*part_.positions, at.offset) : place;
+  const auto [row, time, rank] = AddressOf(filled_.empty() ? line : filled_[line], grid_);
+  const std::int64_t offset = grid_.Offset(row, time, rank);
+  const std::int64_t place =
+      part_.indices ? ElementAt<std::int64_t>(*part_.indices, offset) : layout_.first_place + rank;
+  const double position = part_.positions ? ElementAt<double>(*part_.positions, offset) : place;
   std::vector<Cell> cells;
   cells.reserve(8);
-  if (layout_.time) cells.push_back(Reading(*layout_.time, part_.first_time + at.time));
-  if (!grid_.row_shape.empty()) cells.push_back(RowCell(at.row));
-  if (grid_.HasNames(layout_)) cells.push_back({layout_.names[at.row], false});
+  if (layout_.time) cells.push_back(Reading(*layout_.time, part_.first_time + time));
+  if (!grid_.row_shape.empty()) cells.push_back(RowCell(row));
+  if (grid_.HasNames(layout_)) cells.push_back({layout_.names[row], false});
   cells.push_back(Digits(place));
   for (const Scale& scale : layout_.scales) cells.push_back(Reading(scale, position));
-  AppendValue(part_.values, at.offset, cells);
+  AppendValue(part_.values, offset, cells);
   return cells;
 }
 

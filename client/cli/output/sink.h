@@ -38,8 +38,6 @@ absl::Status Print(std::string_view text);
 // The rest is for the kinds of sink that OpenSink() picks from.
 
 std::unique_ptr<Sink> MakeTerminalSink(const Layout& layout);
-// Indices and positions go beside the draft, to NAME.indices.npy and NAME.positions.npy.
-std::unique_ptr<Sink> MakeNpySink(std::unique_ptr<Draft> draft);
 std::unique_ptr<Sink> MakeTableSink(std::unique_ptr<Draft> draft, const Layout& layout);
 
 // The type and shape of the parts so far, and where they were computed.

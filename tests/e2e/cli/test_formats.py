@@ -1,7 +1,10 @@
 """What spectra makes of raw I/Q, SigMF, audio and tables. tests/client/table_test.cc has more."""
 
+import bz2
+import gzip
 import hashlib
 import json
+import lzma
 import re
 import shutil
 import struct
@@ -225,6 +228,88 @@ def test_a_tall_array_is_samples_by_channels(spectra, order, channels):
     spectra("psd x.npy -o y.npy", note="taken as [samples, channels]")
     assert_agrees(np.load("y.npy"), scipy.signal.welch(x.T.squeeze())[1])
     assert_agrees(saved(spectra, "fft x.npy --time-axis 1"), np.fft.fft(x))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("turn", [False, True])
+def test_columns_of_time_and_counts_in_an_array_are_no_signals(spectra, order, turn):
+    x = noise(2, 600)
+    table = np.c_[np.arange(600), np.arange(600) / 250, x.T]
+    np.save("x.npy", np.asarray(table.T if turn else table, order=order))
+    spectra("psd x.npy -o y.npy", note="2 is taken as time in seconds")
+    assert_agrees(np.load("y.npy"), scipy.signal.welch(x, 250)[1])
+    spectra("psd - -o y.npy", stdin=Path("x.npy").read_bytes(), note="250 Hz")
+    assert_agrees(np.load("y.npy"), scipy.signal.welch(x, 250)[1])
+    axis = f"--time-axis {int(turn)}"
+    assert saved(spectra, f"psd x.npy {axis} --time none").shape == (4, 129)
+    power = saved(spectra, f"psd x.npy {axis} --time 2 --columns 4")
+    assert_agrees(power, scipy.signal.welch(x[1], 250)[1])
+
+
+def test_a_long_array_in_an_npz_keeps_its_type_without_its_column_of_time(spectra):
+    x = noise(600_000).astype("f4")
+    np.savez("x.npz", gain=2, log=np.c_[np.arange(600_000, dtype="f4") / 1024, x, -x])
+    spectra("psd x.npz --columns log,2 -o y.npy", note="1024 Hz")
+    assert_agrees(np.load("y.npy"), scipy.signal.welch(x.astype(float), 1024)[1].astype("f4"))
+
+
+def test_a_tall_array_that_breaks_off_in_a_pipe_is_saved_as_far_as_it_goes(spectra):
+    file = contents(np.save, np.c_[np.arange(600) / 250, noise(600)])[: -16 * 88]
+    assert "cut short" in spectra("psd - -o y.npy", stdin=file, code=FILE_ERROR, saves=True)
+    assert_agrees(np.load("y.npy"), scipy.signal.welch(noise(512), 250)[1])
+
+
+def test_an_array_of_nothing_but_ramps_is_read_as_it_is(spectra):
+    x = np.arange(64.0).reshape(2, 32)
+    np.save("x.npy", x)
+    assert_agrees(saved(spectra, "fft x.npy"), np.fft.fft(x))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    "shape", [(300, 1, 1), (1, 300, 1), (300, 1, 2), (300, 2, 1), (2, 300, 1), (2, 3, 300, 1)]
+)
+def test_axes_of_length_1_do_not_make_tiny_signals(spectra, shape, order):
+    x = noise(*shape)
+    np.save("x.npy", np.asarray(x, order=order))
+    spectra("psd x.npy -o y.npy", note="its shape")
+    expected = scipy.signal.welch(np.moveaxis(x, shape.index(300), -1).squeeze())[1]
+    assert_agrees(np.load("y.npy").squeeze(), expected)
+
+
+def test_short_signals_in_an_array_of_three_long_axes_get_a_note(spectra):
+    np.save("x.npy", noise(300, 2, 3))
+    spectra("psd x.npy -o y.npy", note="save it with time last")
+    assert np.load("y.npy").shape == (300, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "named"),
+    [
+        ("x", b"\xff\xf1\x50\x80\x02\x1f\xfc", "AAC.*ffmpeg"),
+        ("x.aac", b"ID3\x04", "AAC.*ffmpeg"),
+        ("x", bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c"), "WMA.*ffmpeg"),
+        ("x", b"0".ljust(168) + b"05.03.2410.59.58512".ljust(88), "EDF.*pyedflib"),
+        ("x", b"\xffBIOSEMI", "BDF.*pyedflib"),
+        ("x", b"\0\0\0\x20ftypM4A ", "M4A.*ffmpeg"),
+        ("x", b"\x89HDF\r\n\x1a\n", "HDF5.*h5py"),
+        ("x", gzip.compress(b"1", mtime=0), "gzip.*zcat"),
+        ("x", bz2.compress(b"1"), "bzip2.*bzcat"),
+        ("x", lzma.compress(b"1"), "xz.*xzcat"),
+        ("x", b"\x28\xb5\x2f\xfd", "zstd.*zstdcat"),
+        ("x", b"\x04\x22\x4d\x18", "lz4.*lz4cat"),
+        ("x", b"7z\xbc\xaf\x27\x1c", "7z.*unpack"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_format_that_is_not_read_is_named(spectra, name, head, named):
+    Path(name).write_bytes(head + bytes(500))
+    assert re.search(named, spectra(f"psd {name}", code=FILE_ERROR))
+
+
+def test_raw_samples_may_start_as_aac_does(spectra):
+    Path("x.cs8").write_bytes(b"\xff\xf1" * 8)
+    assert as_read(spectra, "x.cs8", 8).tolist() == [(-1 - 15j) / 128] * 8
 
 
 def test_an_npz_gives_its_only_array_or_the_one_that_is_named(spectra):

@@ -6,6 +6,7 @@ import os
 import pty
 import shlex
 import signal
+import struct
 import subprocess
 import termios
 import time
@@ -21,6 +22,7 @@ from support.cli import (
     SERVER_ERROR,
     USAGE_ERROR,
     assert_agrees,
+    contents,
     noise,
     numbers,
     saved,
@@ -167,6 +169,48 @@ def test_a_failing_server_is_reported_after_what_has_come_is_saved(follow, start
     process.communicate(iq_tone(0.25, 1000), timeout=120)
     assert process.returncode == SERVER_ERROR
     assert np.loadtxt("y.csv", delimiter=",", skiprows=1)[:3] == pytest.approx([0, 192, 250])
+
+
+def kept_input(error):
+    return Path(error.split("the input is kept in ")[1].strip()).read_bytes()
+
+
+@pytest.mark.parametrize("output", ["", "-o y.npy"])
+@pytest.mark.parametrize(
+    "capture",
+    [
+        contents(np.savetxt, noise(9000)),
+        b".snd" + struct.pack(">5I", 24, 600, 3, 8000, 1) + bytes(600),
+    ],
+    ids=["text", "audio"],
+)
+def test_a_pipe_that_is_read_whole_is_kept_if_the_server_is_away(
+    spectra, start_server, capture, output
+):
+    server = start_server()
+    server.stop()
+    arguments = f"psd - --server {server.address} --timeout 0.2 {output}"
+    assert kept_input(spectra(arguments, stdin=capture, code=SERVER_ERROR)) == capture
+    assert len(os.listdir()) == 1
+
+
+def test_the_pipe_of_a_median_is_kept_if_the_server_goes_away(follow, start_server):
+    server = start_server()
+    flags = f"--server {server.address} --timeout 1 --format cf32 --reduction median"
+    process = follow(f"psd - {flags} -o y.npy")
+    process.stdin.write(iq_tone(0.25, 1000))
+    wait_for_a_draft(process)
+    server.stop()
+    error = process.communicate(iq_tone(0.5, 1000), timeout=120)[1].decode()
+    assert process.returncode == SERVER_ERROR
+    assert kept_input(error) == iq_tone(0.25, 1000) + iq_tone(0.5, 1000)
+
+
+def test_a_pipe_that_is_refused_is_kept_only_beside_an_output(spectra):
+    capture = b"1.5\n2.5\noverload\n3.5\n"
+    assert "kept" not in spectra("psd -", stdin=capture, code=FILE_ERROR)
+    assert os.listdir() == []
+    assert kept_input(spectra("psd - -o y.npy", stdin=capture, code=FILE_ERROR)) == capture
 
 
 def test_a_server_that_hangs_is_given_up_on_and_what_has_come_is_saved(follow, start_server):

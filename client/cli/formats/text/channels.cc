@@ -18,6 +18,7 @@ namespace {
 
 // Fewer values than this may rise by chance.
 constexpr std::size_t kLeastTelling = 8;
+constexpr double kDaySeconds = 86400;
 
 enum class Role {
   kChannel,
@@ -39,12 +40,77 @@ struct Survey {
   bool leading = false;
 };
 
-// The unit, if `time` can be from 2001 to 2033 in seconds since 1970, or in thousandths of those.
-std::optional<double> EpochUnit(double time) {
-  for (const double unit : {1.0, 1e-3, 1e-6, 1e-9}) {
-    if (time * unit > 1e9 && time * unit < 2e9) return unit;
+void FindCompactDates(Column& column) {
+  if (column.stamps || !std::ranges::is_sorted(column.values)) return;
+  std::vector<Date> dates;
+  for (const double value : column.values) {
+    if (value < 1800e4 || value > 2200e4 || value != std::floor(value)) return;
+    const int digits = static_cast<int>(value);
+    const double day = DayNumber(digits / 10000, digits / 100 % 100, digits % 100);
+    if (std::isnan(day)) return;
+    dates.push_back({day, day, day});
   }
-  return std::nullopt;
+  if (ReadTimeHeading(column.name).unit) return;
+  column.dates = std::move(dates);
+  column.stamps = true;
+  std::ranges::fill(column.values, 0);
+}
+
+// Makes stamps of numbers such as 20240131, and moves a column of dates into one of times of day.
+void GatherDates(std::vector<Column>& columns) {
+  for (Column& column : columns) FindCompactDates(column);
+  const auto days = std::ranges::find_if(
+      columns, [](const Column& column) { return column.stamps && !column.clocks; });
+  const auto clock = std::ranges::find_if(
+      columns, [](const Column& column) { return column.clocks && column.dates.empty(); });
+  if (days == columns.end() || clock == columns.end()) return;
+  clock->dates = std::move(days->dates);
+  clock->fault.Update(days->fault);
+  columns.erase(days);
+}
+
+// Makes the values of a column of stamps run on from day to day. With `minutes`, 12:03 is minutes
+// and seconds. Fails if the order of day, month and year cannot be told.
+absl::Status CountSeconds(Column& column, bool minutes) {
+  std::vector<double>& values = column.values;
+  if (column.dates.size() != values.size()) {
+    const double period = minutes || std::ranges::max(values) < 3600 ? 3600 : kDaySeconds;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (minutes) values[i] /= 60;
+      if (i > 0)
+        values[i] += period * std::max(0.0, std::round((values[i - 1] - values[i]) / period));
+    }
+    return absl::OkStatus();
+  }
+  // The order that makes the dates even, or else the one that spans least.
+  std::vector<double> best;
+  bool best_even = false;
+  for (std::size_t order = 0; order < Date().size(); ++order) {
+    std::vector<double> times;
+    for (std::size_t i = 0; i < values.size() && !std::isnan(column.dates[i][order]); ++i) {
+      times.push_back((column.dates[i][order] - column.dates[0][order]) * kDaySeconds + values[i]);
+    }
+    if (times.size() < values.size()) continue;
+    const bool even = PaceOf(times).kind == Pace::kEven;
+    // Two times are even in any order, but a short step over midnight is no chance.
+    if (even && best_even && times != best &&
+        std::min(times[1] - times[0], best[1] - best[0]) >= kDaySeconds) {
+      best.clear();
+      break;
+    }
+    if (best.empty() || even > best_even ||
+        (even == best_even &&
+         std::abs(times.back() - times[0]) < std::abs(best.back() - best[0]))) {
+      best = std::move(times);
+      best_even = even;
+    }
+  }
+  if (best.empty()) {
+    return Unreadable("the order of day, month and year in column ", column.number,
+                      " is not known: write the dates as in 2024-01-31, or give --rate");
+  }
+  values = std::move(best);
+  return absl::OkStatus();
 }
 
 // `timed` if an earlier column gives even times.
@@ -104,11 +170,13 @@ std::vector<Survey> SurveyColumns(Table& table, bool guess) {
   for (Column& column : table.columns) {
     Survey& survey = surveys.emplace_back(Survey{
         &column,
-        absl::StrCat(table.sideways ? "line " : "column ", column.number,
+        absl::StrCat(table.WordFor(table.sideways), column.number,
                      column.name.empty() ? "" : " (" + Quoted(column.name) + ")"),
         ReadTimeHeading(column.unit.empty() ? column.name
                                             : absl::StrCat(column.name, " (", column.unit, ")"))});
-    if (column.values.size() > 1 && column.fault.ok()) {
+    const bool finite =
+        std::ranges::all_of(column.values, [](double x) { return std::isfinite(x); });
+    if (column.values.size() > 1 && column.fault.ok() && finite) {
       const bool minutes =
           column.two_fields && absl::StrContainsIgnoreCase(column.name + column.unit, "m:s");
       if (column.stamps) column.fault = CountSeconds(column, minutes);
@@ -150,7 +218,7 @@ absl::StatusOr<Timing> TimingOf(const Survey& survey, const Table& table) {
   const std::vector<double>& times = column->values;
   if (!column->fault.ok()) return Unreadable(column->fault.message(), "; --rate does without it");
   const std::string oddest = absl::StrCat(
-      table.sideways ? "column " : "line ", table.lines[pace.oddest], ", ", title, ": it steps by ",
+      table.WordFor(!table.sideways), table.lines[pace.oddest], ", ", title, ": it steps by ",
       times[pace.oddest] - times[pace.oddest - 1], " here and by ", pace.step);
   if (pace.kind == Pace::kUneven) {
     return Unreadable(oddest, " on average; give --rate to take the times as even, or --time none");
@@ -160,11 +228,14 @@ absl::StatusOr<Timing> TimingOf(const Survey& survey, const Table& table) {
   const bool seconds = (plain || !pace.whole) &&
                        (times[0] < 3e4 || (times[0] > 6e4 && times[0] < 1e11)) &&
                        !absl::StrContainsIgnoreCase(column->name, "date");
+  // A log in whole seconds steps by minutes, or from 0 by an even part of one. A device's timer
+  // counts milliseconds, from wherever it stood.
+  const bool ticks =
+      pace.whole && pace.step > 1.5 && std::fmod(std::round(pace.step), 60) != 0 &&
+      (pace.kind != Pace::kEven || times[0] > pace.step || std::fmod(60, pace.step) != 0);
+  const double guess = EpochUnit(times[0]).value_or(!seconds ? 0 : ticks ? 1e-3 : 1);
   const bool stated = column->stamps || heading.unit;
-  const double unit =
-      column->stamps ? 1
-                     : heading.unit.value_or(
-                           heading.other_unit ? 0 : EpochUnit(times[0]).value_or(seconds ? 1 : 0));
+  const double unit = column->stamps ? 1 : heading.unit.value_or(heading.other_unit ? 0 : guess);
   Timing timing = {&survey, RoundRate(1 / (pace.step * unit), pace.error), {}};
   if (!std::isnormal(timing.rate) || timing.rate < 0) {
     return Unreadable("the unit of time in ", title,
@@ -212,15 +283,16 @@ absl::StatusOr<const Survey*> SettleRate(const std::vector<const Survey*>& clock
   if (!fault.ok() && !table.rate && !(best && best->survey->role == Role::kTime)) return fault;
   if (!best) return nullptr;
   const Column& column = *best->survey->column;
-  const double apart = std::abs(std::log(best->rate / table.rate.value_or(best->rate)));
+  const double stated = table.rate.value_or(best->rate);
+  const double apart = std::abs(std::log(best->rate / stated));
   if (apart > 1e-4) {
     // A computer's clock only says when the samples arrived. But an instrument may save only every
     // nth sample, round the interval that it states, or state 1 when it does not know.
-    const bool rounded = apart < 0.01 && RoundRate(*table.rate, 1e-7) != *table.rate;
+    const bool rounded = apart < 0.01 && RoundRate(stated, 1e-7) != stated;
     const bool own = best->notes.empty() && !column.stamps && !EpochUnit(column.values[0]);
     const bool exact =
-        rounded ? best->survey->pace.kind == Pace::kEven : apart > 0.25 && (own || table.rate == 1);
-    table.notes.push_back(absl::StrCat("it states ", *table.rate, " Hz, but ", best->survey->title,
+        rounded ? best->survey->pace.kind == Pace::kEven : apart > 0.25 && (own || stated == 1);
+    table.notes.push_back(absl::StrCat("it states ", stated, " Hz, but ", best->survey->title,
                                        " gives ", best->rate, " Hz; the ",
                                        exact ? "second" : "first", " is used; see --rate"));
     if (exact) table.rate = best->rate;
@@ -253,13 +325,25 @@ absl::Status KeepChannels(Table& table, const Source& source) {
   for (Survey& survey : surveys) {
     if (source.columns.empty() && survey.role == Role::kChannel) channels.push_back(&survey);
   }
-  // With nothing else to work on, a signal may be a ramp.
+  // With nothing else to work on, a signal may be a ramp, and so may all those of an array.
+  if (channels.empty() && table.array && clocks.empty()) return absl::OkStatus();
   for (auto survey = surveys.rbegin(); survey != surveys.rend() && channels.empty(); ++survey) {
     if (survey->column->stamps || survey->heading.only_time) continue;
     channels.emplace_back(&*survey)->role = Role::kChannel;
   }
   if (channels.empty()) return Unreadable("it has only columns of time; see --time none");
 
+  for (const Survey* channel : channels) {
+    const std::optional<double> rate = channel->column->rate;
+    const std::optional<double> first = channels[0]->column->rate;
+    if (!rate || !first || source.rate || !clocks.empty()) continue;
+    if (*rate != *first) {
+      return Unreadable("it states ", *first, " Hz for ", channels[0]->title, ", but ", *rate,
+                        " Hz for ", channel->title,
+                        ": pick the channels of one rate with --columns");
+    }
+    table.rate = rate;
+  }
   for (const Survey& survey : surveys) {
     if (source.time.empty() && survey.role >= Role::kRamp) clocks.push_back(&survey);
   }

@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/formats/printable.h"
 #include "client/cli/formats/text/cell.h"
@@ -31,17 +32,29 @@ std::vector<std::string> WordsOf(std::string_view heading) {
 }
 
 // `word` is in lower case.
-std::optional<double> SecondsIn(std::string_view word) {
-  static const RE2 kSeconds(
-      "(|[munpf\u00b5\u03bc]|milli|micro|nano|pico|femto)s(?:e[ck](?:s|onds?|unden)?)?");
+std::optional<double> SecondsIn(std::string word) {
+  static const RE2 kSeconds("(|[munpf]|milli|micro|nano|pico|femto)s(?:e[ck](?:s|onds?|unden)?)?");
   static const RE2 kLonger("(min)(?:s|ute[sn]?)?|(h)(?:(?:ou)?rs?)?|days?");
+  // Each script has its own symbols for the SI's prefixes and units.
+  absl::StrReplaceAll({{"\u00b5", "u"},
+                       {"\u03bc", "u"},
+                       {"мк", "u"},
+                       {"м", "m"},
+                       {"н", "n"},
+                       {"с", "s"},
+                       {"сек", "s"},
+                       {"мин", "min"},
+                       {"毫", "m"},
+                       {"微", "u"},
+                       {"秒", "s"}},
+                      &word);
   std::string prefix;
   std::string hours;
   if (RE2::FullMatch(word, kLonger, &prefix, &hours)) {
     return !prefix.empty() ? 60 : !hours.empty() ? 3600 : 86400;
   }
   if (!RE2::FullMatch(word, kSeconds, &prefix)) return std::nullopt;
-  if (prefix == "micro" || prefix >= "\u00b5") prefix = "u";
+  if (prefix == "micro") prefix = "u";
   return std::array{
       1.0, 1e-3, 1e-6, 1e-9, 1e-12, 1e-15}[std::string_view(" munpf").find(prefix.substr(0, 1))];
 }

@@ -125,6 +125,13 @@ Pace PaceOf(const std::vector<double>& values) {
   return pace;
 }
 
+std::optional<double> EpochUnit(double time) {
+  for (const double unit : {1.0, 1e-3, 1e-6, 1e-9}) {
+    if (time * unit > 1e9 && time * unit < 2e9) return unit;
+  }
+  return std::nullopt;
+}
+
 double RoundRate(double rate, double error) {
   for (int digits = 0; digits < 15; ++digits) {
     double rounded = 0;

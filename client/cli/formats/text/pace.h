@@ -4,6 +4,7 @@
 #define SPECTRAD_CLIENT_CLI_FORMATS_TEXT_PACE_H_
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 namespace spectrad::cli {
@@ -39,6 +40,9 @@ struct Pace {
 
 // Of at least two finite values.
 Pace PaceOf(const std::vector<double>& values);
+
+// The unit, if `time` can be from 2001 to 2033 in seconds since 1970, or in thousandths of those.
+std::optional<double> EpochUnit(double time);
 
 // The number of fewest digits within a relative `error` of `rate`.
 double RoundRate(double rate, double error);

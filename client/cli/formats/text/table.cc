@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "client/cli/formats/printable.h"
 #include "client/cli/formats/text/heading.h"
+#include "client/cli/formats/text/pace.h"
 #include "client/cli/formats/text/records.h"
 
 namespace spectrad::cli {
@@ -44,11 +45,8 @@ class TableParser {
     // Rows of samples with a hole in them may come before the first whole one.
     std::vector<Record> damaged;
     for (; !above_.empty() && IsDamaged(); above_.pop_back()) damaged.push_back(above_.back());
-    for (std::size_t i = 0; i < above_.size(); ++i) {
-      const std::optional<double> rate = RateIn(above_[i], i > 0 ? above_[i - 1] : Record(), mark_);
-      if (rate) table_.rate = rate;
-    }
     ABSL_RETURN_IF_ERROR(ReadHeadings());
+    ReadSettings();
     for (; !damaged.empty() && IsBare(damaged.back()); damaged.pop_back()) {
       table_.notes.push_back(
           absl::StrCat("line ", damaged.back().line, " lacks values, and is left out"));
@@ -59,6 +57,7 @@ class TableParser {
       table_.notes.push_back(absl::StrCat("column ", absl::StrJoin(passed_over_, " and "),
                                           " is passed over, since it is not all decimal numbers"));
     }
+    FindHeaderOfNumbers();
     ABSL_RETURN_IF_ERROR(TurnIfSideways());
     return std::move(table_);
   }
@@ -215,6 +214,49 @@ class TableParser {
     return absl::OkStatus();
   }
 
+  void ReadSettings() {
+    for (std::size_t i = 0; i < above_.size(); ++i) {
+      const Record& record = above_[i];
+      const std::optional<double> rate = RateIn(record, i > 0 ? above_[i - 1] : Record(), mark_);
+      if (!rate) continue;
+      table_.rate = rate;
+      // Only a name that is followed by nothing but numbers has a value for each column.
+      const bool each = std::ranges::count(record.cells, CellKind::kWord, KindOf) == 1;
+      for (Column& column : table_.columns) {
+        Record setting;
+        setting.cells = {record[0], record[column.number - 1]};
+        column.rate = each ? RateIn(setting, {}, mark_) : std::nullopt;
+      }
+    }
+  }
+
+  // A first row of whole numbers that dwarf all below is hardly samples. If they are Unix times,
+  // they give the start, and the next row may give the rate.
+  void FindHeaderOfNumbers() {
+    if (table_.lines.size() < 16 || source_.time == "none") return;
+    const double next = table_.columns[0].values[1];
+    bool start = true;
+    bool rate = next >= 1 && next == std::floor(next);
+    for (const Column& column : table_.columns) {
+      const std::vector<double>& values = column.values;
+      const auto [least, most] = std::minmax_element(values.begin() + 2, values.end());
+      if (values[0] != std::floor(values[0]) || values[0] <= 100 * std::max({-*least, *most, 0.1}))
+        return;
+      start &= EpochUnit(values[0]).has_value();
+      rate &= values[1] == next;
+    }
+    const char* verdict = !start ? " is far above the rest; if it is no sample, put a # before it"
+                          : rate
+                              ? " is taken as the start, and the next as the rate; see --time none"
+                              : " is taken as the start; see --time none";
+    table_.notes.push_back(absl::StrCat("line ", table_.lines[0], verdict));
+    if (!start) return;
+    if (rate) table_.rate = next;
+    const auto drop = [&](auto& list) { list.erase(list.begin(), list.begin() + (rate ? 2 : 1)); };
+    drop(table_.lines);
+    for (Column& column : table_.columns) drop(column.values);
+  }
+
   // A label that the first samples also have names no total.
   bool IsTotal(const Record& record, bool after_total) const {
     for (std::size_t i = 0; i < record.cells.size(); ++i) {
@@ -244,6 +286,11 @@ class TableParser {
       if (total || remark || event || HasOddLabel(record)) {
         if (interruption.ok() && !total && (places_.size() == 1 || CountSound(record) > 0)) {
           closing_note = absl::StrCat("from line ", record.line, " on, it is not taken as samples");
+        }
+        const std::optional<double> rate = RateIn(record, {}, mark_);
+        if (rate && table_.rate && rate != table_.rate && !source_.rate) {
+          return Unreadable("line ", record.line,
+                            " changes the rate: split the file there, or give --rate");
         }
         interruption.Update(FaultIn(record));
       } else if (record.unterminated && CountSound(record) < places_.size() &&

@@ -22,6 +22,8 @@ struct Column {
   // As the file has them, or empty. The unit comes from the row below the names.
   std::string name;
   std::string unit;
+  // If a setting above the numbers has a value for each column.
+  std::optional<double> rate;
   // The cells are times of day or dates, and `values` are seconds since midnight.
   bool stamps = false;
   std::vector<double> values;
@@ -36,14 +38,19 @@ struct Column {
 
 struct Table {
   // At least one, and all as long as `lines`, which is not empty.
-  std::vector<Column> columns;
+  std::vector<Column> columns = {};
   // Where each sample is in the file.
-  std::vector<std::int64_t> lines;
+  std::vector<std::int64_t> lines = {};
   // If the rows above the numbers state it.
-  std::optional<double> rate;
+  std::optional<double> rate = {};
   // The file has a signal on each line, so `lines` count its columns and Column::number its lines.
   bool sideways = false;
-  std::vector<std::string> notes;
+  // It is an array, which has rows for lines.
+  bool array = false;
+  std::vector<std::string> notes = {};
+
+  // What the user calls a line of the file, or else a column.
+  const char* WordFor(bool line) const { return !line ? "column " : array ? "row " : "line "; }
 };
 
 // Passes over titles, comments, blank rows, closing rows, and columns of words.
@@ -52,13 +59,6 @@ absl::StatusOr<Table> ReadTable(std::string_view text, const Source& source);
 // Leaves only the channels in `table`, sets its rate from a column of time, and notes each guess.
 // Times that give no rate are an error, unless `source` or the table states one.
 absl::Status KeepChannels(Table& table, const Source& source);
-
-// Makes stamps of numbers such as 20240131, and moves a column of dates into one of times of day.
-void GatherDates(std::vector<Column>& columns);
-
-// Makes the values of a column of stamps run on from day to day. With `minutes`, 12:03 is minutes
-// and seconds. Fails if the order of day, month and year cannot be told.
-absl::Status CountSeconds(Column& column, bool minutes);
 
 }  // namespace spectrad::cli
 

@@ -76,7 +76,7 @@ OpenedReader OpenText(std::string text, const Source& source) {
   std::vector<Column>& channels = table.columns;
   const bool named = std::ranges::any_of(channels, [](const Column& c) { return !c.name.empty(); });
   signal.length = channels[0].values.size();
-  if (channels.size() > 1) signal.rows = {std::ssize(channels)};
+  signal.rows = RowsFor(std::ssize(channels));
   text.clear();
   for (const Column& channel : channels) {
     if (named && channels.size() > 1) signal.names.push_back(Printable(channel.name, 100));
