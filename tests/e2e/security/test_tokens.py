@@ -2,13 +2,12 @@
 
 import queue
 import re
-from pathlib import Path
 
 import grpc
 import pytest
 from spectrad.v1 import spectral_pb2 as pb
 
-from support.pressure import wait_until
+from support.pressure import highest_resident_bytes, wait_until
 from support.security import (
     FIRST,
     HEALTH,
@@ -160,11 +159,6 @@ def test_a_missing_token_file_keeps_the_old_tokens_and_an_empty_one_none(start_s
     assert SECRET not in server.stderr
 
 
-def peak_resident_bytes(server):
-    status = Path(f"/proc/{server.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
-
-
 @pytest.mark.unsanitized
 def test_a_caller_without_a_token_is_refused_before_its_payload_is_buffered(start_server, tokens):
     server = start_server(
@@ -174,7 +168,7 @@ def test_a_caller_without_a_token_is_refused_before_its_payload_is_buffered(star
     # The server reads all of this before it can tell that it is no request.
     payload = bytes(size)
     assert status_of(server, token=FIRST) == "OK"
-    before = peak_resident_bytes(server)
+    before = highest_resident_bytes(server)
 
     def send(path, token=None):
         with Service(server.address, token=token) as service:
@@ -185,8 +179,8 @@ def test_a_caller_without_a_token_is_refused_before_its_payload_is_buffered(star
     # The methods that anybody may call are no way around it.
     assert send(f"/{HEALTH}/Check") == send(f"/{HEALTH}/Watch") == "RESOURCE_EXHAUSTED"
     assert send(f"/{SERVICE_NAME}/NoSuchMethod") == "UNIMPLEMENTED"
-    assert peak_resident_bytes(server) - before < size / 3
+    assert highest_resident_bytes(server) - before < size / 3
 
     # As a control, check that a buffered payload does raise the peak.
     assert send(f"/{SERVICE_NAME}/Fft", FIRST) == "INVALID_ARGUMENT"
-    assert peak_resident_bytes(server) - before > size * 2 / 3
+    assert highest_resident_bytes(server) - before > size * 2 / 3

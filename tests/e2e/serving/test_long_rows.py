@@ -17,8 +17,8 @@ from support.pressure import (
     METRICS,
     MIB,
     held_bytes,
+    highest_resident_bytes,
     noise,
-    peak_resident_bytes,
     resident_bytes,
     wait_until,
     wait_until_idle,
@@ -164,11 +164,14 @@ def test_a_long_row_reserves_about_what_it_uses(start_server, n, step):
     request = compute_request(np.float32([1, 2]), fft("irfft", lengths=[n]), step)
     with Service(server.address) as service:
         service.assert_serving()
-        idle, reserved = resident_bytes(server), []
-        call = service.start(request)
-        peak = peak_resident_bytes(
-            server, lambda: reserved.append(held_bytes(server)) or call.done()
-        )
-        call.result()
-    # The response is only touched at the very end, which the samples can miss.
+        idle, reserved = resident_bytes(server), [0]
+
+        def sees_its_reservation():
+            call = service.start(request)
+            wait_until(lambda: reserved.append(held_bytes(server)) or call.done())
+            call.result()
+            return max(reserved) > 16 * MIB
+
+        wait_until(sees_its_reservation)
+    peak = highest_resident_bytes(server)
     assert 0.55 * max(reserved) < peak - idle < max(reserved) + 16 * MIB

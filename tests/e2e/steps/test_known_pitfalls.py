@@ -1,14 +1,12 @@
 """Small inputs that other libraries have got wrong, with their answers written out."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy import inf, nan
 from spectrad.v1 import spectral_pb2 as pb
 
 from support import wire
+from support.pressure import highest_resident_bytes
 from support.reference import assert_close
 from support.service import Service, compute_request, step_request
 from support.steps import fft, peaks, top_k, welch
@@ -101,13 +99,6 @@ def test_padding_to_an_enormous_length_is_refused(service):
     service.assert_refuses(request, "RESOURCE_EXHAUSTED", "--")
 
 
-def peak_memory_bytes(server):
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{server.pid}/status").read_text())
-    if not peak:
-        pytest.skip("this kernel does not report a process's peak memory")
-    return int(peak[1]) * 1024
-
-
 def test_a_flood_of_empty_steps_is_refused(service):
     message = wire.field(2, b"") * 2**23
     service.assert_refuses(message, "RESOURCE_EXHAUSTED", method="Compute")
@@ -119,9 +110,9 @@ def test_a_flood_of_empty_steps_takes_about_as_much_memory_as_its_bytes(start_se
     server = start_server(device="cpu", wrap=False)
     with Service(server.address) as service:
         service.assert_serving()
-        before = peak_memory_bytes(server)
+        before = highest_resident_bytes(server)
         service.assert_refuses(message, "RESOURCE_EXHAUSTED", method="Compute")
-    assert peak_memory_bytes(server) - before < 4 * len(message)
+    assert highest_resident_bytes(server) - before < 4 * len(message)
 
 
 def test_welch_of_an_odd_length_doubles_its_last_bin(service):

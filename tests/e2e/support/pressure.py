@@ -1,10 +1,12 @@
 """Requests that take a chosen amount of memory or time, and functions that watch the server."""
 
 import os
+import re
 import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from support import tensors
 from support.scrape import scrape
@@ -93,6 +95,14 @@ def peak_resident_bytes(server, condition):
     samples = []
     wait_until(lambda: samples.append(resident_bytes(server)) or condition())
     return max(*samples, resident_bytes(server))
+
+
+def highest_resident_bytes(server):
+    """The most resident memory that the server has ever had."""
+    peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{server.pid}/status").read_text())
+    if not peak:
+        pytest.skip("this kernel does not report a process's peak memory")
+    return int(peak[1]) * 1024
 
 
 def resident_bytes(server):
