@@ -109,8 +109,8 @@ absl::StatusOr<OpenDevices> Open(std::string_view device, const Batcher::Options
   CudaOptions cuda = {.helper_program = helpers != nullptr ? "/proc/self/exe" : ""};
   cuda.specializer.threads = std::max(1, UsableCores() / 8);
   cuda.specializer.on_failure = [](const absl::Status& status) {
-    static std::once_flag once;
-    std::call_once(once, Log,
+    static std::once_flag failure, limit;
+    std::call_once(absl::IsResourceExhausted(status) ? limit : failure, Log,
                    absl::StrCat("some transforms will stay on the slower, general kernel: ",
                                 status.message()));
   };

@@ -215,7 +215,7 @@ class Client {
  private:
   Client() = default;
 
-  // That of this process.
+  // This process's connection.
   absl::StatusOr<client_internal::Connection*> connection() const;
   absl::StatusOr<std::vector<Result>> Run(client_internal::Rpc rpc, const TensorView& input,
                                           v1::ComputeRequest steps) const;

@@ -22,7 +22,7 @@ absl::StatusOr<const ClientState*> ClientState::OfThisProcess() const {
     if (!entrance) {
       return absl::FailedPreconditionError(
           "gRPC does not survive a fork, and this Client had not moved to shared memory before it: "
-          "make a call in the parent first, or use a local:PATH address");
+          "on the server's host, make a call in the parent first, or use a local:PATH address");
     }
     const auto* own =
         new ClientState(MakeForThisProcess<Connection>(*connection_, *std::move(entrance)));

@@ -25,7 +25,7 @@ class ClientState {
  private:
   const std::shared_ptr<Connection> connection_;
   const std::shared_ptr<CallThreads> threads_;
-  // That of a forked child. It is null in the process that made this one.
+  // A forked child's own state. It is null in the process that made this one.
   mutable std::atomic<const ClientState*> next_ = nullptr;
 };
 

@@ -30,7 +30,8 @@ class Connection {
   GrpcTransport* grpc() { return grpc_.get(); }
   Dialer& dialer() { return dialer_; }
 
-  // If not, only make a child's connection from it, and do not destroy it.
+  // False in a forked child. It may then only read dialer().entrance() and make its own connection
+  // from this one, and must not destroy this one.
   bool IsOfThisProcess() const { return process_.IsCurrent(); }
 
   // Calls `attempt` until it ends with anything but UNAVAILABLE, or WaitToRetry() says to stop. Its

@@ -36,7 +36,7 @@ struct Axis {
 
   std::uint64_t length = 1;
   std::int64_t stride = 0;
-  // Of a Divisor, which whole would make the kernel's parameters a third larger.
+  // Two fields of a Divisor. All three would make the kernel's parameters a third larger.
   std::uint32_t multiplier = 0;
   std::uint32_t shift = 0;
 };

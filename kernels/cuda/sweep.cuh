@@ -56,8 +56,9 @@ class Sweep {
 
   // Calls `visit(i)` for each i below n. A thread gets the same i each time.
   //
-  // A visit that stores holds up the loads of the next. So it may also only load, and return a
-  // function that does the rest. Those are called after several visits.
+  // Loads cannot overtake the stores of an earlier visit. To keep several loads under way, `visit`
+  // can do only its loads, and return a function with the rest. ForEach() then makes four visits
+  // before it calls their functions.
   template <typename Visit>
   __device__ void ForEach(std::int64_t n, Visit visit) const {
     ForEach(n, visit, [](auto...) {});

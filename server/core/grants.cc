@@ -36,9 +36,16 @@ v1::ShareMemoryResponse Grants::Add(Grant grant) {
   response.set_server_secret(grant.server_secret);
   oldest_first_.push_back(Tokens::DigestOf(response.client_secret()));
   grants_[oldest_first_.back()] = std::move(grant);
-  if (oldest_first_.size() > kMostGrants) {
-    grants_.erase(oldest_first_.front());
+  // A forked child may yet need the grant of its parent's session.
+  for (int tries = oldest_first_.size() - 1; tries > 0 && oldest_first_.size() > kMostGrants;
+       --tries) {
+    const auto oldest = grants_.find(oldest_first_.front());
     oldest_first_.pop_front();
+    if (oldest->second.copies.use_count() > 1) {
+      oldest_first_.push_back(oldest->first);
+    } else {
+      grants_.erase(oldest);
+    }
   }
   return response;
 }

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -19,10 +20,13 @@ struct Grant {
   std::chrono::system_clock::time_point expires = std::chrono::system_clock::time_point::max();
   Clock::time_point connected = Clock::time_point::max();
   std::string server_secret = {};
+  // Counts its copies, one of which each of its sessions holds.
+  std::shared_ptr<const bool> copies = std::make_shared<bool>();
 };
 
-// The latest grants, by their clients' secrets. gRPC's ShareMemory adds them, and the local socket
-// looks them up. Whether a grant's token still holds is for Admission to say. Thread-safe.
+// The latest grants and those in use, by their clients' secrets. gRPC's ShareMemory adds them, and
+// the local socket looks them up. Whether a grant's token still holds is for Admission to say.
+// Thread-safe.
 class Grants {
  public:
   // Names the socket that grants are for. Until then, there are none.

@@ -3,7 +3,7 @@ spectrad_test(batching_test
   DEPS spectrad_batching)
 spectrad_test(codec_test SOURCES codec/codec_test.cc DEPS spectrad_codec)
 spectrad_test(core_test
-  SOURCES core/admission_test.cc core/ledger_test.cc core/request_test.cc
+  SOURCES core/admission_test.cc core/grants_test.cc core/ledger_test.cc core/request_test.cc
   DEPS spectrad_core)
 spectrad_test(grpc_test
   SOURCES grpc/call_test.cc grpc/connection_test.cc

@@ -27,6 +27,7 @@ void StreamCall::Close::operator()(StreamCall* call) const {
   while (!call->end_ && call->unanswered_ == 0 && call->Wait(patience)) {
   }
   call->may_write_ = false;
+  call->requests_.clear();
   lock.Release();
   call->context_.TryCancel();
   Lock again(call->mutex_);

@@ -23,12 +23,11 @@ constexpr absl::Duration kHelloPatience = absl::Seconds(5);
 
 Dialer::Dialer(const Address& address, const Client::Options& options, GrpcTransport* grpc,
                CallThreads& threads)
-    : address_(address),
-      enabled_(options.shared_memory),
-      grpc_(grpc),
-      threads_(threads),
-      own_address_(address) {
-  if (grpc != nullptr) return;
+    : address_(address), enabled_(options.shared_memory), grpc_(grpc), threads_(threads) {
+  if (grpc != nullptr) {
+    own_address_.emplace(address);
+    return;
+  }
   entrance_ = {address.local_path, {}, ""};
   entrance_->hello.set_token(options.token);
 }
@@ -39,8 +38,7 @@ Dialer::Dialer(const Dialer& parent, Entrance entrance, CallThreads& threads)
       grpc_(nullptr),
       threads_(threads),
       entrance_(std::move(entrance)),
-      has_reached_server_(parent.has_reached_server_.load()),
-      own_address_(address_) {}
+      has_reached_server_(parent.has_reached_server_.load()) {}
 
 std::optional<Entrance> Dialer::entrance() const {
   const Lock lock(fork_mutex);
@@ -55,7 +53,7 @@ Attempt Dialer::Get(const Deadline& deadline, std::shared_ptr<LocalTransport>& s
     if (deadline.HasPassed()) return {TimedOut(address_.text, deadline)};
     dialled_.wait_until(mutex_, absl::ToChronoTime(deadline.time));
   }
-  const std::string& own = grpc_ != nullptr ? own_address_.Get() : address_.text;
+  const std::string& own = own_address_ ? own_address_->Get() : address_.text;
   if (session_ != nullptr && (!session_->socket().usable() || own != session_address_))
     ended.swap(session_);
   session = session_;
@@ -73,10 +71,12 @@ Attempt Dialer::Get(const Deadline& deadline, std::shared_ptr<LocalTransport>& s
   session_ = session;
 
   if (grpc_ == nullptr) {
-    if (attempt.unreachable && address_.local_path.empty()) {
-      attempt.status = absl::UnavailableError(
-          absl::StrCat(attempt.status.message(),
-                       "; a forked child finds a restarted server only by a local:PATH address"));
+    const bool granted = address_.local_path.empty();
+    if (granted && (attempt.unreachable || absl::IsUnauthenticated(attempt.status))) {
+      return {{attempt.status.code(),
+               absl::StrCat("this forked child's way to ", address_.text,
+                            " has ended, as it does when the server restarts or a credential ends; "
+                            "only a local:PATH address outlasts that")}};
     }
     if (!attempt.unreachable) has_reached_server_ = true;
     if (attempt.unreachable) attempt.may_retry = has_reached_server_;

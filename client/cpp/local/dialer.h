@@ -24,7 +24,7 @@ struct Entrance {
 };
 
 // Opens a session on the server's local socket, and a new one whenever that has ended. It goes by
-// the path of a local:PATH address, or else asks the server over gRPC. That of a forked child goes
+// the path of a local:PATH address, or else asks the server over gRPC. A forked child's dialer goes
 // by its parent's entrance. Thread-safe.
 class Dialer {
  public:
@@ -34,7 +34,8 @@ class Dialer {
   // For a forked child.
   Dialer(const Dialer& parent, Entrance entrance, CallThreads& threads);
 
-  // That of local:PATH, or the last that the server has granted. A forked child may call this.
+  // The entrance of local:PATH, or the last that the server has granted. A forked child may call
+  // this.
   std::optional<Entrance> entrance() const;
 
   // Succeeds and leaves `session` null if the call should go over gRPC. After a failure to move to
@@ -62,7 +63,8 @@ class Dialer {
 
   Mutex mutex_;
   std::condition_variable_any dialled_;
-  OwnAddress own_address_ ABSL_GUARDED_BY(mutex_);
+  // Only with gRPC.
+  std::optional<OwnAddress> own_address_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<LocalTransport> session_ ABSL_GUARDED_BY(mutex_);
   std::string session_address_ ABSL_GUARDED_BY(mutex_);
   bool dialling_ ABSL_GUARDED_BY(mutex_) = false;

@@ -54,12 +54,12 @@ using Word =
     std::conditional_t<kBytes <= 2, std::conditional_t<kBytes == 1, std::uint8_t, std::uint16_t>,
                        std::conditional_t<kBytes == 4, std::uint32_t, std::uint64_t>>;
 
-// Sums and products of floats give one and the same NaN. Those of doubles pass on the bits of an
-// operand, and which one is up to the compiler. So each double goes through this on its way out.
+// Which NaN an operation gives is up to the compiler. So each number goes through this on its way
+// out.
 template <typename Real>
 __device__ __forceinline__ Real WithPlainNan(Real x) {
   if constexpr (sizeof(Real) == 4) {
-    return x;
+    return x != x ? BitCast<float>(0x7fffffffU) : x;
   } else {
     return x != x ? BitCast<double>(std::uint64_t{0x7ff8} << 48) : x;
   }

@@ -106,7 +106,7 @@ __device__ __forceinline__ void FoldExtreme(bool minimum, const Hand<Real>& hand
 }
 
 // Runs the action that lies `at` bytes into the launch. `kChoice` is its radix or its function.
-// Two kinds that share a branch are told apart there, so either stands for both.
+// As `kKind`, kPower also stands for kAmplitude, and kMax for kMin.
 template <ActionKind kKind, int kChoice = kAny, typename Real>
 __device__ __forceinline__ void RunAction(int at, Block<Real>& block, Seat seat, Hand<Real>& hand) {
   using enum ActionKind;

@@ -363,7 +363,7 @@ struct StoreExtreme {
 // with all that its chains can hold.
 struct Launch {
 #ifdef __CUDACC_RTC__
-  // A specialized kernel gets only its own task.
+  // A specialized kernel gets only its own task. Its source defines kFixedBits and kFixedMask.
   alignas(8) std::byte bytes[sizeof(kFixedBits)];
 #else
   alignas(8) std::byte bytes[8000];

@@ -25,6 +25,9 @@ namespace {
 // The helper's exit code when it has written an error.
 constexpr int kHasError = 3;
 
+// A helper that takes longer ends itself, so that other kernels get their turn.
+constexpr int kPatienceSeconds = 300;
+
 std::string PathOf(int descriptor) { return absl::StrCat("/proc/self/fd/", descriptor); }
 
 std::string RestOf(std::ifstream file) { return {std::istreambuf_iterator<char>(file), {}}; }
@@ -60,6 +63,7 @@ absl::StatusOr<std::string> CompileInHelper(const std::string& program, const st
 int RunCompileHelper() {
   CloseInheritedDescriptors();
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  alarm(kPatienceSeconds);
   setpriority(PRIO_PROCESS, 0, 10);
   std::ifstream input(PathOf(STDIN_FILENO));
   int architecture = 0;

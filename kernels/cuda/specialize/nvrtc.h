@@ -19,7 +19,7 @@ struct DeviceHeader {
   const char* text;
 };
 
-// The build copies them into the program, by the list in CMakeLists.txt.
+// The build copies them into the program, by the list in device_headers.cmake.
 absl::Span<const DeviceHeader> DeviceHeaders();
 
 }  // namespace spectrad::cuda

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "kernels/cuda/specialize/compile_helper.h"
 #include "kernels/cuda/specialize/nvrtc.h"
 #include "kernels/cuda/specialize/source.h"
@@ -41,7 +42,12 @@ cudaKernel_t Specializer::Find(const block::BuiltTask& task) {
   auto& pair = *entries_.try_emplace(shape).first;
   pair.second.points += std::max(task.points, kLaunchPoints);
   if (!is_due(pair.second)) return nullptr;
-  ++kernels_asked_;
+  if (++kernels_asked_ == kMostKernels && options_.on_failure) {
+    threads_.Post([this] {
+      options_.on_failure(absl::ResourceExhaustedError(
+          absl::StrCat("the GPU has the limit of ", kMostKernels, " specialized kernels")));
+    });
+  }
   ++gpu_.counters().plans_pending;
   threads_.Post([this, &pair] {
     const absl::Status status = stopping_ ? absl::OkStatus() : Compile(pair.first, pair.second);

@@ -25,7 +25,7 @@ class Specializer {
   static constexpr int kMostKernels = 1024;
 
   Specializer(Gpu& gpu, const CudaOptions& options);
-  // Waits only for the kernels that are being compiled in this process.
+  // Kills the compilers' processes, and waits for any compilation in this process.
   ~Specializer() { stopping_ = true; }
 
   // The task's kernel, or null. Each call counts toward compiling one.

@@ -1,5 +1,7 @@
 #include "kernels/cuda/specialize/task_shape.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "kernels/cuda/block/stages.h"
@@ -7,6 +9,15 @@
 namespace spectrad::cuda {
 namespace block {
 namespace {
+
+// Whether IEEE 754 settles every bit of its result.
+bool IsRoundedExactly(const Operation& operation) {
+  using enum Function;
+  constexpr std::array kExact = {kConj, kReal,     kImag,     kPower,  kUnit,    kNegate, kSqrt,
+                                 kAdd,  kSubtract, kMultiply, kDivide, kMaximum, kMinimum};
+  return std::ranges::count(kExact, operation.function) > 0 ||
+         (operation.function == kAbs && !operation.complex);
+}
 
 // Goes through a task, and marks the fields that its shape fixes. A field that is left out is read
 // at run time, which is slower but still right. Only what SourceOf() reads must be here.
@@ -135,7 +146,7 @@ class FieldMarker {
     const Operation& operation = apply.operation;
     Fix(operation.function, operation.complex, operation.swap, apply.argument,
         apply.complex_argument);
-    shape_.calls_math_library |= !IsQuick(operation.function);
+    shape_.calls_math_library |= !IsRoundedExactly(operation);
     if (apply.argument != ApplyOperation::Argument::kNone) MarkAccess(at + sizeof(apply));
   }
 

@@ -10,7 +10,8 @@
 namespace spectrad::cuda {
 
 // What a specialized kernel is compiled for: all of a task but its addresses, the number of its
-// lines, and how those are laid out among its rows. Tasks of one shape can share a kernel.
+// lines, and how those are laid out among its rows. Tasks of one shape can share a kernel. The
+// lines in a block are part of it, and a small batch has fewer of those.
 struct TaskShape {
   static TaskShape Of(const block::BuiltTask& task);
 

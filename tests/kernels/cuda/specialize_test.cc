@@ -95,6 +95,9 @@ TEST_P(Specialize, ChangesNoBitOfATransform) {
       {HardRows(Dtype::kComplex128, {36, 40, 45}), "{fft {kind: KIND_IFFT axes: [1, 2, 3]}}"});
   cases.push_back({HardRows(Dtype::kFloat32, {30, 70}), "{fft {kind: KIND_RFFT axes: [1, 2]}}"});
   cases.push_back({HardRows(Dtype::kComplexUint8, {500}), "{fft {lengths: 768}}"});
+  for (const Dtype dtype : {Dtype::kBfloat16, Dtype::kInt32, Dtype::kInt64}) {
+    cases.push_back({HardRows(dtype, {60 + std::ssize(cases)}), "{fft {}}"});
+  }
   cases.push_back({HardRows(Dtype::kFloat16, {300, 7}), "{fft {axes: 1}}"});
   ExpectTheSameBits(cases);
 }
@@ -103,6 +106,10 @@ TEST_P(Specialize, ChangesNoBitOfAChainOrAFold) {
   const auto does = [](const char* function) {
     return absl::StrCat(", {elementwise: ELEMENTWISE_", function, "}");
   };
+  const auto with = [](const char* function, const char* more = "") {
+    return absl::StrCat(", {binary {function: FUNCTION_", function, " operand {scalar: 0.7} ", more,
+                        "}}");
+  };
   std::vector<Case> cases;
   for (const Dtype dtype : {Dtype::kComplex64, Dtype::kComplex128}) {
     for (const std::string& after :
@@ -110,6 +117,9 @@ TEST_P(Specialize, ChangesNoBitOfAChainOrAFold) {
           does("ABS") + does("SQRT") + does("LOG"), does("IMAG") + does("LOG10"),
           does("UNIT") + does("CONJ") + ", {multiply {scalar: 0.3}}, {fft {kind: KIND_IFFT}}",
           ", {multiply {source: 'input'}}, {slice {start: 3 stop: -5}}" + does("CONJ"),
+          with("ADD") + with("SUBTRACT", "swap: true") + does("NEGATE") + does("NEGATE"),
+          does("REAL") + with("DIVIDE", "swap: true") + with("MAXIMUM") + with("MINIMUM"),
+          does("REAL") + does("IMAG") + does("LOG") + does("SQRT"),
           does("REAL") + ", {reduce {reduction: REDUCTION_MIN}}"}) {
       cases.push_back({HardRows(dtype, {360}), "{fft {}}" + after});
     }
@@ -156,7 +166,8 @@ std::string SampleSource() {
   for (const ActionKind kind : {ActionKind::kLoad, ActionKind::kStore}) {
     move.actions.Add(Action{kind});
     move.actions.Add(Access{nullptr, 8, 0, 1, Dtype::kComplex64, 0});
-    if (kind == ActionKind::kLoad) move.actions.Add(ApplyOperation{.operation = {Function::kAbs}});
+    if (kind == ActionKind::kLoad)
+      move.actions.Add(ApplyOperation{.operation = {Function::kAbs, true}});
   }
   writer.End(move);
   Task head = {};
@@ -172,6 +183,25 @@ TEST(SpecializedSource, CompilesForTheOldestAndTheNewestGpu) {
     ASSERT_EQ(code.status(), absl::OkStatus());
     EXPECT_THAT(*code, HasSubstr(cuda::kSpecializedKernelName));
   }
+}
+
+// A template may name more of the standard library than standard.cuh has, until it is used.
+TEST(SpecializedSource, CanNameEveryStageAndAction) {
+  using cuda::block::ActionKind;
+  using cuda::block::StageKind;
+  std::string calls;
+  for (int kind = 0; kind <= static_cast<int>(ActionKind::kMin); ++kind) {
+    absl::StrAppend(&calls, "RunAction<ActionKind{", kind, "}>(0, block, {}, hand);\n");
+  }
+  for (int kind = 1; kind <= static_cast<int>(StageKind::kStoreExtreme); ++kind) {
+    absl::StrAppend(&calls, "RunStage<StageKind{", kind, "}>(0, block);\n");
+  }
+  std::string source = SampleSource();
+  for (const char* real : {"float", "double"}) {
+    absl::StrAppend(&source, "static void Unused(Block<", real, ">& block, Hand<", real,
+                    ">& hand) {\n", calls, "}\n");
+  }
+  EXPECT_EQ(cuda::CompileForGpu(source, 90).status(), absl::OkStatus());
 }
 
 TEST(SpecializedSource, WithALibraryFunctionRefusesAnotherReleaseOfNvrtc) {
