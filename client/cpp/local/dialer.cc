@@ -28,8 +28,8 @@ Dialer::Dialer(const Address& address, const Client::Options& options, GrpcTrans
     own_address_.emplace(address);
     return;
   }
-  entrance_ = {address.local_path, {}, ""};
-  entrance_->hello.set_token(options.token);
+  entrance_.path = address.local_path;
+  entrance_.hello.set_token(options.token);
 }
 
 Dialer::Dialer(const Dialer& parent, Entrance entrance, CallThreads& threads)
@@ -40,7 +40,7 @@ Dialer::Dialer(const Dialer& parent, Entrance entrance, CallThreads& threads)
       entrance_(std::move(entrance)),
       has_reached_server_(parent.has_reached_server_.load()) {}
 
-std::optional<Entrance> Dialer::entrance() const {
+Entrance Dialer::entrance() const {
   const Lock lock(fork_mutex);
   return entrance_;
 }
@@ -64,7 +64,7 @@ Attempt Dialer::Get(const Deadline& deadline, std::shared_ptr<LocalTransport>& s
   const std::string dialled = session_address_ = own;
   mutex_.unlock();
   Attempt attempt = grpc_ != nullptr ? DialByGrpc(dialled, deadline, session)
-                                     : Greet(*entrance(), deadline, session);
+                                     : Greet(entrance(), deadline, session);
   mutex_.lock();
   dialling_ = false;
   dialled_.notify_all();
@@ -102,7 +102,7 @@ void Dialer::ForgetFailures() {
 
 absl::Status Dialer::Health(const Deadline& deadline) {
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<LocalSocket> socket,
-                        LocalSocket::Connect(entrance()->path, address_.text));
+                        LocalSocket::Connect(entrance().path, address_.text));
   std::shared_ptr<LocalSocket::Call> call;
   const Attempt attempt = socket->Exchange({frames::Kind::kHealth}, deadline, call);
   socket->Close();

@@ -16,7 +16,7 @@ namespace spectrad::client_internal {
 
 // How to get a session on a local socket.
 struct Entrance {
-  // As for LocalSocket::Connect().
+  // As for LocalSocket::Connect(). Empty if there is no entrance.
   std::string path;
   v1::LocalHello hello;
   // What the server must answer. Empty for local:PATH.
@@ -36,7 +36,7 @@ class Dialer {
 
   // The entrance of local:PATH, or the last that the server has granted. A forked child may call
   // this.
-  std::optional<Entrance> entrance() const;
+  Entrance entrance() const;
 
   // Succeeds and leaves `session` null if the call should go over gRPC. After a failure to move to
   // the socket it does so at once for a while, which grows from 0.1 seconds to a minute.
@@ -58,7 +58,7 @@ class Dialer {
   const bool enabled_;
   GrpcTransport* const grpc_;
   CallThreads& threads_;
-  std::optional<Entrance> entrance_ ABSL_GUARDED_BY(fork_mutex);
+  Entrance entrance_ ABSL_GUARDED_BY(fork_mutex);
   std::atomic<bool> has_reached_server_ = false;
 
   Mutex mutex_;

@@ -221,11 +221,8 @@ def test_a_server_that_hangs_is_given_up_on_and_what_has_come_is_saved(follow, s
     while not any(draft.stat().st_size for draft in Path().glob(".spectra-*")):
         assert process.poll() is None
         time.sleep(0.01)
-    os.kill(server.pid, signal.SIGSTOP)
-    try:
+    with server.frozen():
         process.communicate(iq_tone(0.25, 1000), timeout=120)
-    finally:
-        os.kill(server.pid, signal.SIGCONT)
     assert process.returncode == SERVER_ERROR
     assert np.loadtxt("y.csv", delimiter=",", skiprows=1)[:3] == pytest.approx([0, 192, 250])
 

@@ -1,7 +1,6 @@
 """The images' health check, against a real server. `./dev image` checks the images themselves."""
 
 import os
-import signal
 import subprocess
 
 import pytest
@@ -63,11 +62,8 @@ def test_the_health_check_passes_under_tls(start_server, health, tmp_path, name,
 def test_a_frozen_server_is_unhealthy_under_mutual_tls(start_server, health, tmp_path):
     authority = Authority(tmp_path)
     server = start_server(*authority.server.flags, f"--tls_client_ca={authority.cert}")
-    os.kill(server.pid, signal.SIGSTOP)
-    try:
+    with server.frozen():
         code, _ = health(
             listen=server.address, tls_cert=authority.server.cert, tls_client_ca=authority.cert
         )
-    finally:
-        os.kill(server.pid, signal.SIGCONT)
     assert code == 1

@@ -2,8 +2,6 @@
 
 import asyncio
 import concurrent.futures
-import contextlib
-import os
 import signal
 import socket
 import struct
@@ -43,16 +41,6 @@ def endless():
 
 def busy_lanes(server):
     return scrape(server)["spectrad_busy_lanes"]
-
-
-@contextlib.contextmanager
-def frozen(server):
-    os.kill(server.pid, signal.SIGSTOP)
-    try:
-        os.waitid(os.P_PID, server.pid, os.WSTOPPED | os.WNOWAIT)
-        yield
-    finally:
-        os.kill(server.pid, signal.SIGCONT)
 
 
 @pytest.fixture
@@ -339,7 +327,7 @@ def test_a_call_that_timed_out_spoils_no_later_one(dial, own_server):
     arrays = [np.full(2**15, i, np.float32) for i in range(9)]
     client.rfft(arrays[0])
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        with frozen(own_server):
+        with own_server.frozen():
             for x in arrays[1:4]:
                 with pytest.raises(TimeoutError):
                     client.with_timeout(0.02).rfft(x)
@@ -354,7 +342,7 @@ def test_a_call_with_out_returns_only_once_the_server_has_let_go(dial, own_serve
     x[:] = PAIR
     client.fft(x, out=out)
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        with frozen(own_server):
+        with own_server.frozen():
             hasty = client.with_timeout(0.05) if how == "timeout" else client
             call = pool.submit(hasty.fft, x, out=out)
             wait_until(lambda: unanswered(client))

@@ -86,6 +86,16 @@ class ServerProcess:
     def stderr(self):
         return (self._logs / "err").read_text(errors="replace")
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """None of the server's threads runs during the block."""
+        os.kill(self.pid, signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOWAIT)
+            yield
+        finally:
+            os.kill(self.pid, signal.SIGCONT)
+
     def stop(self, signal_number=signal.SIGTERM):
         """Signals the server unless it has ended, and returns its exit status."""
         if self.running:
