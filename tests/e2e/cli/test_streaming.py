@@ -157,14 +157,18 @@ def test_a_fault_in_a_pipe_is_reported_after_what_has_come_is_saved(spectra, end
     assert np.load("y.npy").argmax(axis=1).tolist() == [192] * 3
 
 
-def test_a_failing_server_is_reported_after_what_has_come_is_saved(follow, start_server):
-    server = start_server()
-    flags = f"--server {server.address} --timeout 1 --format cf32 --rate 1k --every 1s"
-    process = follow(f"peaks - {flags} -k 1 -o y.csv")
+def follow_until_a_peak_is_drafted(follow, flags):
+    process = follow(f"peaks - {flags} --format cf32 --rate 1k --every 1s -k 1 -o y.csv")
     process.stdin.write(iq_tone(0.25, 1000))
     while not any(draft.stat().st_size for draft in Path().glob(".spectra-*")):
         assert process.poll() is None
         time.sleep(0.01)
+    return process
+
+
+def test_a_failing_server_is_reported_after_what_has_come_is_saved(follow, start_server):
+    server = start_server()
+    process = follow_until_a_peak_is_drafted(follow, f"--server {server.address} --timeout 1")
     server.stop()
     process.communicate(iq_tone(0.25, 1000), timeout=120)
     assert process.returncode == SERVER_ERROR
@@ -215,12 +219,7 @@ def test_a_pipe_that_is_refused_is_kept_only_beside_an_output(spectra):
 
 def test_a_server_that_hangs_is_given_up_on_and_what_has_come_is_saved(follow, start_server):
     server = start_server()
-    flags = f"--server {server.address} --format cf32 --rate 1k --every 1s"
-    process = follow(f"peaks - {flags} -k 1 -o y.csv")
-    process.stdin.write(iq_tone(0.25, 1000))
-    while not any(draft.stat().st_size for draft in Path().glob(".spectra-*")):
-        assert process.poll() is None
-        time.sleep(0.01)
+    process = follow_until_a_peak_is_drafted(follow, f"--server {server.address}")
     with server.frozen():
         process.communicate(iq_tone(0.25, 1000), timeout=120)
     assert process.returncode == SERVER_ERROR
