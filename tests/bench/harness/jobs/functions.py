@@ -38,15 +38,16 @@ def _check(actual: Any, expected: Any) -> None:
 
 
 def _prepare(
-    bench: Bench, address: str, make: Callable[[int], Recipe], with_cupy: bool
+    bench: Bench, server: servers.Server, make: Callable[[int], Recipe], with_cupy: bool
 ) -> tuple[Recipe, Any]:
     """The recipe and NumPy's answer. It also lets the server and CuPy compile their kernels, which
     takes seconds."""
     recipe = make(bench.shrink)
-    if with_cupy:
+    if server.on_gpu():
         # The measurement reports a failure, when it meets it again.
-        with contextlib.suppress(Exception), callers.client_of(address) as client:
+        with contextlib.suppress(Exception), callers.client_of(server.address) as client:
             timing.millis(recipe(WithSpectrad(client)), bench.seconds)
+    if with_cupy:
         with contextlib.suppress(Exception):
             recipe(WithCupy())()
     return recipe, recipe(WithNumpy())()
@@ -72,9 +73,7 @@ def _compare(
     """Prints the times, and gives for each peer its time over ours in each job that both did."""
     cupy = {_CUPY: WithCupy()} if has_cupy_beside(server) else {}
     with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
-        prepared = [
-            pool.submit(_prepare, bench, server.address, make, bool(cupy)) for _, make in jobs
-        ]
+        prepared = [pool.submit(_prepare, bench, server, make, bool(cupy)) for _, make in jobs]
     server.await_kernels()
     speedups: dict[str, dict[str, float]] = {peer: {} for peer in [_NUMPY, *cupy]}
     headings = ["ms" if bench.shrink == 1 else f"ms, at 1/{bench.shrink} of the size", _OURS]

@@ -44,14 +44,17 @@ class _Times:
         return statistics.median(a / b for a, b in pairs)
 
 
-def _prepare(bench: Bench, address: str, with_cupy: bool, job: catalogue.Job) -> tuple[Array, Any]:
+def _prepare(
+    bench: Bench, server: servers.Server, with_cupy: bool, job: catalogue.Job
+) -> tuple[Array, Any]:
     """The input and SciPy's answer. It also lets the server and CuPy compile their kernels, which
     takes seconds."""
     x = job.input()
-    if with_cupy:
+    if server.on_gpu():
         # The measurement reports a failure, when it meets it again.
-        with contextlib.suppress(Exception), callers.client_of(address) as client:
+        with contextlib.suppress(Exception), callers.client_of(server.address) as client:
             timing.millis(contenders.spectrad(job, x, client), bench.seconds)
+    if with_cupy:
         with contextlib.suppress(Exception):
             contenders.cupy(job, x)()
     return x, job.with_scipy()(x)
@@ -136,7 +139,7 @@ def run(bench: Bench, server: servers.Server) -> None:
         # Its modules import each other in a circle, which can deadlock between threads.
         importlib.import_module("cupyx.scipy.signal")
     with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
-        prepare = functools.partial(_prepare, bench, server.address, with_cupy)
+        prepare = functools.partial(_prepare, bench, server, with_cupy)
         prepared = list(pool.map(prepare, jobs))
     server.await_kernels()
 
