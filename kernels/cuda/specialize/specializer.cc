@@ -32,14 +32,11 @@ cudaKernel_t Specializer::Find(const block::BuiltTask& task) {
   const TaskShape shape = TaskShape::Of(task);
   const auto is_due = [&](const Entry& entry) { return entry.points >= options_.after_points; };
   const Lock lock(mutex_);
-  if (const auto found = entries_.find(shape); found != entries_.end() && is_due(found->second)) {
-    return found->second.kernel;
-  }
-  if (kernels_asked_ == kMostKernels) return nullptr;
   if (entries_.size() == kMostEntries) {
     absl::erase_if(entries_, [&](const auto& pair) { return !is_due(pair.second); });
   }
   auto& pair = *entries_.try_emplace(shape).first;
+  if (is_due(pair.second) || kernels_asked_ == kMostKernels) return pair.second.kernel;
   pair.second.points += std::max(task.points, kLaunchPoints);
   if (!is_due(pair.second)) return nullptr;
   if (++kernels_asked_ == kMostKernels && options_.on_failure) {
