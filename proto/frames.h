@@ -24,6 +24,9 @@ enum class Piece : std::uint8_t {
 // Over gRPC, the piece's number is in this metadata.
 inline constexpr char kPieceMetadata[] = "spectrad-piece";
 
+// The type of the v1::Refusal in a status's details. An absl::Status holds it under the same key.
+inline constexpr char kRefusalType[] = "type.googleapis.com/spectrad.v1.Refusal";
+
 enum class Kind : std::uint8_t {
   kNone,
   kHello,

@@ -1,33 +1,14 @@
 #ifndef SPECTRAD_SERVER_PORT_H_
 #define SPECTRAD_SERVER_PORT_H_
 
-#include <unistd.h>
-
 #include <memory>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "proto/descriptor.h"
 
 namespace spectrad {
-
-// Owns a file descriptor, or none if it is negative.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(other.Release()) {}
-  Descriptor& operator=(Descriptor&&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-
-  int get() const { return number_; }
-  int Release() { return std::exchange(number_, -1); }
-
- private:
-  int number_;
-};
 
 // The listening sockets for one address. HOST:PORT has a socket for each address of the host.
 //

@@ -3,11 +3,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cpp/client.h"
+#include "proto/frames.h"
 
 namespace spectrad {
 
 std::optional<v1::Refusal> RefusalOf(const absl::Status& status) {
-  const std::optional<absl::Cord> payload = status.GetPayload(client_internal::kRefusalType);
+  const std::optional<absl::Cord> payload = status.GetPayload(frames::kRefusalType);
   if (v1::Refusal refusal; payload && refusal.ParseFromString(*payload)) return refusal;
   return std::nullopt;
 }
@@ -26,14 +27,14 @@ absl::Status StatusFromServer(int code, std::string_view message, std::string_vi
   if (status.ok()) return status;
   if (v1::StatusDetails parsed; parsed.ParseFromString(details)) {
     for (const v1::StatusDetails::Detail& detail : parsed.details()) {
-      if (detail.type_url() == kRefusalType) return WithRefusal(status, detail.value());
+      if (detail.type_url() == frames::kRefusalType) return WithRefusal(status, detail.value());
     }
   }
   return status;
 }
 
 absl::Status WithRefusal(absl::Status status, const v1::Refusal& refusal) {
-  status.SetPayload(kRefusalType, refusal.SerializeAsCord());
+  status.SetPayload(frames::kRefusalType, refusal.SerializeAsCord());
   return status;
 }
 

@@ -13,9 +13,6 @@
 
 namespace spectrad::client_internal {
 
-// The key of the status payload that RefusalOf() reads.
-inline constexpr char kRefusalType[] = "type.googleapis.com/spectrad.v1.Refusal";
-
 // When a call must end, and the timeout that this came from.
 struct Deadline {
   static Deadline After(absl::Duration timeout);

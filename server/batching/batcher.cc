@@ -67,7 +67,7 @@ void Batcher::Submit(Job job) {
   UnlockAndAnswer();
 }
 
-void Batcher::RunHere(std::vector<Job> jobs) {
+void Batcher::RunHere(std::vector<Job> jobs, Batches batches) {
   ++threads_in_run_here_;
   const Clock::time_point now = Clock::now();
   Scheduler::QueuedJobs queued_jobs;
@@ -76,16 +76,7 @@ void Batcher::RunHere(std::vector<Job> jobs) {
     queued_jobs.push_back(std::make_unique<Scheduler::QueuedJob>(std::move(job), now));
   mutex_.lock();
   for (auto& queued : queued_jobs) Add(std::move(queued));
-  Serve(limits_.brief_cost);
-  --threads_in_run_here_;
-}
-
-void Batcher::RunAlone(Job job) {
-  ++threads_in_run_here_;
-  auto queued = std::make_unique<Scheduler::QueuedJob>(std::move(job), Clock::now());
-  mutex_.lock();
-  Add(std::move(queued));
-  Serve(limits_.max_batch_cost);
+  Serve(batches == Batches::kBrief ? limits_.brief_cost : limits_.max_batch_cost);
   --threads_in_run_here_;
 }
 

@@ -47,12 +47,12 @@ class Batcher {
   // Queues the job for the drivers, and returns at once.
   void Submit(Job job) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Queues the jobs together. Then runs brief batches on this thread for some hundred microseconds
-  // at most, and answers their jobs, which may be other threads' too. The drivers get what is left.
-  void RunHere(std::vector<Job> jobs) ABSL_LOCKS_EXCLUDED(mutex_);
-  // For a thread that has nothing else to do for about a millisecond: as RunHere(), but with any
-  // batch that is not full.
-  void RunAlone(Job job) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Which batches a thread runs in RunHere(). One that is not full may take about a millisecond.
+  enum class Batches { kBrief, kAnyNotFull };
+  // Queues the jobs together. Then starts batches on this thread for some hundred microseconds at
+  // most, and answers their jobs, which may be other threads' too. The drivers get what is left.
+  void RunHere(std::vector<Job> jobs, Batches batches = Batches::kBrief)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   // Whether a job is small enough to gain from RunHere().
   bool IsBrief(const Job& job) const {
     return MultiplySizes(job.program->cost, job.rows) <= limits_.brief_cost;

@@ -6,11 +6,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "proto/frames.h"
 
 namespace spectrad {
 namespace {
-
-constexpr std::string_view kRefusalUrl = "type.googleapis.com/spectrad.v1.Refusal";
 
 // The message of an error in a request starts with the path of the field at fault. Returns the part
 // of it that names a step, if any.
@@ -22,7 +21,7 @@ std::string_view StepOf(std::string_view message) {
 
 v1::Refusal RefusalOf(const absl::Status& status) {
   v1::Refusal refusal;
-  const auto attached = status.GetPayload(kRefusalUrl);
+  const auto attached = status.GetPayload(frames::kRefusalType);
   if (attached && refusal.ParseFromString(*attached)) return refusal;
   refusal.set_step(StepOf(status.message()));
   if (absl::IsInvalidArgument(status)) refusal.set_reason(v1::Refusal::REASON_INVALID_REQUEST);
@@ -40,7 +39,7 @@ absl::Status Refuse(absl::Status status, v1::Refusal::Reason reason, std::int64_
   refusal.set_reason(reason);
   refusal.set_size(size);
   refusal.set_limit(limit);
-  status.SetPayload(kRefusalUrl, refusal.SerializeAsCord());
+  status.SetPayload(frames::kRefusalType, refusal.SerializeAsCord());
   return status;
 }
 
@@ -53,7 +52,7 @@ absl::Status NotKept(absl::Span<const std::string> digests) {
   });
   absl::Status status = absl::NotFoundError(
       absl::StrCat("the server keeps no tensor with the digest ", listed, "; send its data too"));
-  status.SetPayload(kRefusalUrl, refusal.SerializeAsCord());
+  status.SetPayload(frames::kRefusalType, refusal.SerializeAsCord());
   return status;
 }
 
@@ -62,7 +61,7 @@ std::string EncodeStatusDetails(const absl::Status& status) {
   details.set_code(status.raw_code());
   details.set_message(status.message());
   v1::StatusDetails::Detail& detail = *details.add_details();
-  detail.set_type_url(kRefusalUrl);
+  detail.set_type_url(frames::kRefusalType);
   *detail.mutable_value() = RefusalOf(status);
   return details.SerializeAsString();
 }

@@ -100,9 +100,9 @@ void LocalSession::Serve() {
 void LocalSession::RunJobs() {
   if (jobs_.empty()) return;
   // A client with one call open is waiting for it, so this thread has nothing else to do.
-  if (jobs_.size() > 1 || link_.calls() > 1) return core_.batcher.RunHere(std::exchange(jobs_, {}));
-  core_.batcher.RunAlone(std::move(jobs_[0]));
-  jobs_.clear();
+  const bool alone = jobs_.size() == 1 && link_.calls() <= 1;
+  core_.batcher.RunHere(std::exchange(jobs_, {}),
+                        alone ? Batcher::Batches::kAnyNotFull : Batcher::Batches::kBrief);
 }
 
 void LocalSession::Handle(const Frame& frame) {

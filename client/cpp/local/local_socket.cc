@@ -57,7 +57,7 @@ absl::StatusOr<std::shared_ptr<LocalSocket>> LocalSocket::Connect(std::string_vi
   const socklen_t size =
       offsetof(sockaddr_un, sun_path) + path.copy(name.sun_path, sizeof(name.sun_path));
   // A blocking connect would wait for as long as the listener's queue is full.
-  FileDescriptor descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  Descriptor descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (descriptor.get() < 0 ||
       connect(descriptor.get(), reinterpret_cast<sockaddr*>(&name), size) != 0 ||
       fcntl(descriptor.get(), F_SETFL, 0) != 0) {
@@ -68,7 +68,7 @@ absl::StatusOr<std::shared_ptr<LocalSocket>> LocalSocket::Connect(std::string_vi
   return std::make_shared<LocalSocket>(std::move(descriptor), address);
 }
 
-LocalSocket::LocalSocket(FileDescriptor descriptor, std::string address)
+LocalSocket::LocalSocket(Descriptor descriptor, std::string address)
     : descriptor_(std::move(descriptor)), address_(std::move(address)), received_(kReadBytes) {}
 
 void LocalSocket::Close() {

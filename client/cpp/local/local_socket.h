@@ -1,8 +1,6 @@
 #ifndef SPECTRAD_CLIENT_CPP_LOCAL_LOCAL_SOCKET_H_
 #define SPECTRAD_CLIENT_CPP_LOCAL_LOCAL_SOCKET_H_
 
-#include <unistd.h>
-
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
@@ -19,28 +17,10 @@
 #include "client/cpp/attempt.h"
 #include "client/cpp/request.h"
 #include "kernels/threads/mutex.h"
+#include "proto/descriptor.h"
 #include "proto/frames.h"
 
 namespace spectrad::client_internal {
-
-// Owns a file descriptor, or -1.
-class FileDescriptor {
- public:
-  explicit FileDescriptor(int number = -1) : number_(number) {}
-  FileDescriptor(FileDescriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  FileDescriptor& operator=(FileDescriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~FileDescriptor() {
-    if (number_ >= 0) close(number_);
-  }
-
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
 
 // A connection to a server's local socket, which carries the frames of docs/local-socket.md for any
 // number of threads.
@@ -68,7 +48,7 @@ class LocalSocket {
    public:
     // These are set once Await() has succeeded.
     std::string body;
-    FileDescriptor descriptor;
+    Descriptor descriptor;
 
    private:
     friend class LocalSocket;
@@ -85,7 +65,7 @@ class LocalSocket {
   static absl::StatusOr<std::shared_ptr<LocalSocket>> Connect(std::string_view path,
                                                               const std::string& address);
 
-  LocalSocket(FileDescriptor descriptor, std::string address);
+  LocalSocket(Descriptor descriptor, std::string address);
   // Ends the connection and the socket's thread. It must be called before the destructor, and not
   // by what Abandon() releases.
   void Close();
@@ -134,7 +114,7 @@ class LocalSocket {
   bool Dispatch(std::vector<std::shared_ptr<void>>& released) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Attempt Lost() const;
 
-  const FileDescriptor descriptor_;
+  const Descriptor descriptor_;
   const std::string address_;
   std::atomic<bool> usable_ = true;
 
@@ -145,7 +125,7 @@ class LocalSocket {
   // Only the thread that has set `reading_` uses these.
   std::vector<char> received_;
   std::size_t received_size_ = 0;
-  std::deque<FileDescriptor> descriptors_;
+  std::deque<Descriptor> descriptors_;
   int reads_before_spinning_ = 0;
   bool spin_missed_ = false;
 

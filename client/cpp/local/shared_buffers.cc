@@ -65,7 +65,7 @@ std::optional<frames::Place> SharedBuffers::Find(std::span<const std::byte> byte
 
 Attempt SharedBuffers::Create(std::int64_t bytes, const Deadline& deadline, Memory& memory) {
   const frames::Place place = {.buffer = ++last_number_, .size = static_cast<std::uint64_t>(bytes)};
-  FileDescriptor descriptor;
+  Descriptor descriptor;
   Attempt attempt = AskFor(place, deadline, descriptor);
   if (!attempt.ok()) return attempt;
 
@@ -100,7 +100,7 @@ Attempt SharedBuffers::Create(std::int64_t bytes, const Deadline& deadline, Memo
 }
 
 Attempt SharedBuffers::AskFor(const frames::Place& place, const Deadline& deadline,
-                              FileDescriptor& descriptor) {
+                              Descriptor& descriptor) {
   const std::unique_lock turn(asking_, absl::ToChronoTime(deadline.time));
   if (!turn) return {TimedOut(socket_->address(), deadline)};
   if (place.size >= refused_bytes_ && absl::Now() < refused_until_) return refusal_;

@@ -39,7 +39,7 @@ class SharedBuffers {
   };
 
   Attempt Create(std::int64_t bytes, const Deadline& deadline, Memory& memory);
-  Attempt AskFor(const frames::Place& place, const Deadline& deadline, FileDescriptor& descriptor);
+  Attempt AskFor(const frames::Place& place, const Deadline& deadline, Descriptor& descriptor);
 
   const std::shared_ptr<LocalSocket> socket_;
   const std::shared_ptr<MemoryCache> staging_ = std::make_shared<MemoryCache>();
