@@ -11,7 +11,7 @@
 
 namespace spectrad {
 
-// A back end with another limits, whose lanes and plans are on loan. A batcher on it starts at
+// A back end with other limits, whose lanes and plans are on loan. A batcher on it starts at
 // once and warm, since pinning memory and planning are already done.
 class LendingBackend final : public Backend {
  public:

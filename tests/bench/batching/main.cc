@@ -22,6 +22,7 @@
 #include "absl/strings/str_split.h"
 #include "server/batching/batcher.h"
 #include "server/devices.h"
+#include "server/grpc/burst.h"
 #include "tests/bench/batching/lending_backend.h"
 #include "tests/bench/batching/tone_request.h"
 #include "tests/kernels/steps.h"
@@ -74,7 +75,8 @@ Counts Watch(const Requests& requests, double seconds) {
   return {last.seconds - first.seconds, last.answers - first.answers, last.batches - first.batches};
 }
 
-// Each answer submits its request again.
+// Each answer submits its request again. As in the server, answers are given within a burst, which
+// then passes its new jobs to the batcher together.
 class BatcherLoop {
  public:
   BatcherLoop(std::unique_ptr<Batcher> batcher, const Rig& rig, Requests& requests)
@@ -89,14 +91,15 @@ class BatcherLoop {
 
  private:
   void Submit(ToneRequest& request, std::uint64_t caller) {
-    batcher_->Submit({.program = rig_.program,
-                      .inputs = {&request},
-                      .outputs = {&request},
-                      .caller = {.id = caller},
-                      .done = [this, &request, caller](const Outcome& outcome) {
-                        request.Answered(outcome.status, outcome.batch_jobs);
-                        stopping_ ? stopped_.count_down() : Submit(request, caller);
-                      }});
+    Job job = {.program = rig_.program,
+               .inputs = {&request},
+               .outputs = {&request},
+               .caller = {.id = caller},
+               .done = [this, &request, caller](const Outcome& outcome) {
+                 request.Answered(outcome.status, outcome.batch_jobs);
+                 stopping_ ? stopped_.count_down() : Submit(request, caller);
+               }};
+    Burst::AddJob(*batcher_, std::move(job));
   }
 
   const Rig& rig_;
@@ -108,7 +111,8 @@ class BatcherLoop {
 absl::StatusOr<Counts> RunBatcher(const Rig& rig, const Backend::BatchLimits& limits,
                                   Requests& requests, double seconds) {
   LendingBackend backend(rig.backend, rig.lanes, rig.plans, limits);
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Batcher> batcher, Batcher::Create({&backend}, {}));
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Batcher> batcher,
+                        Batcher::Create({&backend}, {.around_answers = Burst::Run}));
   const BatcherLoop loop(std::move(batcher), rig, requests);
   return Watch(requests, seconds);
 }
