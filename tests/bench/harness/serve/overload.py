@@ -128,11 +128,17 @@ def at_ten_times_capacity(bench: Bench) -> Findings:
         def run(server: servers.Server, share: float = 1, rate: float = 0) -> _Phase:
             return _run(server, clients, connections, hop, share * seconds, rate)
 
-        # Off the clock: a GPU gets faster as its plans for larger batches are built.
-        while (rate := run(ours, 0.5).useful()) > 2 * _AIM and hop > 1:
+        def warm_rate() -> float:
+            """Off the clock: a GPU gets faster as its plans and kernels are built."""
+            run(ours, 0.25)
+            ours.await_kernels()
+            return run(ours, 0.25).useful()
+
+        while (rate := warm_rate()) > 2 * _AIM and hop > 1:
             hop = _nearer_the_aim(hop, rate)
         for server in builds.values():
             run(server, 0.5)
+            server.await_kernels()
         before = {name: run(server) for name, server in builds.items()}
         rate = _FACTOR * before["spectrad"].useful()
         floods = {name: run(server, 2, rate) for name, server in builds.items()}

@@ -20,15 +20,14 @@ DEADLINE_SECONDS = 3
 # light enough to run in the memory that a GPU's lanes keep.
 _LENGTH = 4093
 _SAMPLES = 7680
-_ROWS = 4
+_ROWS = 8
 MOST_SEGMENTS = _SAMPLES - _LENGTH + 1
 
 
-@functools.cache
 def welch(hop: int, seed: int) -> case.Case:
-    """Each row is one complex tone, so all its segments have the power of the first."""
-    frequencies = np.random.default_rng(seed).uniform(0.05, 0.45, (_ROWS, 1))
-    x = np.exp(2j * np.pi * frequencies * np.arange(_SAMPLES))
+    """Each row repeats one segment, so all its segments have the power of the first."""
+    period = np.random.default_rng(seed).standard_normal((_ROWS, _LENGTH))
+    x = period[:, np.arange(_SAMPLES) % _LENGTH]
     segments = {
         "length": _LENGTH,
         "overlap": _LENGTH - hop,
@@ -36,8 +35,8 @@ def welch(hop: int, seed: int) -> case.Case:
         "detrend": "DETREND_NONE",
         "scaling": "SCALING_NONE",
     }
-    name = f"welch of complex128{list(x.shape)}, length {_LENGTH}, hop {hop}"
-    power = abs(scipy.fft.fft(x[:, :_LENGTH])) ** 2
+    name = f"welch of float64{list(x.shape)}, length {_LENGTH}, hop {hop}"
+    power = abs(scipy.fft.rfft(period)) ** 2
     return case.compute(name, x, [{"welch": {"segments": segments}}], output=power)
 
 
@@ -60,10 +59,16 @@ class Offer:
     in_flight: int = 0
 
 
+@functools.cache
+def _welch_for(address: str, hop: int, seed: int) -> case.Case:
+    """A case remembers its first answer's bits, and each build has its own."""
+    return welch(hop, seed)
+
+
 def make(offer: Offer, seed: int) -> tuple[Tally, list[Event]]:
     """Sends on one connection for the offer's time, and waits for all outcomes."""
     tally, events, gaps = Tally(), [], random.Random(seed)
-    request = welch(offer.hop, seed)
+    request = _welch_for(offer.address, offer.hop, seed)
     ended: queue.SimpleQueue[tuple[Any, float, float]] = queue.SimpleQueue()
     open_calls = 0
     with Client(Target(offer.address), tally, excuse_overload) as client:
