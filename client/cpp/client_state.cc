@@ -17,14 +17,14 @@ ClientState::ClientState(std::shared_ptr<Connection> connection)
 absl::StatusOr<const ClientState*> ClientState::OfThisProcess() const {
   if (connection_->IsOfThisProcess()) return this;
   if (next_.load() == nullptr) {
-    Entrance entrance = connection_->dialer().entrance();
-    if (entrance.path.empty()) {
+    LocalEndpoint endpoint = connection_->dialer().endpoint();
+    if (endpoint.path.empty()) {
       return absl::FailedPreconditionError(
           "gRPC does not survive a fork, and this Client had not moved to shared memory before it: "
           "on the server's host, make a call in the parent first, or use a local:PATH address");
     }
     const auto* own =
-        new ClientState(MakeForThisProcess<Connection>(*connection_, std::move(entrance)));
+        new ClientState(MakeForThisProcess<Connection>(*connection_, std::move(endpoint)));
     // Another thread may have been quicker.
     if (const ClientState* none = nullptr; !next_.compare_exchange_strong(none, own)) delete own;
   }

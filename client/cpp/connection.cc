@@ -34,11 +34,11 @@ Connection::Connection(const Address& address, const Client::Options& options,
                                                   *memory_, threads_)),
       dialer_(address, options, grpc_.get(), threads_) {}
 
-Connection::Connection(const Connection& parent, Entrance entrance)
+Connection::Connection(const Connection& parent, LocalEndpoint endpoint)
     : address_(parent.address_),
       retry_for_(parent.retry_for_),
       snapshots_(parent.snapshots_),
-      dialer_(parent.dialer_, std::move(entrance), threads_) {}
+      dialer_(parent.dialer_, std::move(endpoint), threads_) {}
 
 absl::Status Connection::Retry(const Deadline& deadline,
                                absl::FunctionRef<Attempt(LocalTransport*)> attempt) {

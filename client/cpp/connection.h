@@ -19,7 +19,7 @@ class Connection {
   Connection(const Address& address, const Client::Options& options,
              std::shared_ptr<grpc::ChannelCredentials> credentials);
   // For a forked child. It has the parent's kept tensors, and no gRPC.
-  Connection(const Connection& parent, Entrance entrance);
+  Connection(const Connection& parent, LocalEndpoint endpoint);
 
   const std::string& address() const { return address_; }
   MemoryCache& memory() { return *memory_; }
@@ -30,7 +30,7 @@ class Connection {
   GrpcTransport* grpc() { return grpc_.get(); }
   Dialer& dialer() { return dialer_; }
 
-  // False in a forked child. It may then only read dialer().entrance() and make its own connection
+  // False in a forked child. It may then only read dialer().endpoint() and make its own connection
   // from this one, and must not destroy this one.
   bool IsOfThisProcess() const { return process_.IsCurrent(); }
 

@@ -1,3 +1,10 @@
+// The back end for NVIDIA GPUs. This header needs no CUDA header, and the program that includes it
+// starts on a machine without a GPU.
+//
+//   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<CudaBackend> backend, NewCudaBackend(/*gpu=*/0));
+//
+// kernels/backend/backend.h says how to use one, and from which threads.
+
 #ifndef SPECTRAD_KERNELS_CUDA_CUDA_BACKEND_H_
 #define SPECTRAD_KERNELS_CUDA_CUDA_BACKEND_H_
 
@@ -19,6 +26,7 @@ namespace cuda {
 class Gpu;
 }
 
+// A Backend that also shows its GPU, for tests and benchmarks.
 class CudaBackend : public Backend {
  public:
   virtual cuda::Gpu& gpu() = 0;

@@ -44,8 +44,8 @@ struct Graph {
 // Where two primitives do the same to the same values, keeps only the first.
 void MergeEqualValues(Graph& graph);
 
-// Lets each Map read past the conversions before it, and take over the chain of a Map that only it
-// reads, as long as both have one arithmetic and the value between them loses nothing.
+// Joins a Map with the one before it, if it is that one's only reader and both compute in the same
+// precision. A Map also reads the source of a mere conversion directly. Neither changes a bit.
 void MergeMaps(Graph& graph);
 
 // Has each Transform and Segments do the Maps, copies and maxima next to it, and joins a Transform

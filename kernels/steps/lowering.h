@@ -45,8 +45,8 @@ absl::StatusOr<Outputs> LowerSteps(const Steps& steps, std::string_view place, O
 absl::StatusOr<Outputs> LowerOnlyStep(const v1::Step& step, const View& input, Builder& builder);
 
 // A tensor of the request, and an operand after its own steps. `place` leads from the step's path
-// to the operand's fields, as in ".kernel.". A scalar gets the precision of `like`, or is int64 if
-// that is and the number is whole.
+// to the operand's fields, as in ".kernel.". A scalar gets the precision of `like`. If `like` is
+// int64, a scalar that is a whole number is int64 too.
 View LowerTensor(const v1::Tensor& tensor, Builder& builder);
 absl::StatusOr<View> LowerOperand(const v1::Operand& operand, std::string_view place,
                                   Builder& builder, Dtype like = Dtype::kFloat64);

@@ -28,21 +28,21 @@ Dialer::Dialer(const Address& address, const Client::Options& options, GrpcTrans
     own_address_.emplace(address);
     return;
   }
-  entrance_.path = address.local_path;
-  entrance_.hello.set_token(options.token);
+  endpoint_.path = address.local_path;
+  endpoint_.hello.set_token(options.token);
 }
 
-Dialer::Dialer(const Dialer& parent, Entrance entrance, CallThreads& threads)
+Dialer::Dialer(const Dialer& parent, LocalEndpoint endpoint, CallThreads& threads)
     : address_(parent.address_),
       enabled_(true),
       grpc_(nullptr),
       threads_(threads),
-      entrance_(std::move(entrance)),
+      endpoint_(std::move(endpoint)),
       has_reached_server_(parent.has_reached_server_.load()) {}
 
-Entrance Dialer::entrance() const {
+LocalEndpoint Dialer::endpoint() const {
   const Lock lock(fork_mutex);
-  return entrance_;
+  return endpoint_;
 }
 
 Attempt Dialer::Get(const Deadline& deadline, std::shared_ptr<LocalTransport>& session) {
@@ -64,7 +64,7 @@ Attempt Dialer::Get(const Deadline& deadline, std::shared_ptr<LocalTransport>& s
   const std::string dialled = session_address_ = own;
   mutex_.unlock();
   Attempt attempt = grpc_ != nullptr ? DialByGrpc(dialled, deadline, session)
-                                     : Greet(entrance(), deadline, session);
+                                     : Greet(endpoint(), deadline, session);
   mutex_.lock();
   dialling_ = false;
   dialled_.notify_all();
@@ -102,7 +102,7 @@ void Dialer::ForgetFailures() {
 
 absl::Status Dialer::Health(const Deadline& deadline) {
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<LocalSocket> socket,
-                        LocalSocket::Connect(entrance().path, address_.text));
+                        LocalSocket::Connect(endpoint().path, address_.text));
   std::shared_ptr<LocalSocket::Call> call;
   const Attempt attempt = socket->Exchange({frames::Kind::kHealth}, deadline, call);
   socket->Close();
@@ -117,17 +117,17 @@ Attempt Dialer::DialByGrpc(const std::string& own_address, const Deadline& deadl
   v1::ShareMemoryResponse grant;
   Attempt attempt = grpc_->ShareMemory(own_address, soon, grant);
   if (!attempt.ok() || grant.socket().empty() || grant.server_secret().empty()) return attempt;
-  Entrance granted = {'\0' + grant.socket(), {}, grant.server_secret()};
+  LocalEndpoint granted = {'\0' + grant.socket(), {}, grant.server_secret()};
   granted.hello.set_client_secret(grant.client_secret());
   const absl::Status status = Greet(granted, soon, session).status;
   const Lock lock(fork_mutex);
-  if (status.ok()) entrance_ = std::move(granted);
+  if (status.ok()) endpoint_ = std::move(granted);
   return {status};
 }
 
-Attempt Dialer::Greet(const Entrance& entrance, const Deadline& deadline,
+Attempt Dialer::Greet(const LocalEndpoint& endpoint, const Deadline& deadline,
                       std::shared_ptr<LocalTransport>& session) {
-  const auto& [path, hello, secret] = entrance;
+  const auto& [path, hello, secret] = endpoint;
   absl::StatusOr<std::shared_ptr<LocalSocket>> socket = LocalSocket::Connect(path, address_.text);
   if (!socket.ok()) return {.status = socket.status(), .unreachable = true};
   auto opened = std::make_shared<LocalTransport>(*std::move(socket), threads_);

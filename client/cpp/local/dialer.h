@@ -15,8 +15,8 @@
 namespace spectrad::client_internal {
 
 // How to get a session on a local socket.
-struct Entrance {
-  // As for LocalSocket::Connect(). Empty if there is no entrance.
+struct LocalEndpoint {
+  // As for LocalSocket::Connect(). Empty if there is no endpoint.
   std::string path;
   v1::LocalHello hello;
   // What the server must answer. Empty for local:PATH.
@@ -25,18 +25,18 @@ struct Entrance {
 
 // Opens a session on the server's local socket, and a new one whenever that has ended. It goes by
 // the path of a local:PATH address, or else asks the server over gRPC. A forked child's dialer goes
-// by its parent's entrance. Thread-safe.
+// by its parent's endpoint. Thread-safe.
 class Dialer {
  public:
   // `grpc` is null for local:PATH. It and `threads` must outlive the dialer.
   Dialer(const Address& address, const Client::Options& options, GrpcTransport* grpc,
          CallThreads& threads);
   // For a forked child.
-  Dialer(const Dialer& parent, Entrance entrance, CallThreads& threads);
+  Dialer(const Dialer& parent, LocalEndpoint endpoint, CallThreads& threads);
 
-  // The entrance of local:PATH, or the last that the server has granted. A forked child may call
+  // The endpoint of local:PATH, or the last that the server has granted. A forked child may call
   // this.
-  Entrance entrance() const;
+  LocalEndpoint endpoint() const;
 
   // Succeeds and leaves `session` null if the call should go over gRPC. After a failure to move to
   // the socket it does so at once for a while, which grows from 0.1 seconds to a minute.
@@ -51,14 +51,14 @@ class Dialer {
  private:
   Attempt DialByGrpc(const std::string& own_address, const Deadline& deadline,
                      std::shared_ptr<LocalTransport>& session);
-  Attempt Greet(const Entrance& entrance, const Deadline& deadline,
+  Attempt Greet(const LocalEndpoint& endpoint, const Deadline& deadline,
                 std::shared_ptr<LocalTransport>& session);
 
   const Address address_;
   const bool enabled_;
   GrpcTransport* const grpc_;
   CallThreads& threads_;
-  Entrance entrance_ ABSL_GUARDED_BY(fork_mutex);
+  LocalEndpoint endpoint_ ABSL_GUARDED_BY(fork_mutex);
   std::atomic<bool> has_reached_server_ = false;
 
   Mutex mutex_;

@@ -86,7 +86,7 @@ class Connection:
         self.credentials = None if tls is None else _credentials(tls)
         # For the service's own calls. Health checks go without it.
         self.metadata = () if token is None else (("authorization", f"Bearer {self.token}"),)
-        # One for each lane of a large call, and one more for the payloads of kept arrays.
+        # One for each sender of a large call, and one more for the payloads of kept arrays.
         self._channels = [Channels(parsed, self.credentials) for _ in range(CONNECTIONS + 1)]
 
     @property

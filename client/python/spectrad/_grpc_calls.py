@@ -15,7 +15,7 @@ from spectrad._connection import CONNECTIONS, Connection
 from spectrad._errors import CutOffError, Error, UnavailableError, error_for, is_too_large
 from spectrad._jobs import Job, Outcome
 from spectrad._pieces import Cut, Explanation
-from spectrad._procedures import Action, Aside, Procedure, Work
+from spectrad._procedures import Action, OffEventLoop, Procedure, Work
 from spectrad._results import Description
 
 # One connection moves a fraction of what several can. So a request of this size goes in pieces,
@@ -108,7 +108,7 @@ class GrpcCalls:
         # GIL while each encoded the same fields.
         self._around_payloads: dict[Hashable, list[bytes]] = {}
         # How many connections the next large call may use.
-        self._lanes = CONNECTIONS
+        self._senders = CONNECTIONS
 
     def describe(self, deadline: float, channel: int = 0) -> Procedure[Description]:
         response = yield Rpc(self._connection, "Describe", b"", deadline, channel)
@@ -131,14 +131,14 @@ class GrpcCalls:
                 raise
             if job.size <= self.message_bytes:
                 # Learn the limit, to spare later calls an upload that is refused.
-                yield from self.describe(deadline, job.lane)
+                yield from self.describe(deadline, job.sender)
             known = yield from self._explain(job, deadline, was_refused=True)
             if not (known and (cut := self._cut(job, known, is_large))):
                 raise
         return cut
 
     def use_fewer_connections(self) -> None:
-        self._lanes = max(self._lanes - 1, 0)
+        self._senders = max(self._senders - 1, 0)
 
     def raise_hidden_refusal(self, size: int, deadline: float) -> Procedure[None]:
         """HAProxy 2.6 cuts a call off if the server refuses it in mid-upload, for token or size.
@@ -153,12 +153,12 @@ class GrpcCalls:
         size = job.size
         # The server may have changed since it gave its limit, so ask again before relying on that.
         if size > self.message_bytes:
-            yield from self.describe(deadline, job.lane)
+            yield from self.describe(deadline, job.sender)
             self._check_size(size)
         # Each channel has its own turn among the servers behind a name. If payloads shared one with
         # the digests, they could all go to servers that do not lack them.
-        channel = CONNECTIONS if job.carried and self._connection.parsed.is_name else job.lane
-        transfer = Aside(self._transfer(job, deadline, channel), size)
+        channel = CONNECTIONS if job.carried and self._connection.parsed.is_name else job.sender
+        transfer = OffEventLoop(self._transfer(job, deadline, channel), size)
         outcome: Outcome = yield from self._send(transfer, size, deadline)
         return outcome
 
@@ -184,8 +184,8 @@ class GrpcCalls:
     def _cut(self, job: Job, known: _Explained, is_large: bool) -> Cut | None:
         if is_large:
             # Try one more than the last call kept, in case the server has room again.
-            lanes = self._lanes = min(self._lanes + 1, CONNECTIONS)
-            if cut := _pieces.to_overlap(job, known.explanation, _PIECE_BYTES, lanes):
+            senders = self._senders = min(self._senders + 1, CONNECTIONS)
+            if cut := _pieces.to_overlap(job, known.explanation, _PIECE_BYTES, senders):
                 return cut
         if known.must_cut and known.explanation.row_axes:
             return _pieces.to_fit(job, known.explanation)
@@ -201,7 +201,7 @@ class GrpcCalls:
         self, job: Job, deadline: float, was_refused: bool
     ) -> Procedure[_Explained | None]:
         """None if the server is too old."""
-        rpc = Rpc(self._connection, "Explain", _wire.outline(job.request), deadline, job.lane)
+        rpc = Rpc(self._connection, "Explain", _wire.outline(job.request), deadline, job.sender)
         try:
             response = yield from self._send(rpc, 0, deadline)
         except Error as error:

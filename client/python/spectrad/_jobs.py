@@ -42,8 +42,9 @@ class Job:
     # 0 for a whole call. A piece has 1, or 2 once another of its call has been answered. A server
     # that is stopping still takes those with 2.
     piece: int = 0
-    # Which of the pieces that are under way together this is, and on how many threads it may copy.
-    lane: int = 0
+    # A call in pieces has several senders, each with one piece under way. This is the number of the
+    # job's sender, and on how many threads it may copy.
+    sender: int = 0
     threads: int = _copies.MOST_THREADS
     # The digests of the kept arrays whose payloads go with it.
     carried: frozenset[bytes] = frozenset()

@@ -27,12 +27,12 @@ from spectrad._results import Description
 from spectrad._staging import Staging
 
 # A call that copies this much, in and out together, goes in pieces of about the second size. Each
-# lane copies a piece in, waits for it and copies it out, so the lanes' stages overlap. Lanes take
+# sender copies a piece in, waits for it and copies it out, so their stages overlap. Senders take
 # turns at the GIL, so a smaller call is quicker whole, with only its copies shared among threads.
 # The jobs fft_2048_rows and potential of `./dev bench jobs` lie on either side.
 _OVERLAP_FROM_BYTES = 48 << 20
 _PIECE_BYTES = 8 << 20
-_LANES = max(_copies.MOST_THREADS, 2)
+_SENDERS = max(_copies.MOST_THREADS, 2)
 # The most that `repeat` copies.
 _REPEATED_BYTES = 4 << 20
 
@@ -160,7 +160,7 @@ class LocalCalls:
         job.check_targets(explanation.layouts)
         placement = _Placement(job, explanation, self.session)
         is_large = placement.copied_bytes >= _OVERLAP_FROM_BYTES and not job.piece
-        if is_large and (cut := _pieces.to_overlap(job, explanation, _PIECE_BYTES, _LANES)):
+        if is_large and (cut := _pieces.to_overlap(job, explanation, _PIECE_BYTES, _SENDERS)):
             return cut
         if not explanation.fits:
             return _pieces.to_fit(job, explanation)

@@ -57,22 +57,22 @@ class Explanation:
 
 
 class Cut:
-    """One job in pieces, of which `lanes` may be under way at once.
+    """One job in pieces, of which `senders` may be under way at once.
 
-    Compute `piece(start, lane)` for each of `starts`, in any order, and then call `outcome`.
+    Compute `piece(start, sender)` for each of `starts`, in any order, and then call `outcome`.
     """
 
     def __init__(
-        self, job: Job, explanation: Explanation, axis: RowAxis, rows: int, lanes: int = 1
+        self, job: Job, explanation: Explanation, axis: RowAxis, rows: int, senders: int = 1
     ) -> None:
         self._job = job
         self._layouts = explanation.layouts
         self._axis = axis
         self._wholes = job.arrays_for(self._layouts)
         self.starts = range(0, axis.length, rows)
-        self.lanes = min(lanes, len(self.starts))
+        self.senders = min(senders, len(self.starts))
 
-    def piece(self, start: int, lane: int, has_answer: bool) -> Job:
+    def piece(self, start: int, sender: int, has_answer: bool) -> Job:
         stop = min(start + self.starts.step, self._axis.length)
         request = self._job.request
         for path, axis in self._axis.places:
@@ -81,9 +81,9 @@ class Cut:
             _rows(whole, self._axis.result_axes[layout.branch], start, stop)
             for layout, whole in zip(self._layouts, self._wholes, strict=True)
         ]
-        threads = max(self._job.threads // self.lanes, 1)
+        threads = max(self._job.threads // self.senders, 1)
         piece = 2 if has_answer else max(self._job.piece, 1)
-        return Job(request, targets, piece, lane=self._job.lane or lane, threads=threads)
+        return Job(request, targets, piece, sender=self._job.sender or sender, threads=threads)
 
     def outcome(self, executions: Sequence[Execution]) -> Outcome:
         execution = Execution(
@@ -108,7 +108,7 @@ def to_fit(job: Job, explanation: Explanation) -> Cut:
     return Cut(job, explanation, axis, rows)
 
 
-def to_overlap(job: Job, explanation: Explanation, piece_bytes: int, lanes: int) -> Cut | None:
+def to_overlap(job: Job, explanation: Explanation, piece_bytes: int, senders: int) -> Cut | None:
     """Small pieces, several at a time, or None if that would not pay.
 
     `piece_bytes` counts a piece's request and its results together.
@@ -128,7 +128,7 @@ def to_overlap(job: Job, explanation: Explanation, piece_bytes: int, lanes: int)
             # Make the pieces equal, so that they can share buffers and plans.
             rows = min(-(-axis.length // -(-axis.length // rows)), axis.rows_that_fit)
             most = max(_BYTES_UNDER_WAY // (rows * row_bytes), 1)
-            return Cut(job, explanation, axis, rows, min(lanes, most))
+            return Cut(job, explanation, axis, rows, min(senders, most))
     return None
 
 

@@ -162,7 +162,7 @@ class Work(Action):
 
 
 @dataclasses.dataclass
-class Aside(Action):
+class OffEventLoop(Action):
     """Runs a procedure that moves `size` bytes, and whose actions are brief or can be cancelled.
 
     For an event loop, another thread runs all of a large one. The loop would otherwise make gRPC's

@@ -95,8 +95,10 @@ class RetryingCall:
             session.cancel(exchange)
 
     def _compute(self, job: Job) -> Procedure[Outcome]:
-        # An extra lane does not retry, but leaves its piece to the others.
-        outcome = yield from self._retrying(lambda local: self._attempt(local, job), job.lane == 0)
+        # An extra sender does not retry, but leaves its piece to the others.
+        outcome = yield from self._retrying(
+            lambda local: self._attempt(local, job), job.sender == 0
+        )
         if isinstance(outcome, Cut):
             return (yield from self._compute_pieces(job, outcome))
         return outcome
@@ -106,7 +108,7 @@ class RetryingCall:
         executions: dict[int, Execution] = {}
         failures: list[BaseException] = []
 
-        def lane(number: int) -> Procedure[None]:
+        def sender(number: int) -> Procedure[None]:
             while not failures:
                 try:
                     start = starts.popleft()
@@ -122,7 +124,7 @@ class RetryingCall:
                         self._transports.grpc.use_fewer_connections()
                         return
                     failures.append(error)
-                    if cut.lanes > 1:
+                    if cut.senders > 1:
                         self.abandon()
 
         # One piece goes first with a new kept array, so that the others find it.
@@ -131,9 +133,9 @@ class RetryingCall:
             executions[first] = (yield from self._compute(cut.piece(first, 0, False))).execution
             for snapshot in new:
                 snapshot.was_used = True
-        if cut.lanes > 1:
-            yield Together([lane(number) for number in range(cut.lanes)])
-        yield from lane(0)
+        if cut.senders > 1:
+            yield Together([sender(number) for number in range(cut.senders)])
+        yield from sender(0)
         if failures:
             del failures[1:]
             raise failures.pop()

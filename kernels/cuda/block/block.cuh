@@ -84,11 +84,11 @@ __device__ __forceinline__ Integer Anew(Integer number) {
 #define SPECTRAD_INLINED __attribute__((always_inline))
 
 // A thread's part in a stage: it is number `t` of the team of one of the block's lines.
-struct Seat {
+struct TeamMember {
   int line;
   int t;
   // False for the threads that have no line. They only keep the others company at barriers.
-  bool taken;
+  bool active;
 };
 
 template <typename Real>
@@ -96,44 +96,44 @@ struct Block {
   __device__ int team() const { return task.team.value; }
 
   // Neighbouring threads have neighbouring lines.
-  __device__ Seat Across() const {
+  __device__ TeamMember Across() const {
     const int thread = Anew<int>(threadIdx.x), line = thread & ((1 << task.log_lines) - 1),
               t = thread >> task.log_lines;
     return {line, t, t < team() && first_line + line < task.lines};
   }
   // Neighbouring threads have neighbouring points.
-  __device__ Seat Along() const {
+  __device__ TeamMember Along() const {
     const int thread = Anew<int>(threadIdx.x), line = task.team.Quotient(thread);
     return {line, thread - line * team(),
             line >> task.log_lines == 0 && first_line + line < task.lines};
   }
 
   // The line's number within the task.
-  __device__ std::uint32_t NumberOf(Seat seat) const { return first_line + seat.line; }
-  __device__ Complex<Real>* Points(Seat seat) const {
-    return reinterpret_cast<Complex<Real>*>(shared) + seat.line * task.pitch;
+  __device__ std::uint32_t NumberOf(TeamMember member) const { return first_line + member.line; }
+  __device__ Complex<Real>* Points(TeamMember member) const {
+    return reinterpret_cast<Complex<Real>*>(shared) + member.line * task.pitch;
   }
-  __device__ LineState<Real>& State(Seat seat) const {
-    return reinterpret_cast<LineState<Real>*>(shared + task.states_at)[seat.line];
+  __device__ LineState<Real>& State(TeamMember member) const {
+    return reinterpret_cast<LineState<Real>*>(shared + task.states_at)[member.line];
   }
-  __device__ int ShiftOrZero(Seat seat) const { return shifted ? State(seat).shift : 0; }
-  __device__ Real& Extreme(Seat seat) const {
-    return reinterpret_cast<Real*>(shared + task.extremes_at)[seat.line * team() + seat.t];
+  __device__ int ShiftOrZero(TeamMember member) const { return shifted ? State(member).shift : 0; }
+  __device__ Real& Extreme(TeamMember member) const {
+    return reinterpret_cast<Real*>(shared + task.extremes_at)[member.line * team() + member.t];
   }
 
-  // Joins the values of each line's team, in an order that depends on the team's size alone. `seat`
-  // is Along(). All threads must call it, and pass a barrier before they call it again.
+  // Joins the values of each line's team, in an order that depends on the team's size alone.
+  // `member` is Along(). All threads must call it, and pass a barrier before they call it again.
   template <typename Value, typename Join>
-  __device__ Value FoldTeam(Seat seat, Value value, Value nothing, Join join) const {
+  __device__ Value FoldTeam(TeamMember member, Value value, Value nothing, Join join) const {
     value = FoldLanes(value, min(team(), kGroup), join);
     if (team() <= kGroup) return value;
     const int groups = team() / kGroup;
-    Value* values = reinterpret_cast<Value*>(shared + task.groups_at) + seat.line * groups;
-    if (seat.taken && seat.t % kGroup == 0) values[seat.t / kGroup] = value;
+    Value* values = reinterpret_cast<Value*>(shared + task.groups_at) + member.line * groups;
+    if (member.active && member.t % kGroup == 0) values[member.t / kGroup] = value;
     __syncthreads();
     value = nothing;
 #pragma unroll 1
-    for (int i = seat.t % kGroup; seat.taken && i < groups; i += kGroup)
+    for (int i = member.t % kGroup; member.active && i < groups; i += kGroup)
       value = join(value, values[i]);
     return FoldLanes(value, kGroup, join);
   }

@@ -1,18 +1,19 @@
-// The pointwise work on a hand: the operations of a chain, and the scale of a finished transform.
+// The pointwise work on a fragment: the operations of a chain, and the scale of a finished
+// transform.
 
 #ifndef SPECTRAD_KERNELS_CUDA_BLOCK_CHAIN_ACTIONS_CUH_
 #define SPECTRAD_KERNELS_CUDA_BLOCK_CHAIN_ACTIONS_CUH_
 
-#include "kernels/cuda/block/hand.cuh"
+#include "kernels/cuda/block/fragment.cuh"
 #include "kernels/formulas/functions.h"
 
 namespace spectrad::cuda::block {
 
 template <Function kFunction, typename Real>
-__device__ __forceinline__ void ApplyUnary(Operation operation, Hand<Real>& hand) {
+__device__ __forceinline__ void ApplyUnary(Operation operation, Fragment<Real>& fragment) {
   const auto apply = [&](auto complex) {
     if constexpr (FitsChain({kFunction, complex()}, false)) {
-      hand.Change([](Complex<Real> z) {
+      fragment.Change([](Complex<Real> z) {
         return Apply<kFunction, Real>({kFunction, decltype(complex)::value}, z, {}, false);
       });
     }
@@ -23,7 +24,7 @@ __device__ __forceinline__ void ApplyUnary(Operation operation, Hand<Real>& hand
 template <Function kFunction, typename Real>
 __device__ __forceinline__ void ApplyBinary(const ApplyOperation& action,
                                             const Addresses& arguments, Complex<Real> uniform,
-                                            Hand<Real>& hand) {
+                                            Fragment<Real>& fragment) {
   // These are the same either way round, to the last bit.
   constexpr bool kCommutes = kFunction != Function::kSubtract && kFunction != Function::kDivide;
   constexpr bool kTakesComplex = FitsChain({kFunction, true}, true);
@@ -34,9 +35,9 @@ __device__ __forceinline__ void ApplyBinary(const ApplyOperation& action,
                               Convert<Complex<Real>>(argument), kIsComplex<T>);
     };
     if (action.argument == ApplyOperation::Argument::kEachPoint) {
-      return hand.template JoinWithArguments<T>(arguments, join);
+      return fragment.template JoinWithArguments<T>(arguments, join);
     }
-    hand.Change([&](Complex<Real> z) { return join(z, uniform); });
+    fragment.Change([&](Complex<Real> z) { return join(z, uniform); });
   };
   const Complex<Real> z = {};
   if constexpr (kTakesComplex) {
@@ -49,9 +50,9 @@ __device__ __forceinline__ void ApplyBinary(const ApplyOperation& action,
 // `kChoice` is the number of its Function, or kAny.
 template <int kChoice, typename Real>
 __device__ __forceinline__ void RunOperation(const ApplyOperation& action,
-                                             const Addresses& arguments, Hand<Real>& hand) {
+                                             const Addresses& arguments, Fragment<Real>& fragment) {
   Complex<Real> uniform = {};
-  if (action.argument == ApplyOperation::Argument::kUniform && hand.aimed != 0) {
+  if (action.argument == ApplyOperation::Argument::kUniform && fragment.located != 0) {
     uniform = LoadNumber<Real>(arguments.dtype, arguments.first, 0);
   }
   constexpr int kFirst = kChoice == kAny ? 0 : kChoice;
@@ -59,21 +60,21 @@ __device__ __forceinline__ void RunOperation(const ApplyOperation& action,
   VisitFunction<kFirst, kEnd>(action.operation.function, [&](auto function) {
     constexpr Function kFunction = decltype(function)::value;
     if constexpr (ArgumentsOf(kFunction) == 0) {
-      ApplyUnary<kFunction>(action.operation, hand);
+      ApplyUnary<kFunction>(action.operation, fragment);
     } else if constexpr (FitsChain({kFunction}, false)) {
-      ApplyBinary<kFunction>(action, arguments, uniform, hand);
+      ApplyBinary<kFunction>(action, arguments, uniform, fragment);
     }
   });
 }
 
 template <typename Real>
-__device__ __forceinline__ void RunScale(const Finish& finish, const Block<Real>& block, Seat seat,
-                                         Hand<Real>& hand) {
+__device__ __forceinline__ void RunScale(const Finish& finish, const Block<Real>& block,
+                                         TeamMember member, Fragment<Real>& fragment) {
   const Real scale = finish.scale;
-  if (scale != 1) hand.Change([&](Complex<Real> z) { return z * scale; });
+  if (scale != 1) fragment.Change([&](Complex<Real> z) { return z * scale; });
   if (!block.shifted) return;
-  const Real factor = PowerOfTwo<Real>(block.State(seat).shift);
-  hand.Change([&](Complex<Real> z) { return z * factor; });
+  const Real factor = PowerOfTwo<Real>(block.State(member).shift);
+  fragment.Change([&](Complex<Real> z) { return z * factor; });
 }
 
 }  // namespace spectrad::cuda::block

@@ -18,14 +18,14 @@ template <typename Real>
 __device__ __forceinline__ void RunPrimeButterflies(const PrimeButterflies& prime,
                                                     const Block<Real>& block) {
   const Butterflies& pass = prime.pass;
-  const Seat seat = block.Across();
-  Complex<Real>* line = block.Points(seat);
+  const TeamMember member = block.Across();
+  Complex<Real>* line = block.Points(member);
   const int radix = pass.radix, half = radix / 2, groups = half / kPrimePairs + 1;
   const float per_count = 1.0F / prime.count;
   // Calls `visit(i, points, spare)` for each butterfly and each i below `parts`.
   const auto for_each = [&](int parts, auto visit) {
 #pragma unroll 1
-    for (int item = seat.t; seat.taken && item < parts * prime.count; item += block.team()) {
+    for (int item = member.t; member.active && item < parts * prime.count; item += block.team()) {
       const int i = (item + 0.5F) * per_count, j = item - i * prime.count;
       visit(i, line + FromTable(pass.offsets + j), line + prime.spare + j * radix);
     }
@@ -70,12 +70,12 @@ __device__ __forceinline__ void RunPrimeButterflies(const PrimeButterflies& prim
 // Bins k and n / 2 - k depend on each other alone, so a thread replaces both.
 template <bool kUntangle, typename Real>
 __device__ __forceinline__ void RunRealBins(const RealBins& bins, const Block<Real>& block) {
-  const Seat seat = block.Across();
-  if (!seat.taken) return;
-  Complex<Real>* line = block.Points(seat);
+  const TeamMember member = block.Across();
+  if (!member.active) return;
+  Complex<Real>* line = block.Points(member);
   const auto* roots = static_cast<const Complex<Real>*>(bins.roots);
   const int half = bins.n / 2, team = block.team();
-  if (seat.t == 0) {
+  if (member.t == 0) {
     Complex<Real>& dc = line[FromTable(bins.positions)];
     Complex<Real>& nyquist = line[FromTable(bins.positions + half)];
     if (kUntangle) {
@@ -86,7 +86,7 @@ __device__ __forceinline__ void RunRealBins(const RealBins& bins, const Block<Re
     }
   }
 #pragma unroll 4
-  for (int k = seat.t + 1; k <= half / 2; k += team) {
+  for (int k = member.t + 1; k <= half / 2; k += team) {
     Complex<Real>& low = line[FromTable(bins.positions + k)];
     Complex<Real>& high = line[FromTable(bins.positions + (half - k))];
     const Complex<Real> a = low, b = high, root = FromTable(roots + k);
@@ -104,9 +104,9 @@ __device__ __forceinline__ void RunRealBins(const RealBins& bins, const Block<Re
 
 template <typename Real>
 __device__ __forceinline__ void RunMirror(const RealBins& bins, const Block<Real>& block) {
-  const Seat seat = block.Across();
-  Complex<Real>* line = block.Points(seat);
-  for (int k = seat.t; seat.taken && 2 * k < bins.n; k += block.team()) {
+  const TeamMember member = block.Across();
+  Complex<Real>* line = block.Points(member);
+  for (int k = member.t; member.active && 2 * k < bins.n; k += block.team()) {
     const Complex<Real> bin = line[FromTable(bins.positions + k)];
     line[FromTable(bins.positions + (k == 0 ? 0 : bins.n - k))] = {bin.re, k == 0 ? 0 : -bin.im};
   }
@@ -115,30 +115,30 @@ __device__ __forceinline__ void RunMirror(const RealBins& bins, const Block<Real
 template <typename Real>
 __device__ __forceinline__ void RunClearImaginary(const ClearImaginary& clear,
                                                   const Block<Real>& block) {
-  const Seat seat = block.Across();
-  if (!seat.taken || seat.t > 0) return;
-  const int line = block.task.lines_per_transform.Remainder(block.NumberOf(seat));
+  const TeamMember member = block.Across();
+  if (!member.active || member.t > 0) return;
+  const int line = block.task.lines_per_transform.Remainder(block.NumberOf(member));
   if (clear.line >= 0 && line != clear.line) return;
-  block.Points(seat)[FromTable(clear.positions + clear.point)].im = 0;
+  block.Points(member)[FromTable(clear.positions + clear.point)].im = 0;
 }
 
 // Call it only if some thread has seen an unusual number.
 template <typename Real>
 __device__ __forceinline__ void RunGuard(const Guard& guard, const Block<Real>& block) {
-  const Seat seat = block.Along();
+  const TeamMember member = block.Along();
   const auto for_each = [&](auto visit) {
 #pragma unroll 1
-    for (int k = seat.t; seat.taken && k < guard.points; k += block.team()) {
-      visit(block.Points(seat)[FromTable(guard.positions + k)]);
+    for (int k = member.t; member.active && k < guard.points; k += block.team()) {
+      visit(block.Points(member)[FromTable(guard.positions + k)]);
     }
   };
   int largest = -kMaxExponent<Real>;
   for_each(
       [&](Complex<Real> z) { largest = max(largest, max(ExponentOf(z.re), ExponentOf(z.im))); });
   const int shift = ShiftFor<Real>(
-      block.FoldTeam(seat, largest, -kMaxExponent<Real>, [](int a, int b) { return max(a, b); }));
+      block.FoldTeam(member, largest, -kMaxExponent<Real>, [](int a, int b) { return max(a, b); }));
   for_each([&](Complex<Real>& z) { z = z * PowerOfTwo<Real>(-shift); });
-  if (seat.taken && seat.t == 0) block.State(seat).shift = shift;
+  if (member.active && member.t == 0) block.State(member).shift = shift;
 }
 
 }  // namespace spectrad::cuda::block

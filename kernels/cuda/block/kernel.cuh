@@ -11,10 +11,10 @@
 
 namespace spectrad::cuda::block {
 
-// Takes a hand through the actions from `at` on, which come in the order of their groups.
+// Takes a fragment through the actions from `at` on, which come in the order of their groups.
 template <typename Real>
-__device__ __forceinline__ void RunActions(int at, Block<Real>& block, Seat seat,
-                                           Hand<Real>& hand) {
+__device__ __forceinline__ void RunActions(int at, Block<Real>& block, TeamMember member,
+                                           Fragment<Real>& fragment) {
   using enum ActionKind;
   const auto kind = [&] { return Peek<Action>(block.launch, at).kind; };
   const auto advance = [&] {
@@ -23,54 +23,54 @@ __device__ __forceinline__ void RunActions(int at, Block<Real>& block, Seat seat
   };
   if (kind() <= kReadBins) {
     if (kind() == kPassFromShared) {
-      RunAction<kPassFromShared>(at, block, seat, hand);
+      RunAction<kPassFromShared>(at, block, member, fragment);
     } else if (kind() == kRead) {
-      RunAction<kRead>(at, block, seat, hand);
+      RunAction<kRead>(at, block, member, fragment);
     } else {
-      RunAction<kReadBins>(at, block, seat, hand);
+      RunAction<kReadBins>(at, block, member, fragment);
     }
     advance();
   }
-  if (kind() == kAim) {
-    RunAction<kAim>(at, block, seat, hand);
+  if (kind() == kLocate) {
+    RunAction<kLocate>(at, block, member, fragment);
     advance();
   }
   if (kind() == kLoad) {
-    RunAction<kLoad>(at, block, seat, hand);
+    RunAction<kLoad>(at, block, member, fragment);
     advance();
   }
   if (kind() == kScale) {
-    RunAction<kScale>(at, block, seat, hand);
+    RunAction<kScale>(at, block, member, fragment);
     advance();
   }
 #pragma unroll 1
   for (; kind() < kWatch; advance()) {
-    hand.aimed = Anew(hand.aimed);
-    hand.number = Anew(hand.number);
+    fragment.located = Anew(fragment.located);
+    fragment.number = Anew(fragment.number);
     if (kind() == kApply) {
-      RunAction<kApply>(at, block, seat, hand);
+      RunAction<kApply>(at, block, member, fragment);
     } else if (kind() == kRotate) {
-      RunAction<kRotate>(at, block, seat, hand);
+      RunAction<kRotate>(at, block, member, fragment);
     } else if (kind() == kRotateBack) {
-      RunAction<kRotateBack>(at, block, seat, hand);
+      RunAction<kRotateBack>(at, block, member, fragment);
     } else if (kind() == kClear) {
-      RunAction<kClear>(at, block, seat, hand);
-    } else if (kind() == kWeigh) {
-      RunAction<kWeigh>(at, block, seat, hand);
+      RunAction<kClear>(at, block, member, fragment);
+    } else if (kind() == kMultiplyWindow) {
+      RunAction<kMultiplyWindow>(at, block, member, fragment);
     } else {
-      RunAction<kPower>(at, block, seat, hand);
+      RunAction<kPower>(at, block, member, fragment);
     }
   }
   if (kind() == kWatch) {
-    RunAction<kWatch>(at, block, seat, hand);
+    RunAction<kWatch>(at, block, member, fragment);
     advance();
   }
-  if (kind() == kStore) return RunAction<kStore>(at, block, seat, hand);
-  if (!seat.taken) return;
-  if (kind() == kPassToShared) return RunAction<kPassToShared>(at, block, seat, hand);
-  if (kind() == kWrite) return RunAction<kWrite>(at, block, seat, hand);
-  if (kind() == kAccumulate) return RunAction<kAccumulate>(at, block, seat, hand);
-  RunAction<kMax>(at, block, seat, hand);
+  if (kind() == kStore) return RunAction<kStore>(at, block, member, fragment);
+  if (!member.active) return;
+  if (kind() == kPassToShared) return RunAction<kPassToShared>(at, block, member, fragment);
+  if (kind() == kWrite) return RunAction<kWrite>(at, block, member, fragment);
+  if (kind() == kAccumulate) return RunAction<kAccumulate>(at, block, member, fragment);
+  RunAction<kMax>(at, block, member, fragment);
 }
 
 template <typename Real>
@@ -78,8 +78,8 @@ __device__ __forceinline__ void RunAnyStage(int at, Block<Real>& block) {
   using enum StageKind;
   switch (Peek<Stage>(block.launch, at).kind) {
     case kMove:
-      return RunMove(at, block, [&](Seat seat, Hand<Real>& hand) SPECTRAD_INLINED {
-        RunActions(at + sizeof(Move), block, seat, hand);
+      return RunMove(at, block, [&](TeamMember member, Fragment<Real>& fragment) SPECTRAD_INLINED {
+        RunActions(at + sizeof(Move), block, member, fragment);
       });
     case kPass:
       return RunStage<kPass>(at, block);

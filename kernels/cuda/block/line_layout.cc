@@ -19,8 +19,8 @@ using Radices = absl::InlinedVector<int, 8>;
 constexpr int kLongestLine = 1 << 15;
 
 // The work on each point, in passes of radix 16. A butterfly costs some instructions whatever its
-// size, and the hand of a Move five times as many. The numbers are from the counts of instructions
-// that Nsight Compute gives for the cases of ./dev bench kernels.
+// size, and the fragment of a Move five times as many. The numbers are from the counts of
+// instructions that Nsight Compute gives for the cases of ./dev bench kernels.
 double CostOfPass(int radix) {
   return radix > kHeld ? 1 + radix / 12.0 : 0.16 * (1 + std::log2(radix)) + 2.4 / radix;
 }

@@ -62,15 +62,16 @@ std::vector<int> DigitsOfBins(const LineLayout& layout) {
   return numbers;
 }
 
-// A hand is a butterfly of the slowest digit, unless that would be too large or waste the thread.
+// A fragment is a butterfly of the slowest digit, unless that would be too large or waste the
+// thread.
 PointOrder OrderFor(const LineLayout& layout, const Digit& slowest, int pass) {
   const int points = layout.padded_points;
   if (slowest.radix <= kHeld && (slowest.radix >= 5 || slowest.radix == points)) {
     return {
         {.stride = slowest.stride, .points = points}, points / slowest.radix, slowest.radix, pass};
   }
-  const int hands = std::min(points, FullTeam(layout));
-  return {{.points = points}, hands, static_cast<int>(CeilDiv(points, hands))};
+  const int fragments = std::min(points, FullTeam(layout));
+  return {{.points = points}, fragments, static_cast<int>(CeilDiv(points, fragments))};
 }
 
 // An order for butterflies that start at these positions, in which neighbours use different banks.
@@ -99,9 +100,9 @@ std::vector<RootPowers<Real>> PrimeRoots(int radix) {
   return table;
 }
 
-// With `as_hands`, the butterflies are in the order of the points before the passes.
+// With `as_fragments`, the butterflies are in the order of the points before the passes.
 template <typename Real>
-void AddPass(const LineLayout& layout, int number, bool as_hands, Butterflies& pass,
+void AddPass(const LineLayout& layout, int number, bool as_fragments, Butterflies& pass,
              Tables& tables) {
   const Digit digit = layout.digits[number];
   auto others = layout.digits;
@@ -114,7 +115,7 @@ void AddPass(const LineLayout& layout, int number, bool as_hands, Butterflies& p
   const Positions starts = PositionsOf(others);
   std::vector<int> order(starts.size());
   std::iota(order.begin(), order.end(), 0);
-  if (!as_hands) order = OrderByBanks(starts, 128 / sizeof(Complex<Real>));
+  if (!as_fragments) order = OrderByBanks(starts, 128 / sizeof(Complex<Real>));
   pass.radix = digit.radix;
   pass.stride = digit.stride;
   Positions offsets;
@@ -184,7 +185,7 @@ void AddTables(LinePlan& plan, Tables& tables) {
   for (int k = 0; k < halves.size(); ++k) halves[k] = 2 * before[k / 2] + k % 2;
   const Slots& whole = plan.before.slots;
   plan.halves = {{.halves = true, .stride = 2 * whole.stride, .points = 2 * whole.points},
-                 2 * plan.before.hands,
+                 2 * plan.before.fragments,
                  plan.before.held};
   tables.Add(halves, plan.halves.slots.positions);
   const Roots<Real> roots(n, false);

@@ -13,13 +13,13 @@
 
 namespace spectrad::cuda::block {
 
-// Where a line's points lie in one order, and how to deal them out in hands.
+// Where a line's points lie in one order, and how to divide them into fragments.
 struct PointOrder {
   // As in Slots, for all points.
   Slots slots = {};
-  int hands = 1;
+  int fragments = 1;
   int held = 1;
-  // The pass whose butterflies have the same points as the hands, or -1.
+  // The pass whose butterflies have the same points as the fragments, or -1.
   int pass = -1;
 };
 

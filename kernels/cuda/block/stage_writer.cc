@@ -4,11 +4,11 @@ namespace spectrad::cuda::block {
 namespace {
 
 MoveDraft DraftFor(const PointOrder& order, bool across) {
-  return {order, {.hands = Divisor::Of(order.hands), .held = order.held, .across = across}};
+  return {order, {.fragments = Divisor::Of(order.fragments), .held = order.held, .across = across}};
 }
 
-// The pass as an action of a Move that has its butterflies as hands.
-Butterflies InHands(Butterflies pass, const PointOrder& order) {
+// The pass as an action of a Move that has its butterflies as fragments.
+Butterflies InFragments(Butterflies pass, const PointOrder& order) {
   pass.offsets = order.slots.positions;
   return pass;
 }
@@ -25,7 +25,7 @@ MoveDraft StageWriter::FromGlobal(const PointOrder& order, bool across) {
 MoveDraft StageWriter::FromShared(const PointOrder& order, bool across) {
   MoveDraft move = DraftFor(order, across);
   if (pass_ && pass_->number == order.pass) {
-    move.actions.Add(InHands(pass_->butterflies, order));
+    move.actions.Add(InFragments(pass_->butterflies, order));
     pass_.reset();
   } else {
     Flush();
@@ -56,7 +56,7 @@ void StageWriter::AddPass(const LinePlan& plan, int number, bool inverse) {
   }
   Code actions = move_->actions;
   butterflies.action.kind = ActionKind::kPassToShared;
-  actions.Add(InHands(butterflies, move_->order));
+  actions.Add(InFragments(butterflies, move_->order));
   Write(move_->head, actions);
   if (!guard_) return move_.reset();
   const int joined = last_stage_, end = code_.size();

@@ -46,8 +46,9 @@ struct MoveDraft {
   Code actions = {};
 };
 
-// Writes a task's stages, and joins a pass of the FFT with a Move before or after it whose hands
-// are its butterflies. That saves a trip through shared memory and a barrier, and changes no bit.
+// Writes a task's stages, and joins a pass of the FFT with a Move before or after it whose
+// fragments are its butterflies. That saves a trip through shared memory and a barrier, and changes
+// no bit.
 //
 // A Guard between a load and the first pass does not keep them apart: they run as one, and if the
 // Guard then has work to do, they run again on either side of it.

@@ -5,18 +5,18 @@
 // that a pass over global memory works on. A *task* takes all its lines through a list of *stages*,
 // nearly all with a barrier after them.
 //
-// Most stages are Moves. A Move deals a line's points out in *hands* of up to 16, and a thread
-// takes each hand through a list of *actions* in its registers. A transform of 4,096 points is
+// Most stages are Moves. A Move divides a line's points into *fragments* of up to 16, and a thread
+// takes each fragment through a list of *actions* in its registers. A transform of 4,096 points is
 // three stages:
 //
-//   Move: Aim, Load, PassToShared      from global memory and through the first pass
-//   Pass                               in shared memory
-//   Move: PassFromShared, Aim, Store   through the last pass, and out
+//   Move: Locate, Load, PassToShared      from global memory and through the first pass
+//   Pass                                  in shared memory
+//   Move: PassFromShared, Locate, Store   through the last pass, and out
 //
-// A choice of action serves a whole hand. That is how one general kernel for each precision serves
-// every length and every fusion at once, and how one launch can hold the tasks of many different
-// shapes. A task that keeps coming also gets a kernel of its own (../specialize), which is the same
-// code with those choices made by the compiler.
+// A choice of action serves a whole fragment. That is how one general kernel for each precision
+// serves every length and every fusion at once, and how one launch can hold the tasks of many
+// different shapes. A task that keeps coming also gets a kernel of its own (../specialize), which
+// is the same code with those choices made by the compiler.
 
 #ifndef SPECTRAD_KERNELS_CUDA_BLOCK_STAGES_H_
 #define SPECTRAD_KERNELS_CUDA_BLOCK_STAGES_H_
@@ -71,7 +71,7 @@ struct alignas(16) LineState {
   // From FindTrend. A float cannot hold the mean of large counts to a fraction of their noise, so
   // it is subtracted as two.
   Complex<Real> level, rest;
-  // From Guard, and from Weigh.
+  // From Guard, and from MultiplyWindow.
   int shift, window_exponent;
 };
 
@@ -100,12 +100,13 @@ struct alignas(8) Stage {
   bool overlaps_next = false;
 };
 
-// Its actions follow it. Hand j has the points j + i * hands of its line, for i below `held`.
+// Its actions follow it. Fragment j has the points j + i * fragments of its line, for i below
+// `held`.
 struct Move {
   Stage stage = {StageKind::kMove};
-  Divisor hands = {};
+  Divisor fragments = {};
   int held = 0;
-  // Whether neighbouring threads take neighbouring lines, and not neighbouring hands.
+  // Whether neighbouring threads take neighbouring lines, and not neighbouring fragments.
   bool across = false;
   // Whether each thread's extreme starts anew. A Move that folds must be `across`.
   bool starts_fold = false;
@@ -118,7 +119,7 @@ enum class ActionKind : std::uint8_t {
   kPassFromShared,
   kRead,
   kReadBins,
-  kAim,
+  kLocate,
   kLoad,
 
   // A Finish.
@@ -131,8 +132,8 @@ enum class ActionKind : std::uint8_t {
   // Both are a Finish.
   kAmplitude,
   kPower,
-  kWeigh,
-  // Sets the points that the Aim left out to zero.
+  kMultiplyWindow,
+  // Sets the points that the Locate left out to zero.
   kClear,
 
   // Looks for numbers so large or so small that a Guard must run.
@@ -175,7 +176,7 @@ struct AccessAxis {
 
 // Which points of its transform a line has. Line number a * inner + b of a transform has the points
 // first + a * outer_step + b * inner_step + k * step.
-struct Walk {
+struct LineIndexing {
   Divisor inner = {};
   int first = 0;
   int outer_step = 0;
@@ -184,14 +185,14 @@ struct Walk {
 };
 
 // Says which points the actions after it work on, and where those lie within their transform.
-struct Aim {
-  Action action = {ActionKind::kAim};
+struct Locate {
+  Action action = {ActionKind::kLocate};
   // Whether Limits follow.
   bool limited = false;
   // Whether the line is taken as a transform of its own, for a table that all lines share.
   bool local = false;
   int points = 0;
-  Walk walk = {};
+  LineIndexing indexing = {};
 };
 
 struct Limits {
@@ -203,29 +204,29 @@ struct Limits {
   std::int64_t begin, end, hop, first, last, round_step;
 };
 
-// Where a hand lies in shared memory.
+// Where a fragment lies in shared memory.
 struct Slots {
   Action action = {ActionKind::kRead};
   // Whether the points are real, and two of them share a complex number. `positions` and `stride`
   // then count real numbers.
   bool halves = false;
-  // Whether to take only the points of the Aim.
-  bool aimed = false;
+  // Whether to take only the points of the Locate.
+  bool located = false;
   // 1, or -1 to go through `positions` backward from that entry.
   std::int8_t direction = 1;
-  // From one point of a hand to the next, or 0 if each must be looked up.
+  // From one point of a fragment to the next, or 0 if each must be looked up.
   int stride = 0;
   // It has an entry for each of `points`.
   const std::uint16_t* positions = nullptr;
   int points = 0;
 };
 
-// Reads a hand of a real transform's bins, and untangles them on the way, as RealBins would.
+// Reads a fragment of a real transform's bins, and untangles them on the way, as RealBins would.
 struct ReadBins {
   Action action = {ActionKind::kReadBins};
-  // As in Slots.
+  // Where each bin lies in the line.
   const std::uint16_t* positions;
-  // As in RealBins, from that of the Move's first point on.
+  // exp(-2 pi i k / n), where k starts at the Move's first bin.
   const void* roots;
   int stride;
 };
@@ -327,9 +328,9 @@ struct FindTrend {
 };
 
 // Multiplies a segment by its row's window.
-struct Weigh {
-  Action action = {ActionKind::kWeigh};
-  // As in FindTrend.
+struct MultiplyWindow {
+  Action action = {ActionKind::kMultiplyWindow};
+  // Whether each point holds two real samples.
   bool halves;
   bool subtracts_level;
   int length;
@@ -341,7 +342,7 @@ struct Weigh {
 // Folds a round's powers into the partials of a Segments, one of which each line has.
 struct Accumulate {
   Action action = {ActionKind::kAccumulate};
-  // As in Finish.
+  // Whether each power but the line's first is doubled, and the `headroom` of the Segments.
   bool doubles;
   int headroom;
   double* target;

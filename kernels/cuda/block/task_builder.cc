@@ -15,79 +15,81 @@ bool IsEven(std::int64_t number) { return number % 2 == 0 || number == kTooLarge
 
 }  // namespace
 
-int TaskBuilder::ColumnBytes(const Runs& runs, const Walk& walk) {
+int TaskBuilder::ColumnBytes(const Runs& runs, const LineIndexing& indexing) {
   const bool lines_are_nearer =
-      walk.inner.value > 1 ||
-      (!runs.axes.empty() && runs.axes.back().stride != 0 && walk.outer_step == 0 &&
+      indexing.inner.value > 1 ||
+      (!runs.axes.empty() && runs.axes.back().stride != 0 && indexing.outer_step == 0 &&
        std::abs(runs.axes.back().stride) < std::abs(runs.stride));
   return lines_are_nearer ? BytesOf(runs.dtype) : 0;
 }
 
-void TaskBuilder::Load(const Passage& passage, const Edge& edge) {
-  for (const Part& part : PartsOf(passage, CanPack(passage, edge))) {
-    MoveDraft move =
-        writer_.FromGlobal(part.order, part.nyquist || ColumnBytes(edge.runs, passage.walk) > 0);
+void TaskBuilder::Load(const Transfer& transfer, const Edge& edge) {
+  for (const Part& part : PartsOf(transfer, CanPack(transfer, edge))) {
+    MoveDraft move = writer_.FromGlobal(
+        part.order, part.nyquist || ColumnBytes(edge.runs, transfer.indexing) > 0);
     move.head.stage.overlaps_next = part.nyquist;
     Code& code = move.actions;
-    const bool limited = AddAim(passage, part, edge.bounds, code);
+    const bool limited = AddLocate(transfer, part, edge.bounds, code);
     code.Add(Action{ActionKind::kLoad});
     AddRuns(edge.runs, part.packed, code);
     AddChain(edge.chain, part.packed, code);
-    if (passage.conjugate) code.Add(kConjugatePoints);
-    if (passage.roots != nullptr) AddTable(ActionKind::kRotateBack, passage.roots, code);
-    if (passage.weigh) code.Add(*passage.weigh);
+    if (transfer.conjugate) code.Add(kConjugatePoints);
+    if (transfer.roots != nullptr) AddTable(ActionKind::kRotateBack, transfer.roots, code);
+    if (transfer.windowing) code.Add(*transfer.windowing);
     // The zeros of an unsigned complex type do not load as zeros.
     const bool changed = !edge.chain.operations.empty() || edge.runs.dtype == Dtype::kComplexUint8;
-    EndInward(std::move(move), part, changed, limited, passage.guarded);
+    EndInward(std::move(move), part, changed, limited, transfer.guarded);
   }
 }
 
-void TaskBuilder::Store(const Passage& passage, const Edge& edge) {
-  for (const Part& part : PartsOf(passage, CanPack(passage, edge))) {
-    MoveDraft move = StartOutward(passage, part, edge, ColumnBytes(edge.runs, passage.walk) > 0);
+void TaskBuilder::Store(const Transfer& transfer, const Edge& edge) {
+  for (const Part& part : PartsOf(transfer, CanPack(transfer, edge))) {
+    MoveDraft move =
+        StartOutward(transfer, part, edge, ColumnBytes(edge.runs, transfer.indexing) > 0);
     move.actions.Add(Action{ActionKind::kStore});
     AddRuns(edge.runs, part.packed, move.actions);
     writer_.End(move);
   }
 }
 
-void TaskBuilder::Update(const Passage& passage, const Chain& chain) {
+void TaskBuilder::Update(const Transfer& transfer, const Chain& chain) {
   if (std::exchange(tangled_, false)) AddRealBins(StageKind::kUntangle);
-  for (const Part& part : PartsOf(passage, /*packed=*/false)) {
-    MoveDraft move = StartOutward(passage, part, {{}, {}, chain}, passage.walk.inner.value > 1);
-    if (passage.conjugate) move.actions.Add(kConjugatePoints);
-    EndInward(std::move(move), part, /*changed=*/true, /*limited=*/false, passage.guarded);
+  for (const Part& part : PartsOf(transfer, /*packed=*/false)) {
+    MoveDraft move =
+        StartOutward(transfer, part, {{}, {}, chain}, transfer.indexing.inner.value > 1);
+    if (transfer.conjugate) move.actions.Add(kConjugatePoints);
+    EndInward(std::move(move), part, /*changed=*/true, /*limited=*/false, transfer.guarded);
   }
 }
 
-void TaskBuilder::ApplyWindow(const Weigh& weigh, bool guarded) {
+void TaskBuilder::ApplyWindow(const MultiplyWindow& windowing, bool guarded) {
   const Part part = PartsOf({Side::kSignal}, plan_.layout.halves())[0];
   MoveDraft move = writer_.FromShared(part.order, /*across=*/false);
-  if (guarded) move.actions.Add(part.aim);
-  move.actions.Add(weigh);
+  if (guarded) move.actions.Add(part.locate);
+  move.actions.Add(windowing);
   EndInward(std::move(move), part, /*changed=*/guarded, /*limited=*/false, guarded);
 }
 
 void TaskBuilder::FoldPowers(const Accumulate& accumulate) {
-  const Passage passage = {Side::kSpectrum};
-  for (const Part& part : PartsOf(passage, /*packed=*/false)) {
-    MoveDraft move = StartOutward(passage, part, {}, /*across=*/false);
+  const Transfer transfer = {Side::kSpectrum};
+  for (const Part& part : PartsOf(transfer, /*packed=*/false)) {
+    MoveDraft move = StartOutward(transfer, part, {}, /*across=*/false);
     move.actions.Add(accumulate);
     writer_.End(move);
   }
 }
 
-void TaskBuilder::FoldOut(const Passage& passage, const Edge& edge, FoldKind fold) {
-  for (const Part& part : PartsOf(passage, /*packed=*/false)) {
-    EndFold(StartOutward(passage, part, edge, /*across=*/true), fold);
+void TaskBuilder::FoldOut(const Transfer& transfer, const Edge& edge, FoldKind fold) {
+  for (const Part& part : PartsOf(transfer, /*packed=*/false)) {
+    EndFold(StartOutward(transfer, part, edge, /*across=*/true), fold);
   }
 }
 
 void TaskBuilder::FoldRuns(const Runs& source, int points, FoldKind fold) {
-  const int hands = CeilDiv(points, kHeld);
-  MoveDraft move =
-      writer_.FromGlobal({{}, hands, static_cast<int>(CeilDiv(points, hands))}, /*across=*/true);
-  move.actions.Add(Aim{.points = points});
+  const int fragments = CeilDiv(points, kHeld);
+  MoveDraft move = writer_.FromGlobal({{}, fragments, static_cast<int>(CeilDiv(points, fragments))},
+                                      /*across=*/true);
+  move.actions.Add(Locate{.points = points});
   move.actions.Add(Action{ActionKind::kLoad});
   AddRuns(source, /*packed=*/false, move.actions);
   EndFold(std::move(move), fold);
@@ -127,7 +129,7 @@ void TaskBuilder::AddGuard(Side side) {
 }
 
 void TaskBuilder::TransformChirpKernel() {
-  const Aim all = {.points = plan_.layout.padded_points};
+  const Locate all = {.points = plan_.layout.padded_points};
   MoveDraft in = writer_.FromGlobal(plan_.before, /*across=*/false);
   in.actions.Add(all);
   AddTable(ActionKind::kLoad, plan_.chirp_spectrum, in.actions);
@@ -139,8 +141,8 @@ void TaskBuilder::TransformChirpKernel() {
   writer_.End(out);
 }
 
-bool TaskBuilder::LoadsWholePoints(const Passage& passage, const Edge& edge) const {
-  return !plan_.layout.halves() || CanPack(passage, edge);
+bool TaskBuilder::LoadsWholePoints(const Transfer& transfer, const Edge& edge) const {
+  return !plan_.layout.halves() || CanPack(transfer, edge);
 }
 
 void TaskBuilder::SetRounds(std::int64_t first, std::int64_t end) {
@@ -164,18 +166,18 @@ BuiltTask TaskBuilder::Build() {
           work.lines * rounds_ * plan_.layout.padded_points};
 }
 
-TaskBuilder::Parts TaskBuilder::PartsOf(const Passage& passage, bool packed) const {
+TaskBuilder::Parts TaskBuilder::PartsOf(const Transfer& transfer, bool packed) const {
   const LineLayout& layout = plan_.layout;
-  Part part = {plan_.before, {.points = layout.points, .walk = passage.walk}, packed};
-  if (passage.side == Side::kSignal) {
-    if (packed) part.aim.walk.outer_step /= 2;
+  Part part = {plan_.before, {.points = layout.points, .indexing = transfer.indexing}, packed};
+  if (transfer.side == Side::kSignal) {
+    if (packed) part.locate.indexing.outer_step /= 2;
     if (packed || !layout.halves()) return {part};
     part.order = plan_.halves;
-    part.aim.points *= 2;
+    part.locate.points *= 2;
     return {part};
   }
   if (!layout.uses_chirp()) part.order = plan_.after;
-  if (passage.backward) {
+  if (transfer.backward) {
     // Bluestein's padding is no part of the way back from the end.
     Slots& slots = part.order.slots;
     slots.positions += layout.points - 1;
@@ -185,26 +187,28 @@ TaskBuilder::Parts TaskBuilder::PartsOf(const Passage& passage, bool packed) con
     part.order.pass = -1;
   }
   if (!layout.halves()) {
-    part.aim.points = layout.key.bins();
+    part.locate.points = layout.key.bins();
     return {part};
   }
-  Part nyquist = {
-      {{.stride = 1, .positions = plan_.bins + layout.points, .points = 1}}, part.aim, false, true};
-  nyquist.aim.points = 1;
-  nyquist.aim.walk.first += layout.points * passage.walk.step;
+  Part nyquist = {{{.stride = 1, .positions = plan_.bins + layout.points, .points = 1}},
+                  part.locate,
+                  false,
+                  true};
+  nyquist.locate.points = 1;
+  nyquist.locate.indexing.first += layout.points * transfer.indexing.step;
   return {nyquist, part};
 }
 
 // Two neighbouring real points must be an aligned complex number, and the chain must do the same to
 // that as to each.
-bool TaskBuilder::CanPack(const Passage& passage, const Edge& edge) const {
+bool TaskBuilder::CanPack(const Transfer& transfer, const Edge& edge) const {
   const Runs& runs = edge.runs;
   const Bounds& bounds = edge.bounds;
-  return passage.side == Side::kSignal && plan_.layout.halves() &&
+  return transfer.side == Side::kSignal && plan_.layout.halves() &&
          runs.dtype == plan_.layout.key.real_dtype() && runs.stride == 1 &&
-         passage.walk.step == 1 &&
+         transfer.indexing.step == 1 &&
          std::ranges::all_of(std::array{runs.elements, runs.offset, bounds.begin, bounds.end,
-                                        bounds.hop, bounds.first, bounds.last, passage.round_step},
+                                        bounds.hop, bounds.first, bounds.last, transfer.round_step},
                              IsEven) &&
          std::ranges::all_of(runs.axes, IsEven, &Runs::Axis::stride) &&
          std::ranges::all_of(edge.chain.operations,
@@ -214,7 +218,7 @@ bool TaskBuilder::CanPack(const Passage& passage, const Edge& edge) const {
          });
 }
 
-MoveDraft TaskBuilder::StartOutward(const Passage& passage, const Part& part, const Edge& edge,
+MoveDraft TaskBuilder::StartOutward(const Transfer& transfer, const Part& part, const Edge& edge,
                                     bool across) {
   across |= part.nyquist;
   const ReadBins bins = {
@@ -226,28 +230,28 @@ MoveDraft TaskBuilder::StartOutward(const Passage& passage, const Part& part, co
                             : writer_.FromShared(part.order, across);
   move.head.stage.overlaps_next = part.nyquist;
   Code& code = move.actions;
-  AddAim(passage, part, edge.bounds, code);
-  if (passage.finish) code.Add(*passage.finish);
+  AddLocate(transfer, part, edge.bounds, code);
+  if (transfer.finish) code.Add(*transfer.finish);
   // A real signal of odd length comes out of a complex transform.
-  if (passage.side == Side::kSignal && plan_.layout.real() && !plan_.layout.halves()) {
+  if (transfer.side == Side::kSignal && plan_.layout.real() && !plan_.layout.halves()) {
     code.Add(ApplyOperation{.operation = {Function::kReal, /*complex=*/true}});
   }
-  if (passage.roots != nullptr) AddTable(ActionKind::kRotate, passage.roots, code);
-  if (passage.conjugate) code.Add(kConjugatePoints);
+  if (transfer.roots != nullptr) AddTable(ActionKind::kRotate, transfer.roots, code);
+  if (transfer.conjugate) code.Add(kConjugatePoints);
   AddChain(edge.chain, part.packed, code);
   return move;
 }
 
-// `changed` says whether the points that the aim left out may be other than zero. Padding must be
-// zero, and so must all that a watch sees.
+// `changed` says whether the points that the Locate left out may be other than zero. Padding must
+// be zero, and so must all that a watch sees.
 void TaskBuilder::EndInward(MoveDraft move, const Part& part, bool changed, bool limited,
                             bool guarded) {
   const PointOrder& order = part.order;
-  const bool pads = limited || part.aim.points < order.hands * order.held;
+  const bool pads = limited || part.locate.points < order.fragments * order.held;
   const bool has_spare = order.held < 8 || order.held % 4 != 0;
   if (changed && (pads || (guarded && has_spare))) move.actions.Add(Action{ActionKind::kClear});
   if (guarded) move.actions.Add(Action{ActionKind::kWatch});
-  move.order.slots.aimed = order.slots.direction < 0;
+  move.order.slots.located = order.slots.direction < 0;
   writer_.ToShared(std::move(move));
 }
 
@@ -257,16 +261,16 @@ void TaskBuilder::EndFold(MoveDraft move, FoldKind fold) {
   writer_.End(move);
 }
 
-bool TaskBuilder::AddAim(const Passage& passage, const Part& part, const Bounds& bounds,
-                         Code& code) const {
-  Aim aim = part.aim;
-  aim.limited = bounds != Bounds{};
-  code.Add(aim);
-  if (!aim.limited) return false;
+bool TaskBuilder::AddLocate(const Transfer& transfer, const Part& part, const Bounds& bounds,
+                            Code& code) const {
+  Locate locate = part.locate;
+  locate.limited = bounds != Bounds{};
+  code.Add(locate);
+  if (!locate.limited) return false;
   const int shift = part.packed;
-  code.Add(Limits{passage.first_line, passage.end_line, Divisor::Of(bounds.blocks),
+  code.Add(Limits{transfer.first_line, transfer.end_line, Divisor::Of(bounds.blocks),
                   bounds.begin >> shift, bounds.end >> shift, bounds.hop >> shift,
-                  bounds.first >> shift, bounds.last >> shift, passage.round_step >> shift});
+                  bounds.first >> shift, bounds.last >> shift, transfer.round_step >> shift});
   return true;
 }
 
@@ -325,7 +329,7 @@ void TaskBuilder::AddChirpTransform(bool inverse) {
   const LineLayout& layout = plan_.layout;
   const auto multiply = [&](const PointOrder& order, int points, const std::byte* table) {
     MoveDraft move = writer_.FromShared(order, /*across=*/false);
-    move.actions.Add(Aim{.local = true, .points = points});
+    move.actions.Add(Locate{.local = true, .points = points});
     AddTable(inverse ? ActionKind::kRotateBack : ActionKind::kRotate, table, move.actions);
     if (points < layout.padded_points) move.actions.Add(Action{ActionKind::kClear});
     writer_.ToShared(std::move(move));

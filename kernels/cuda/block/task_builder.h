@@ -44,19 +44,19 @@ struct Scope {
 enum class Side { kSignal, kSpectrum };
 
 // How the points of one side go into shared memory or come out of it.
-struct Passage {
+struct Transfer {
   Side side;
-  Walk walk = {};
+  LineIndexing indexing = {};
 
   // Work that belongs to the transform itself, and is done next to shared memory. The points may be
-  // conjugated. And a table may have a root of unity for each point that the walk names: points are
-  // multiplied by it on their way out, and by its conjugate on their way in.
+  // conjugated. And a table may have a root of unity for each point that the indexing names: points
+  // are multiplied by it on their way out, and by its conjugate on their way in.
   bool conjugate = false;
   const std::byte* roots = nullptr;
 
   // On the way in: whether a guard follows, and a window to multiply by.
   bool guarded = false;
-  std::optional<Weigh> weigh = {};
+  std::optional<MultiplyWindow> windowing = {};
   // On the way out.
   std::optional<Finish> finish = {};
 
@@ -83,24 +83,24 @@ class TaskBuilder {
   TaskBuilder(const Gpu& gpu, const LinePlan& plan, const Scope& scope, int column_bytes = 0)
       : gpu_(gpu), plan_(plan), scope_(scope), column_bytes_(column_bytes) {}
 
-  static int ColumnBytes(const Runs& runs, const Walk& walk);
+  static int ColumnBytes(const Runs& runs, const LineIndexing& indexing);
 
-  void Load(const Passage& passage, const Edge& edge);
-  void Store(const Passage& passage, const Edge& edge);
+  void Load(const Transfer& transfer, const Edge& edge);
+  void Store(const Transfer& transfer, const Edge& edge);
   // From shared memory and back.
-  void Update(const Passage& passage, const Chain& chain);
-  void ApplyWindow(const Weigh& weigh, bool guarded);
+  void Update(const Transfer& transfer, const Chain& chain);
+  void ApplyWindow(const MultiplyWindow& windowing, bool guarded);
   void FoldPowers(const Accumulate& accumulate);
 
   // In place of Store(), these fold the points into an extreme for each line. The second takes
   // `points` of each transform without going through shared memory.
-  void FoldOut(const Passage& passage, const Edge& edge, FoldKind fold);
+  void FoldOut(const Transfer& transfer, const Edge& edge, FoldKind fold);
   void FoldRuns(const Runs& source, int points, FoldKind fold);
   // Writes each line's extreme where its number within the transform says.
   void StoreExtremes(const Runs& target, FoldKind fold);
 
   // Transforms the lines from that side to the other. If they are `guarded`, so must be the
-  // passages that wrote them.
+  // transfers that wrote them.
   void Transform(Side from, bool guarded);
   void AddGuard(Side side);
   // Turns the plan's `chirp_spectrum` from a signal into its spectrum.
@@ -112,7 +112,7 @@ class TaskBuilder {
   }
 
   // Whether a load from this edge takes whole complex points, and so can apply a window.
-  bool LoadsWholePoints(const Passage& passage, const Edge& edge) const;
+  bool LoadsWholePoints(const Transfer& transfer, const Edge& edge) const;
   void SetRounds(std::int64_t first, std::int64_t end);
 
   // Valid while the builder is.
@@ -124,22 +124,23 @@ class TaskBuilder {
   // a part of its own.
   struct Part {
     PointOrder order;
-    Aim aim;
+    Locate locate;
     // Whether it takes two real points at a time, as one complex one.
     bool packed = false;
     bool nyquist = false;
   };
   using Parts = absl::InlinedVector<Part, 2>;
 
-  Parts PartsOf(const Passage& passage, bool packed) const;
-  bool CanPack(const Passage& passage, const Edge& edge) const;
+  Parts PartsOf(const Transfer& transfer, bool packed) const;
+  bool CanPack(const Transfer& transfer, const Edge& edge) const;
   // A Move that has taken its points out of shared memory, and through the chain.
-  MoveDraft StartOutward(const Passage& passage, const Part& part, const Edge& edge, bool across);
+  MoveDraft StartOutward(const Transfer& transfer, const Part& part, const Edge& edge, bool across);
   void EndInward(MoveDraft move, const Part& part, bool changed, bool limited, bool guarded);
   void EndFold(MoveDraft move, FoldKind fold);
 
   // Returns whether there are limits.
-  bool AddAim(const Passage& passage, const Part& part, const Bounds& bounds, Code& code) const;
+  bool AddLocate(const Transfer& transfer, const Part& part, const Bounds& bounds,
+                 Code& code) const;
   void AddRuns(const Runs& runs, bool packed, Code& code) const;
   void AddTable(ActionKind action, const std::byte* table, Code& code) const;
   void AddChain(const Chain& chain, bool packed, Code& code) const;

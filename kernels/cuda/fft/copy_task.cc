@@ -29,14 +29,14 @@ absl::Status EnqueueCopy(const Gpu& gpu, const block::LinePlan& plan, block::Sco
   scope.lines_per_transform = CeilDiv(points, kCopiedPoints);
   for (Edge* edge : {&from, &to}) edge->bounds.end = std::min(edge->bounds.end, points);
   block::TaskBuilder task(gpu, plan, scope);
-  const block::Passage passage = {block::Side::kSignal, {.outer_step = kCopiedPoints}};
-  task.Load(passage, from);
+  const block::Transfer transfer = {block::Side::kSignal, {.outer_step = kCopiedPoints}};
+  task.Load(transfer, from);
   if (!fold) {
-    task.Store(passage, to);
+    task.Store(transfer, to);
     return task.Launch(stream);
   }
   const Runs partials = scope.InScratch(free, to.runs.dtype, scope.lines_per_transform);
-  task.FoldOut(passage, to, *fold);
+  task.FoldOut(transfer, to, *fold);
   task.StoreExtremes(partials, *fold);
   ABSL_RETURN_IF_ERROR(task.Launch(stream));
   return EnqueueFoldOfPartials(gpu, plan, scope, partials, to.runs, *fold, stream);

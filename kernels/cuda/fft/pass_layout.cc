@@ -7,8 +7,8 @@
 namespace spectrad::cuda {
 namespace {
 
+using block::LineIndexing;
 using block::LineLayout;
-using block::Walk;
 using Domain = PlanKey::Domain;
 
 // In ./dev bench kernels, one pass is quicker than two whenever a line or a plane fits a block. The
@@ -28,7 +28,9 @@ PlanKey LineKey(const PlanKey& key, bool real, std::array<std::int64_t, 3> lengt
 }
 
 // Lines of `length` points that lie `inner` apart, in a dense array.
-Walk WalkOf(int length, int inner) { return {Divisor::Of(inner), 0, length * inner, 1, inner}; }
+LineIndexing IndexingOf(int length, int inner) {
+  return {Divisor::Of(inner), 0, length * inner, 1, inner};
+}
 
 PassLayouts ByAxes(const PlanKey& key, int shared_bytes) {
   PassLayouts result;
@@ -40,7 +42,8 @@ PassLayouts ByAxes(const PlanKey& key, int shared_bytes) {
     const auto line = LineLayout::For(LineKey(key, true, {1, 1, lengths[2]}), shared_bytes);
     if (!line) return {};
     inner = lengths[--done] / 2 + 1;
-    result.passes.push_back({*line, key.bins() / inner, WalkOf(lengths[2], 1), WalkOf(inner, 1)});
+    result.passes.push_back(
+        {*line, key.bins() / inner, IndexingOf(lengths[2], 1), IndexingOf(inner, 1)});
   }
   while (inner < key.bins()) {
     std::optional<LineLayout> line;
@@ -52,8 +55,8 @@ PassLayouts ByAxes(const PlanKey& key, int shared_bytes) {
       line = longer;
     }
     if (!line) return {};
-    const Walk walk = WalkOf(line->points, inner);
-    result.passes.push_back({*line, key.bins() / line->points, walk, walk});
+    const LineIndexing indexing = IndexingOf(line->points, inner);
+    result.passes.push_back({*line, key.bins() / line->points, indexing, indexing});
     inner *= line->points;
   }
   return result;
@@ -77,9 +80,9 @@ PassLayouts ByFourSteps(const PlanKey& key, int shared_bytes, bool best) {
       const double cost = PassCost(*column) + PassCost(*row) * rows / height;
       if (cost >= least) continue;
       least = cost;
-      const Walk columns = WalkOf(height, width);
+      const LineIndexing columns = IndexingOf(height, width);
       result.passes = {{*column, width, columns, columns},
-                       {*row, rows, WalkOf(width, 1), WalkOf(width, height)}};
+                       {*row, rows, IndexingOf(width, 1), IndexingOf(width, height)}};
       if (!best) return result;
     }
   }

@@ -16,8 +16,8 @@ struct PassLayout {
   block::LineLayout line;
   std::int64_t lines = 1;
   // The points of a line, on either side of the pass.
-  block::Walk signal = {};
-  block::Walk spectrum = {};
+  block::LineIndexing signal = {};
+  block::LineIndexing spectrum = {};
 };
 
 // The passes of a forward transform, in order. An inverse one takes them backward.

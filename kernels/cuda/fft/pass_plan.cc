@@ -10,9 +10,9 @@
 namespace spectrad::cuda {
 namespace {
 
-using block::Passage;
 using block::Side;
 using block::TaskBuilder;
+using block::Transfer;
 using Domain = PlanKey::Domain;
 
 Side Opposite(Side side) { return side == Side::kSignal ? Side::kSpectrum : Side::kSignal; }
@@ -69,11 +69,11 @@ class PassPlan::Run {
       const bool turns = key_.and_back && i + 1 == count_;
       const Edge& source = i == 0 ? transform_.input : work_;
       const Edge& target = last ? transform_.output : work_;
-      const int source_columns = TaskBuilder::ColumnBytes(source.runs, WalkOn(from));
+      const int source_columns = TaskBuilder::ColumnBytes(source.runs, IndexingOn(from));
       const int target_columns =
-          TaskBuilder::ColumnBytes(target.runs, WalkOn(turns ? from : Opposite(from)));
+          TaskBuilder::ColumnBytes(target.runs, IndexingOn(turns ? from : Opposite(from)));
       int columns = std::min<unsigned>(source_columns - 1, target_columns - 1) + 1;
-      if (turns && columns == 0 && WalkOn(Opposite(from)).inner.value > 1) {
+      if (turns && columns == 0 && IndexingOn(Opposite(from)).inner.value > 1) {
         columns = key_.complex_bytes();
       }
       TaskBuilder task(plan_.gpu_, plan_.lines_[pass_], scope_, columns);
@@ -99,7 +99,7 @@ class PassPlan::Run {
 
  private:
   const PassLayout& layout(int pass) const { return plan_.layouts_.passes[pass]; }
-  const block::Walk& WalkOn(Side side) const {
+  const block::LineIndexing& IndexingOn(Side side) const {
     return side == Side::kSignal ? layout(pass_).signal : layout(pass_).spectrum;
   }
   // Whether that side of this pass is the spectrum of the whole transform.
@@ -124,30 +124,30 @@ class PassPlan::Run {
     return scale;
   }
 
-  Passage PassageOn(Side side) const {
+  Transfer TransferOn(Side side) const {
     const bool other_sign =
         key_.domain != Domain::kComplex && key_.inverse == (key_.domain == Domain::kRealInput);
     return {.side = side,
-            .walk = WalkOn(side),
+            .indexing = IndexingOn(side),
             .conjugate = IsWholeSpectrum(side) && other_sign,
             .roots = side == Side::kSpectrum && pass_ == 0 ? plan_.roots_.get() : nullptr,
             .guarded = !transform_.in_range};
   }
 
-  Passage Outward(Side side, double scale) const {
-    Passage passage = PassageOn(side);
-    if (scale != 1 || !transform_.in_range) passage.finish = {.scale = scale};
-    return passage;
+  Transfer Outward(Side side, double scale) const {
+    Transfer transfer = TransferOn(side);
+    if (scale != 1 || !transform_.in_range) transfer.finish = {.scale = scale};
+    return transfer;
   }
 
   // Point k of row r is bin r + height * k. From the row's end, its images are the bins
   // height - r + height * k.
-  static Passage Mirrored(Passage passage) {
-    passage.backward = true;
-    passage.conjugate = !passage.conjugate;
-    passage.walk.first = passage.walk.step;
-    passage.walk.inner_step = -1;
-    return passage;
+  static Transfer Mirrored(Transfer transfer) {
+    transfer.backward = true;
+    transfer.conjugate = !transfer.conjugate;
+    transfer.indexing.first = transfer.indexing.step;
+    transfer.indexing.inner_step = -1;
+    return transfer;
   }
 
   Edge HalfOf(Edge edge) const {
@@ -165,26 +165,26 @@ class PassPlan::Run {
   }
 
   void Load(TaskBuilder& task, Side side, const Edge& edge) const {
-    const Passage passage = PassageOn(side);
-    if (!IsMirrored(side)) return task.Load(passage, edge);
-    task.Load(passage, HalfOf(edge));
-    task.Load(Mirrored(passage), HalfOf(edge));
+    const Transfer transfer = TransferOn(side);
+    if (!IsMirrored(side)) return task.Load(transfer, edge);
+    task.Load(transfer, HalfOf(edge));
+    task.Load(Mirrored(transfer), HalfOf(edge));
     ClearEndsOfSpectrum(task);
   }
 
   void Store(TaskBuilder& task, Side side, double scale, const Edge& edge,
              std::optional<FoldKind> fold) const {
-    const auto store = [&](const Passage& passage, const Edge& to) {
-      fold ? task.FoldOut(passage, to, *fold) : task.Store(passage, to);
+    const auto store = [&](const Transfer& transfer, const Edge& to) {
+      fold ? task.FoldOut(transfer, to, *fold) : task.Store(transfer, to);
     };
-    const Passage passage = Outward(side, scale);
-    if (!IsMirrored(side)) return store(passage, edge);
+    const Transfer transfer = Outward(side, scale);
+    if (!IsMirrored(side)) return store(transfer, edge);
     ClearEndsOfSpectrum(task);
-    store(passage, HalfOf(edge));
+    store(transfer, HalfOf(edge));
     // The first row and a middle one are their own images.
-    Passage images = Mirrored(passage);
+    Transfer images = Mirrored(transfer);
     images.first_line = 1;
-    images.end_line = (passage.walk.step + 1) / 2;
+    images.end_line = (transfer.indexing.step + 1) / 2;
     store(images, HalfOf(edge));
   }
 

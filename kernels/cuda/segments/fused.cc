@@ -58,7 +58,7 @@ void TransformSegment(const Segments& segments, const block::LinePlan& plan, con
                       std::int64_t lines_per_row, block::TaskBuilder& task) {
   const bool wide_range =
       VisitDtype(segments.dtype, []<typename T>(T) { return kHasWideRange<T>; });
-  const block::Weigh weigh = {
+  const block::MultiplyWindow windowing = {
       .halves = plan.layout.halves(),
       .subtracts_level = segments.detrend == Detrend::kConstant,
       .length = static_cast<int>(segments.length),
@@ -66,26 +66,26 @@ void TransformSegment(const Segments& segments, const block::LinePlan& plan, con
       .refs = reinterpret_cast<const WindowRef*>(call.buffers[segments.window_refs]),
       .lines_per_row = Divisor::Of(lines_per_row)};
   const Edge samples = SamplesOf(segments);
-  block::Passage load = {.side = Side::kSignal,
-                         .guarded = wide_range,
-                         .round_step = Folds(segments) ? segments.partials * segments.hop : 0};
+  block::Transfer load = {.side = Side::kSignal,
+                          .guarded = wide_range,
+                          .round_step = Folds(segments) ? segments.partials * segments.hop : 0};
   if (segments.detrend != Detrend::kNone) {
     task.Load(load, samples);
     if (wide_range) task.AddGuard(Side::kSignal);
     task.Add(block::FindTrend{.positions = plan.before.slots.positions,
-                              .length = weigh.length,
+                              .length = windowing.length,
                               .linear = segments.detrend == Detrend::kLinear,
-                              .halves = weigh.halves});
-    task.ApplyWindow(weigh, /*guarded=*/false);
+                              .halves = windowing.halves});
+    task.ApplyWindow(windowing, /*guarded=*/false);
     return task.Transform(Side::kSignal, /*guarded=*/false);
   }
   if (task.LoadsWholePoints(load, samples)) {
-    load.weigh = weigh;
+    load.windowing = windowing;
     task.Load(load, samples);
   } else {
     load.guarded = false;
     task.Load(load, samples);
-    task.ApplyWindow(weigh, wide_range);
+    task.ApplyWindow(windowing, wide_range);
   }
   task.Transform(Side::kSignal, wide_range);
 }

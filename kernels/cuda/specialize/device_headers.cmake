@@ -4,7 +4,7 @@
 set(entries "")
 foreach(header
     cuda/block/block.cuh cuda/block/butterflies.cuh cuda/block/chain_actions.cuh
-    cuda/block/fft_stages.cuh cuda/block/hand.cuh cuda/block/move_stage.cuh
+    cuda/block/fft_stages.cuh cuda/block/fragment.cuh cuda/block/move_stage.cuh
     cuda/block/segment_stages.cuh cuda/block/stages.h cuda/block/task.cuh
     cuda/divisor.h cuda/specialize/standard.cuh cuda/team_fold.cuh
     formulas/arithmetic.h formulas/complex_functions.h formulas/exponents.h formulas/functions.h

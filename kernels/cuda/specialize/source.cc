@@ -54,11 +54,13 @@ std::string CallOfStage(const TaskShape& shape, int at) {
   }
   std::string actions;
   for (int next = first; next < at + stage.bytes; next += shape.At<Action>(next).bytes) {
-    absl::StrAppendFormat(&actions, "  RunAction<ActionKind{%d}, %d>(%d, block, seat, hand);\n",
+    absl::StrAppendFormat(&actions,
+                          "  RunAction<ActionKind{%d}, %d>(%d, block, member, fragment);\n",
                           shape.At<Action>(next).kind, ChoiceOf(shape, next), next);
   }
   return absl::StrFormat(
-      "RunMove(%d, block, [&](Seat seat, auto& hand) SPECTRAD_INLINED {\n%s});\n", at, actions);
+      "RunMove(%d, block, [&](TeamMember member, auto& fragment) SPECTRAD_INLINED {\n%s});\n", at,
+      actions);
 }
 
 std::string CallsOfStages(const TaskShape& shape, int at, int end) {

@@ -1,8 +1,8 @@
 // Writes the CUDA source of a specialized kernel. It is a list of calls to the code that the
 // general kernel runs too, so both give the same bits:
 //
-//   RunMove(64, block, [&](Seat seat, auto& hand) {
-//     RunAction<ActionKind{3}>(96, block, seat, hand);
+//   RunMove(64, block, [&](TeamMember member, auto& fragment) {
+//     RunAction<ActionKind{3}>(96, block, member, fragment);
 //     ...
 //   });
 //   if (EndStage(64, block)) { ... }

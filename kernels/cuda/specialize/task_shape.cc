@@ -80,7 +80,7 @@ class FieldMarker {
 
   void MarkMove(int at) {
     const auto& move = At<Move>(at);
-    Fix(move.hands, move.held, move.across, move.starts_fold);
+    Fix(move.fragments, move.held, move.across, move.starts_fold);
     const int end = at + move.stage.bytes;
     for (at += sizeof(Move); at < end; at += At<Action>(at).bytes) MarkAction(at);
   }
@@ -95,12 +95,12 @@ class FieldMarker {
       case ActionKind::kRead:
       case ActionKind::kWrite: {
         const auto& slots = At<Slots>(at);
-        return Fix(slots.halves, slots.aimed, slots.direction, slots.stride, slots.points);
+        return Fix(slots.halves, slots.located, slots.direction, slots.stride, slots.points);
       }
       case ActionKind::kReadBins:
         return Fix(At<ReadBins>(at).stride);
-      case ActionKind::kAim:
-        return MarkAim(at);
+      case ActionKind::kLocate:
+        return MarkLocate(at);
       case ActionKind::kLoad:
       case ActionKind::kStore:
       case ActionKind::kRotate:
@@ -112,9 +112,9 @@ class FieldMarker {
         return Fix(At<Finish>(at).doubles, At<Finish>(at).scale);
       case ActionKind::kApply:
         return MarkOperation(at);
-      case ActionKind::kWeigh: {
-        const auto& weigh = At<Weigh>(at);
-        return Fix(weigh.halves, weigh.subtracts_level, weigh.length);
+      case ActionKind::kMultiplyWindow: {
+        const auto& windowing = At<MultiplyWindow>(at);
+        return Fix(windowing.halves, windowing.subtracts_level, windowing.length);
       }
       case ActionKind::kAccumulate: {
         const auto& fold = At<Accumulate>(at);
@@ -128,13 +128,13 @@ class FieldMarker {
     }
   }
 
-  void MarkAim(int at) {
-    const auto& aim = At<Aim>(at);
-    const Walk& walk = aim.walk;
-    Fix(aim.limited, aim.local, aim.points, walk.inner, walk.first, walk.outer_step,
-        walk.inner_step, walk.step);
-    if (!aim.limited) return;
-    const auto& limits = At<Limits>(at + sizeof(Aim));
+  void MarkLocate(int at) {
+    const auto& locate = At<Locate>(at);
+    const LineIndexing& indexing = locate.indexing;
+    Fix(locate.limited, locate.local, locate.points, indexing.inner, indexing.first,
+        indexing.outer_step, indexing.inner_step, indexing.step);
+    if (!locate.limited) return;
+    const auto& limits = At<Limits>(at + sizeof(Locate));
     Fix(limits.first_line, limits.end_line, limits.begin, limits.end, limits.hop, limits.first);
     // The others change with the length of a signal that is cut into windows.
     if (limits.hop == 0) Fix(limits.blocks, limits.last);

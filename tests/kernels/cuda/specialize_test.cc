@@ -161,8 +161,8 @@ TEST_P(Specialize, CompilesOnlyAShapeThatKeepsComingAndThenServesOtherBatches) {
 std::string SampleSource() {
   using namespace cuda::block;  // NOLINT(google-build-using-namespace)
   StageWriter writer;
-  MoveDraft move = writer.FromGlobal({.hands = 32, .held = 4}, /*across=*/false);
-  move.actions.Add(Aim{.points = 128});
+  MoveDraft move = writer.FromGlobal({.fragments = 32, .held = 4}, /*across=*/false);
+  move.actions.Add(Locate{.points = 128});
   for (const ActionKind kind : {ActionKind::kLoad, ActionKind::kStore}) {
     move.actions.Add(Action{kind});
     move.actions.Add(Access{nullptr, 8, 0, 1, Dtype::kComplex64, 0});
@@ -191,15 +191,15 @@ TEST(SpecializedSource, CanNameEveryStageAndAction) {
   using cuda::block::StageKind;
   std::string calls;
   for (int kind = 0; kind <= static_cast<int>(ActionKind::kMin); ++kind) {
-    absl::StrAppend(&calls, "RunAction<ActionKind{", kind, "}>(0, block, {}, hand);\n");
+    absl::StrAppend(&calls, "RunAction<ActionKind{", kind, "}>(0, block, {}, fragment);\n");
   }
   for (int kind = 1; kind <= static_cast<int>(StageKind::kStoreExtreme); ++kind) {
     absl::StrAppend(&calls, "RunStage<StageKind{", kind, "}>(0, block);\n");
   }
   std::string source = SampleSource();
   for (const char* real : {"float", "double"}) {
-    absl::StrAppend(&source, "static void Unused(Block<", real, ">& block, Hand<", real,
-                    ">& hand) {\n", calls, "}\n");
+    absl::StrAppend(&source, "static void Unused(Block<", real, ">& block, Fragment<", real,
+                    ">& fragment) {\n", calls, "}\n");
   }
   EXPECT_EQ(cuda::CompileForGpu(source, 90).status(), absl::OkStatus());
 }

@@ -1,7 +1,7 @@
 // The points that a thread holds in its registers during a Move, and their ways in and out.
 
-#ifndef SPECTRAD_KERNELS_CUDA_BLOCK_HAND_CUH_
-#define SPECTRAD_KERNELS_CUDA_BLOCK_HAND_CUH_
+#ifndef SPECTRAD_KERNELS_CUDA_BLOCK_FRAGMENT_CUH_
+#define SPECTRAD_KERNELS_CUDA_BLOCK_FRAGMENT_CUH_
 
 #include <type_traits>
 
@@ -65,13 +65,14 @@ __device__ __forceinline__ Real WithPlainNan(Real x) {
   }
 }
 
+// Up to kHeld points of one line: those at `number`, `number + fragments()`, and so on.
 template <typename Real>
-struct Hand {
-  __device__ int hands() const { return move.hands.value; }
-  // A bit for each of the hand's points that lies before that point of the line.
+struct Fragment {
+  __device__ int fragments() const { return move.fragments.value; }
+  // A bit for each of the fragment's points that lies before that point of the line.
   __device__ std::uint32_t MaskBefore(int point) const {
-    if (kSpecialized && point == hands() * move.held) return (1U << move.held) - 1;
-    return (1U << move.hands.Quotient(point + hands() - 1 - number)) - 1;
+    if (kSpecialized && point == fragments() * move.held) return (1U << move.held) - 1;
+    return (1U << move.fragments.Quotient(point + fragments() - 1 - number)) - 1;
   }
 
   // Calls `visit(i)` for each point. The general kernel adds the few that make whole groups.
@@ -121,13 +122,13 @@ struct Hand {
   }
   template <typename T, typename Join>
   __device__ __forceinline__ void JoinWithArguments(const Addresses& arguments, Join join) {
-    JoinWith([&](int i) { return aimed & 1U << i ? FromTable(arguments.At<T>(i)) : T{}; }, join);
+    JoinWith([&](int i) { return located & 1U << i ? FromTable(arguments.At<T>(i)) : T{}; }, join);
   }
 
-  // For a new hand. All loads are under way before the first is used.
+  // For a new fragment. All loads are under way before the first is used.
   __device__ __forceinline__ void Load(const Addresses& source) {
     if (source.dtype == Dtype::kComplex64 || source.dtype == Dtype::kComplex128) {
-      ForEachIn(aimed, [&](int i) { points[i] = ReadOnce(source.At<HeldPoint<Real>>(i)); });
+      ForEachIn(located, [&](int i) { points[i] = ReadOnce(source.At<HeldPoint<Real>>(i)); });
       return;
     }
     VisitDtype(source.dtype, [&]<typename T>(T) {
@@ -135,7 +136,7 @@ struct Hand {
       if constexpr (std::is_same_v<RealOf<T>, Real> && !std::is_same_v<T, Complex<Real>>) {
         // Whole registers, since to pack smaller ones would wait for each load.
         Word<std::max<int>(sizeof(T), 4)> loaded[kHeld] = {};
-        ForEachIn(aimed, [&](int i) { loaded[i] = *source.At<Word<sizeof(T)>>(i); });
+        ForEachIn(located, [&](int i) { loaded[i] = *source.At<Word<sizeof(T)>>(i); });
         ForEach([&](int i) {
           points[i] = Convert<Complex<Real>>(BitCast<T>(static_cast<Word<sizeof(T)>>(loaded[i])));
         });
@@ -145,19 +146,19 @@ struct Hand {
 
   __device__ __forceinline__ void Store(const Addresses& target) const {
     if (target.dtype == Dtype::kComplex64 || target.dtype == Dtype::kComplex128) {
-      ForEachIn(aimed, [&](int i) {
+      ForEachIn(located, [&](int i) {
         const Complex<Real> z = points[i].get();
         *target.At<HeldPoint<Real>>(i) = Complex<Real>{WithPlainNan(z.re), WithPlainNan(z.im)};
       });
     } else {
-      ForEachIn(aimed, [&](int i) { *target.At<Real>(i) = WithPlainNan(points[i].get().re); });
+      ForEachIn(located, [&](int i) { *target.At<Real>(i) = WithPlainNan(points[i].get().re); });
     }
   }
 
   // Calls `visit(slot, point)` for each point, with its place in the line.
   template <typename Slot, typename Visit>
   __device__ __forceinline__ void WithSlots(const Slots& slots, Complex<Real>* line, Visit visit) {
-    const std::uint32_t mask = slots.aimed ? aimed : MaskBefore(slots.points);
+    const std::uint32_t mask = slots.located ? located : MaskBefore(slots.points);
     if (mask == 0) return;
     const std::uint16_t* positions = slots.positions + slots.direction * number;
     Slot* first = reinterpret_cast<Slot*>(line);
@@ -166,7 +167,7 @@ struct Hand {
       ForEachIn(mask, [&](int i) { visit(first[i * stride], points[i]); });
       return;
     }
-    const int step = slots.direction * hands();
+    const int step = slots.direction * fragments();
 #pragma unroll
     for (int from = 0; from < kHeld; from += 4) {
       if (from >= move.held) break;
@@ -189,17 +190,18 @@ struct Hand {
                                [](HeldPoint<Real> slot, HeldPoint<Real>& z) { z = slot; });
   }
 
-  // The images of a hand's bins are another hand, backward. Only the line's first bin is its own.
+  // Untangling bin k also needs its mirror image, bin n / 2 - k. The images of this fragment's bins
+  // make up another fragment, in reverse order. Bin 0 is its own image.
   __device__ __forceinline__ void Read(const ReadBins& bins, const Complex<Real>* line) {
     const Complex<Real>* own = line + FromTable(bins.positions + number);
     const Complex<Real>* image =
-        line + FromTable(bins.positions + (hands() - number)) + (move.held - 1) * bins.stride;
+        line + FromTable(bins.positions + (fragments() - number)) + (move.held - 1) * bins.stride;
     const auto* roots = static_cast<const Complex<Real>*>(bins.roots) + number;
     ForEach([&](int i) {
       // A point that is not there repeats the last.
       const int j = min(i, move.held - 1);
       const Complex<Real>* other = j == 0 && number == 0 ? own : image - j * bins.stride;
-      points[i] = Untangled(own[j * bins.stride], *other, FromTable(roots + j * hands()));
+      points[i] = Untangled(own[j * bins.stride], *other, FromTable(roots + j * fragments()));
     });
   }
 
@@ -224,9 +226,9 @@ struct Hand {
 
   const Move& move;
   int number;
-  // From the last Aim: a bit for each point that takes part, the line's transform, and where the
+  // From the last Locate: a bit for each point that takes part, the line's transform, and where the
   // first point and the next lie in that.
-  std::uint32_t aimed = 0;
+  std::uint32_t located = 0;
   std::uint32_t transform = 0;
   std::int64_t first_point = 0;
   int point_step = 0;
@@ -235,4 +237,4 @@ struct Hand {
 
 }  // namespace spectrad::cuda::block
 
-#endif  // SPECTRAD_KERNELS_CUDA_BLOCK_HAND_CUH_
+#endif  // SPECTRAD_KERNELS_CUDA_BLOCK_FRAGMENT_CUH_
