@@ -54,7 +54,6 @@ def parse_arguments() -> argparse.Namespace:
         help="divides the sizes in 'recipes', 'filters' and 'workers' (default: 1)",
     )
     callers.add_flags(parser)
-    parser.set_defaults(seconds=0.4)
     parser.add_argument("--processes", type=int, default=16, help="that call at once (default: 16)")
     parser.add_argument(
         "--mib", nargs="+", type=int, default=[16, 128], help="sizes over gRPC (default: 16 128)"

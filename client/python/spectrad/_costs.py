@@ -1,7 +1,7 @@
 """Estimates how long a transform takes with SciPy on this machine, and with a server.
 
-scipy_backend calls the server only if that is estimated to be quicker. The figures are those of
-docs/performance.md, from `./dev bench jobs` and `./dev bench fft`.
+scipy_backend calls the server only if that is estimated to be quicker. The figures are rounded
+from `./dev bench jobs` and `./dev bench fft`. They favour SciPy in a doubtful case.
 """
 
 import math
@@ -9,8 +9,8 @@ import math
 from spectrad._arrays import is_double
 from spectrad._transforms import Transform
 
-# A call on loopback: the most that its fixed cost comes to, and the rates at which it moves bytes
-# there and back.
+# A call on loopback. The fixed cost is that of gRPC, and far more than that of shared memory. The
+# rates count one way, and the first is for a single long row, which cannot go in pieces.
 _CALL_SECONDS = 0.5e-3
 _CALL_BYTES_PER_SECOND = 0.4e9
 _SHARED_MEMORY_BYTES_PER_SECOND = 4e9

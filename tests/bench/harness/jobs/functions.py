@@ -64,7 +64,7 @@ def _measure(
             sides[way] = call
     millis = timing.in_turns(sides, bench.runs, lambda call: timing.millis(call, bench.seconds))
     # One run, which is one call where that takes long.
-    return millis | {_NUMPY: [timing.millis(recipe(WithNumpy()), bench.seconds / 2)]}
+    return millis | {_NUMPY: [timing.millis(recipe(WithNumpy()), bench.seconds)]}
 
 
 def _compare(
@@ -177,7 +177,7 @@ def tracing(bench: Bench, server: servers.Server) -> None:
     sides = {"tracing": trace, "SciPy": recipes.log_mel(1, clips=1)(WithNumpy())}
     for side in sides.values():
         side()
-    millis = timing.in_turns(sides, bench.runs, lambda side: timing.millis(side, bench.seconds / 2))
+    millis = timing.in_turns(sides, bench.runs, lambda side: timing.millis(side, bench.seconds))
     share = statistics.median(millis["tracing"]) / statistics.median(millis["SciPy"])
     rows = [
         {"on the client": label, "ms": report.median_with_spread(millis[side], ",.3f")}

@@ -80,8 +80,8 @@ def _measure(
                 timing.millis(call, bench.seconds / 4)
             if way != ONE_CORE:
                 answers.check(x, call(), expected)
-            sides[way] = call, bench.seconds if way in (ORDINARY, SHARED) else bench.seconds / 2
-    millis = timing.in_turns(sides, bench.runs, lambda side: timing.millis(*side))
+            sides[way] = call
+    millis = timing.in_turns(sides, bench.runs, lambda call: timing.millis(call, bench.seconds))
     return _Times(job, x.nbytes, millis)
 
 
@@ -143,7 +143,7 @@ def run(bench: Bench, server: servers.Server) -> None:
         prepared = list(pool.map(prepare, jobs))
     server.await_kernels()
 
-    print(f"One call at a time; a peer's runs are half as long; {server.devices()}{cupy}\n")
+    print(f"One call at a time; {server.devices()}{cupy}\n")
     table = report.LiveTable(["ms", *ways], max(len(str(job)) for job in jobs))
     measured = []
     for job in jobs:
