@@ -67,6 +67,8 @@ int UsableCores(const path& root) {
   return cores;
 }
 
+bool CanSpareACore(const path& root) { return UsableCores(root) >= 8; }
+
 std::int64_t ResidentBytes() {
   std::int64_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;

@@ -1,3 +1,6 @@
+// What the machine, or the container, gives this process. The defaults of the flags and the numbers
+// of threads come from here. Each call asks the system anew. Thread-safe.
+
 #ifndef SPECTRAD_SERVER_MACHINE_H_
 #define SPECTRAD_SERVER_MACHINE_H_
 
@@ -10,6 +13,8 @@ namespace spectrad {
 // The machine's, or the container's limit if that is less. /proc and /sys are under `root`.
 std::int64_t UsableMemoryBytes(const std::filesystem::path& root = "/");
 int UsableCores(const std::filesystem::path& root = "/");
+// Whether there are enough usable cores for a thread to spin while it waits for the next call.
+bool CanSpareACore(const std::filesystem::path& root = "/");
 
 // Of this process.
 std::int64_t ResidentBytes();

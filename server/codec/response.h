@@ -30,6 +30,8 @@ struct ResponseBytes {
 //   response.Open(Response::LayOut(method, results, form), memory);
 //   ... run a job that writes to response.sinks() ...
 //   ResponseBytes bytes = response.Finish(device, outcome);
+//
+// Many threads may write separate parts of the sinks at once. All else is for one thread at a time.
 class Response {
  public:
   // What a response takes over from the request's input.

@@ -136,7 +136,9 @@ class Admission {
   absl::Status CheckCost(const Compiled& compiled) const;
 
   Allowance Reserve(Session& session, const MemoryNeed& need);
-  // As in Ledger. A request that had to wait runs its long rows on one lane.
+  // After Reserve() has failed: true if the request may wait for memory, as one large request at a
+  // time may. A thread must then block in AwaitRoom(). A request that had to wait runs its long
+  // rows on one lane.
   bool StartWaiting(Session& session, const MemoryNeed& need);
   Allowance AwaitRoom(const MemoryNeed& need, Clock::time_point deadline);
 

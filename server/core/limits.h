@@ -6,14 +6,18 @@
 
 namespace spectrad {
 
-// The server's flags set the fields. The functions divide the budget.
+// What a server allows a request, and how it divides its memory budget. The flags of the same names
+// set the fields, which then stay as they are, so any thread may read them.
+//
+// The budget has three parts: arriving_bytes(), plan_bytes() and admitted_bytes(). Admission keeps
+// requests within the last, and docs/operations.md tells users what happens when each is full.
 struct Limits {
   // At most half of the budget.
   std::int64_t max_message_bytes = std::int64_t{1} << 30;
   std::int64_t memory_budget_bytes = std::int64_t{4} << 30;
   // Several times that of a 1 GiB Welch estimate at 90% overlap.
   std::int64_t max_request_cost = 2'000'000'000'000;
-  // How many --device names.
+  // How many devices the server runs on.
   int devices = 1;
 
   // For messages that are still arriving: a quarter, but from one to four of the largest.

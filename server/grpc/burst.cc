@@ -29,12 +29,12 @@ void Burst::Run(absl::FunctionRef<void()> event) {
   burst.open_ = true;
   burst.rounds_ = 0;
   event();
-  while (burst.Step()) {
+  while (burst.Advance()) {
   }
   burst.open_ = false;
 }
 
-bool Burst::Step() {
+bool Burst::Advance() {
   if (!callbacks_.empty()) {
     RunFirst(callbacks_);
   } else if (!jobs_.empty()) {

@@ -41,7 +41,7 @@ class Burst {
 
  private:
   // Does the next thing. False if there is none.
-  bool Step();
+  bool Advance();
 
   std::deque<Task> callbacks_;
   std::vector<Job> jobs_;

@@ -67,7 +67,8 @@ class Call : public grpc::ServerGenericBidiReactor, public OpenCall {
   void ReadAgain();
   // For a call that stays open after its last read has ended.
   void ReadNoMore() { connection_->Delivered(handle_, 0); }
-  // As in Connection.
+  // For a stream whose whole message must wait for memory. Meanwhile the message counts among the
+  // arriving bytes. False if the connection has since given it up.
   bool Park(std::int64_t message_bytes) { return connection_->Park(handle_, message_bytes); }
   void Unpark() { connection_->Unpark(handle_); }
   // For a stream that pauses its reading. Its client can still send the flow-control bytes, so they

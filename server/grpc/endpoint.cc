@@ -29,7 +29,7 @@ constexpr std::int64_t kLongestStandbyRead = std::int64_t{32} << 10;
 // Null on a machine with no core to spare.
 Standby* SharedStandby() {
   static Standby* const standby =
-      UsableCores() >= 8 ? new Standby(std::chrono::microseconds(1500)) : nullptr;
+      CanSpareACore() ? new Standby(std::chrono::microseconds(1500)) : nullptr;
   return standby;
 }
 

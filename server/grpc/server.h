@@ -45,13 +45,13 @@ class Server {
   // Fails health, refuses new calls, and has streams end once they have answered what they read.
   void Drain();
   bool HasOpenCalls() const;
-  // As in Admission, so for both transports.
+  // Whether a client of either transport may be about to send the next piece of a call.
   bool ExpectsPieces() const;
   // Waits, for `linger` at most, until each client has acknowledged its connection's last bytes.
   // Then cancels the calls that are open, and waits until their jobs have stopped.
   void Close(std::chrono::milliseconds linger);
 
-  // As in Port.
+  // As it was given, but with the port that was bound.
   const std::string& address() const { return address_; }
   int connections() const;
   ConnectionLimit::Counts connection_counts() const;

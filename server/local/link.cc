@@ -8,6 +8,8 @@
 #include <chrono>
 #include <utility>
 
+#include "server/machine.h"
+
 namespace spectrad {
 namespace {
 
@@ -18,8 +20,6 @@ constexpr std::chrono::seconds kLongestUnread{20};
 // woken is a fifth of a small call. That takes a core, so one thread at a time may, on a machine
 // with enough of them.
 constexpr std::chrono::microseconds kSpinTime{300};
-constexpr int kFewestCoresToSpin = 8;
-std::atomic<bool> may_spin = AvailableCores() >= kFewestCoresToSpin;
 
 }  // namespace
 
@@ -37,7 +37,7 @@ bool Link::Await() {
   const bool writing = !outbox_.empty();
   const auto events = static_cast<std::int16_t>((reading ? POLLIN : 0) | (writing ? POLLOUT : 0));
   std::array<pollfd, 2> watched = {pollfd{state_ == State::kEnded ? -1 : socket_.get(), events, 0},
-                                   pollfd{bell_.get(), POLLIN, 0}};
+                                   pollfd{wakeup_.get(), POLLIN, 0}};
   lock.Release();
 
   if (idle) {
@@ -45,7 +45,7 @@ bool Link::Await() {
     return true;
   }
   poll(watched.data(), watched.size(), /*timeout=*/writing ? 1000 : -1);
-  if (eventfd_t rings = 0; watched[1].revents != 0) eventfd_read(bell_.get(), &rings);
+  if (eventfd_t count = 0; watched[1].revents != 0) eventfd_read(wakeup_.get(), &count);
   const int news = watched[0].revents;
   if ((news & (POLLHUP | POLLERR)) != 0 ||
       ((news & POLLIN) != 0 && !reader_.Receive(socket_.get(), /*wait=*/false))) {
@@ -55,6 +55,7 @@ bool Link::Await() {
 }
 
 bool Link::AwaitWhileIdle() {
+  static std::atomic<bool> may_spin = CanSpareACore();
   const Clock::time_point end = Clock::now() + kSpinTime;
   bool open = true;
   if (calls_come_quickly_ && may_spin && may_spin.exchange(false)) {
@@ -98,7 +99,7 @@ void Link::Send(LocalCall* call, Answer answer) {
   const bool was_writing = !outbox_.empty();
   outbox_.Add(std::move(answer));
   if (state_ == State::kEnded || (!was_writing && !outbox_.Flush(socket_.get()))) EndLocked();
-  if (awaits_answer_ || (!was_writing && !outbox_.empty())) Ring();
+  if (awaits_answer_ || (!was_writing && !outbox_.empty())) Wake();
 }
 
 void Link::Finish() {
@@ -108,7 +109,7 @@ void Link::Finish() {
 
 void Link::End() {
   const Lock lock(mutex_);
-  // An idle session's thread waits in recv(), which does not hear the bell.
+  // An idle session's thread waits in recv(), which Wake() does not end.
   if (CountCalls() == 0) shutdown(socket_.get(), SHUT_RD);
   EndLocked();
 }
@@ -117,7 +118,7 @@ void Link::EndLocked() {
   outbox_.Clear();
   if (std::exchange(state_, State::kEnded) == State::kEnded) return;
   for (const auto& [number, call] : calls_) call->cancelled = true;
-  Ring();
+  Wake();
 }
 
 int Link::calls() {
@@ -135,6 +136,6 @@ Clock::time_point Link::idle_since() {
   return CountCalls() == 0 && state_ == State::kOpen ? last_answer_ : Clock::time_point::max();
 }
 
-void Link::Ring() const { eventfd_write(bell_.get(), 1); }
+void Link::Wake() const { eventfd_write(wakeup_.get(), 1); }
 
 }  // namespace spectrad

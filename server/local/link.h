@@ -31,8 +31,9 @@ struct LocalCall {
 // the session's thread, and then its client.
 class Link {
  public:
-  // `bell` is an eventfd.
-  Link(Descriptor socket, Descriptor bell) : socket_(std::move(socket)), bell_(std::move(bell)) {}
+  // `wakeup` is an eventfd.
+  Link(Descriptor socket, Descriptor wakeup)
+      : socket_(std::move(socket)), wakeup_(std::move(wakeup)) {}
 
   // Reads what has come, without waiting.
   void Receive() { reader_.Receive(socket_.get(), /*wait=*/false); }
@@ -75,10 +76,10 @@ class Link {
   bool AwaitWhileIdle();
   void EndLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Ends the poll() in Await().
-  void Ring() const;
+  void Wake() const;
 
   const Descriptor socket_;
-  const Descriptor bell_;
+  const Descriptor wakeup_;
   // Only the session's thread uses these two.
   FrameReader reader_;
   bool calls_come_quickly_ = false;

@@ -103,10 +103,10 @@ void LocalServer::Listen() {
 }
 
 void LocalServer::Greet(Newcomer newcomer) {
-  Descriptor bell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  if (bell.get() < 0) return;
+  Descriptor wakeup(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (wakeup.get() < 0) return;
   auto session =
-      std::make_unique<LocalSession>(core_, host_, std::move(newcomer.socket), std::move(bell));
+      std::make_unique<LocalSession>(core_, host_, std::move(newcomer.socket), std::move(wakeup));
   Ledger::Reservation memory;
   if (!session->Greet(newcomer.by_path, [&] { return FindRoom(memory); })) return;
 

@@ -14,14 +14,14 @@ namespace spectrad {
 
 // Turns one local client's frames into calls of server/core. docs/local-socket.md has the protocol.
 //
-//   LocalSession session(core, host, std::move(socket), std::move(bell));
+//   LocalSession session(core, host, std::move(socket), std::move(wakeup));
 //   if (session.Greet(by_path, find_room)) session.Serve();
 //
 // Other threads may use only link().
 class LocalSession {
  public:
-  LocalSession(Core& core, BufferHost& host, Descriptor socket, Descriptor bell)
-      : core_(core), buffers_(host, session_), link_(std::move(socket), std::move(bell)) {}
+  LocalSession(Core& core, BufferHost& host, Descriptor socket, Descriptor wakeup)
+      : core_(core), buffers_(host, session_), link_(std::move(socket), std::move(wakeup)) {}
 
   // Answers the first frame, which must have come, and never blocks. False unless it is a hello
   // that admits the client. `by_path` is whether this is the socket of --local_socket=PATH.

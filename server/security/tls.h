@@ -1,3 +1,9 @@
+// The server's TLS: turns the files of its flags into gRPC's credentials, and takes up new files
+// while it runs.
+//
+//   ABSL_ASSIGN_OR_RETURN(Credentials credentials, CredentialsFor(files, on_client_ca));
+//   ... give credentials.for_grpc to the server, and call credentials.reload() now and then ...
+
 #ifndef SPECTRAD_SERVER_SECURITY_TLS_H_
 #define SPECTRAD_SERVER_SECURITY_TLS_H_
 

@@ -42,6 +42,14 @@ TEST_F(Container, ObeysTheTightestGroupAboveIt) {
   EXPECT_EQ(UsableMemoryBytes(root_), 2000);
 }
 
+TEST_F(Container, HasNoCoreToSpareUnderASmallQuota) {
+  Write("proc/self/cgroup", "0::/");
+  Write("sys/fs/cgroup/cpu.max", "700000 100000");
+  EXPECT_FALSE(CanSpareACore(root_));
+  Write("sys/fs/cgroup/cpu.max", "800000 100000");
+  EXPECT_EQ(CanSpareACore(root_), AvailableCores() >= 8);
+}
+
 TEST_F(Container, ObeysTheFirstVersionOfControlGroups) {
   Write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/server\n3:memory:/server");
   Write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1");
