@@ -124,7 +124,10 @@ class Backend {
     int long_lanes = 1;
     std::int64_t max_batch_bytes = 0;
     std::int64_t max_batch_cost = 0;
-    // The work that pays for starting a batch beside a running one of the same program.
+    // How many lanes may run one program before a further batch of it must be worth `launch_cost`.
+    // With more, fewer small requests wait for each other's batches, but batches are smaller. The
+    // loads "connections", "curve" and "batcher" of ./dev bench serve show both.
+    int eager_lanes = 1;
     std::int64_t launch_cost = 0;
     // A batch up to this cost is not worth handing to another thread.
     std::int64_t brief_cost = 0;

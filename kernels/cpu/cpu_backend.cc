@@ -197,6 +197,7 @@ class CpuBackend final : public Backend {
             .long_lanes = cores_,
             .max_batch_bytes = std::int64_t{1} << 20,
             .max_batch_cost = kSerialCost,
+            .eager_lanes = 3,
             .launch_cost = 200'000,
             .brief_cost = 2'000'000,
             .turn_cost = kTurnCost};

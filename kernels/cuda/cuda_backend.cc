@@ -51,6 +51,7 @@ class GpuBackend final : public CudaBackend {
             .long_lanes = 6,
             .max_batch_bytes = kMaxBatchBytes,
             .max_batch_cost = kMaxBatchCost,
+            .eager_lanes = 3,
             .launch_cost = 100'000,
             .brief_cost = 3'000'000,
             .long_row_bytes = device_.memory_bytes / 2,

@@ -1,7 +1,6 @@
 #include "server/batching/batcher.h"
 
 #include <algorithm>
-#include <chrono>
 #include <iterator>
 #include <optional>
 #include <system_error>
@@ -14,8 +13,6 @@ namespace spectrad {
 namespace {
 
 constexpr int kPlanners = 4;
-// A thread that has answers to give, or other duties, starts no batch after this long.
-constexpr std::chrono::microseconds kServingTime{300};
 // With more lanes at work, sharing out their copies costs more in waking threads than it saves.
 constexpr int kMostLanesSharingCopies = 2;
 
@@ -123,11 +120,9 @@ void Batcher::Drive() {
 void Batcher::Serve(std::int64_t max_cost) {
   const bool is_driver = max_cost == kTooLarge;
   Scheduler::QueuedJobs ended;
-  const Clock::time_point end = Clock::now() + kServingTime;
-  while (true) {
-    ResumeRows();
+  ResumeRows();
+  do {
     const Clock::time_point now = Clock::now();
-    if (now >= end && (!ended.empty() || !is_driver)) break;
     std::optional<Scheduler::Dispatch> dispatch = scheduler_.Next(now, max_cost);
     std::ranges::move(scheduler_.TakeEnded(), std::back_inserter(ended));
     if (!dispatch) break;
@@ -136,7 +131,9 @@ void Batcher::Serve(std::int64_t max_cost) {
     AddBriefBatches(dispatches, now);
     Run(dispatches, ended);
     std::ranges::move(scheduler_.TakeEnded(), std::back_inserter(ended));
-  }
+    ResumeRows();
+    // Results that are ready must not wait for another batch.
+  } while (is_driver && ended.empty());
   UnlockAndAnswer();
   AnswerJobs(std::move(ended), copy_pool_, around_answers_, /*last_here=*/true);
 }
@@ -158,7 +155,7 @@ void Batcher::Run(Dispatches& dispatches, Scheduler::QueuedJobs& ended) {
   lanes_[first.device].free.pop_back();
   const bool share_copies = scheduler_.busy_lanes() <= kMostLanesSharingCopies;
   const bool brief = first.queue->Fits(first.rows, limits_.brief_cost);
-  // After a brief batch, this thread is back for more brief work sooner than a driver would wake.
+  // A brief batch ends before a driver would wake, and another thread often takes the rest by then.
   SleepingThreads::Wakeup driver =
       brief && scheduler_.HasWork(limits_.brief_cost) ? nullptr : WakeDriver();
   mutex_.unlock();

@@ -49,8 +49,8 @@ class Batcher {
 
   // Which batches a thread runs in RunHere(). One that is not full may take about a millisecond.
   enum class Batches { kBrief, kAnyNotFull };
-  // Queues the jobs together. Then starts batches on this thread for some hundred microseconds at
-  // most, and answers their jobs, which may be other threads' too. The drivers get what is left.
+  // Queues the jobs together. Then takes one turn at a lane on this thread, and answers the jobs
+  // that have ended, which may be other threads' too. The drivers get what is left.
   void RunHere(std::vector<Job> jobs, Batches batches = Batches::kBrief)
       ABSL_LOCKS_EXCLUDED(mutex_);
   // Whether a job is small enough to gain from RunHere().
@@ -84,7 +84,8 @@ class Batcher {
   void Add(std::unique_ptr<Scheduler::QueuedJob> queued) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The body of a driver.
   void Drive() ABSL_LOCKS_EXCLUDED(mutex_);
-  // Runs batches of up to `max_cost` for a while, unlocks, and answers the jobs that have ended.
+  // Runs the next batch if it is within `max_cost`, with the brief ones that can share its lane. A
+  // driver goes on until a job has ended. Then unlocks, and answers the jobs that have ended.
   void Serve(std::int64_t max_cost) ABSL_UNLOCK_FUNCTION(mutex_);
   // Adds the brief batches that can share a lane with the one in `dispatches`.
   void AddBriefBatches(Dispatches& dispatches, Clock::time_point now)

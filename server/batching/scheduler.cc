@@ -296,7 +296,7 @@ Scheduler::QueuedJob* Scheduler::PopFirst(Queue& queue) {
 
 void Scheduler::Refresh(Queue& queue) {
   const bool worth_a_lane =
-      queue.running == 0 || queue.waiting_rows >= queue.max_rows ||
+      queue.running < limits_.eager_lanes || queue.waiting_rows >= queue.max_rows ||
       MultiplySizes(queue.waiting_rows, queue.program->cost) >= limits_.launch_cost;
   std::optional<Turn> turn;
   if (queue.planned && !queue.waiting.empty() && worth_a_lane) turn = queue.waiting.begin()->first;

@@ -14,7 +14,8 @@ namespace spectrad {
 class FakeBackend : public Backend {
  public:
   Device fake_device = {"fake", "fake", std::int64_t{1} << 40};
-  BatchLimits limits = {2, 1, 1 << 20, 1 << 30, 1 << 30};
+  BatchLimits limits = {
+      .lanes = 2, .max_batch_bytes = 1 << 20, .max_batch_cost = 1 << 30, .launch_cost = 1 << 30};
   std::function<absl::Status(const Program&, Batch&)> run;
   std::function<absl::Status(const PlanKey&)> plan = [](const PlanKey&) {
     return absl::OkStatus();

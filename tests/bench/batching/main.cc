@@ -122,6 +122,7 @@ Backend::BatchLimits LimitsFor(const Rig& rig, int size) {
   Backend::BatchLimits limits = rig.backend.batch_limits();
   limits.max_batch_bytes = size * rig.program->bytes();
   limits.max_batch_cost = size * rig.program->cost;
+  limits.eager_lanes = 1;
   limits.launch_cost = std::numeric_limits<std::int64_t>::max();
   return limits;
 }

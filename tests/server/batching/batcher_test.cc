@@ -175,6 +175,26 @@ TEST(Batcher, RunHereGivesBriefJobsOneBatchOnTheCallersThread) {
   EXPECT_EQ(borrowed_batches, 1);
 }
 
+TEST(Batcher, AnAnswerDoesNotWaitForTheNextBatch) {
+  FakeBackend backend;
+  backend.limits.brief_cost = 1000;
+  Copy first, second;
+  const std::future<Outcome> first_outcome = first.done.get_future();
+  std::future<Outcome> second_outcome = second.done.get_future();
+  backend.run = [&](const Program& program, Batch& batch) {
+    if (program.inputs[0].bytes == 32) {
+      EXPECT_EQ(first_outcome.wait_for(std::chrono::seconds(20)), std::future_status::ready);
+    }
+    return Echo(program, batch);
+  };
+  const std::unique_ptr<Batcher> batcher = Batcher::Create({&backend}, {}).value();
+  std::vector<Job> jobs;
+  jobs.push_back(first.MakeJob(1, 16, /*seed=*/0));
+  jobs.push_back(second.MakeJob(1, 32, /*seed=*/0));
+  batcher->RunHere(std::move(jobs));
+  EXPECT_TRUE(second_outcome.get().status.ok());
+}
+
 TEST(Batcher, ALaneLearnsWhereEachPieceOfAPinnedInputLies) {
   struct Pinned final : Source {
     void Read(std::int64_t, absl::Span<std::byte>) const override { ADD_FAILURE(); }

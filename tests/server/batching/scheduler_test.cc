@@ -24,6 +24,15 @@ class SchedulerTest : public testing::Test {
   static constexpr int kOtherSmall = 9;
   static constexpr int kLong = 1000;
 
+  explicit SchedulerTest(int eager_lanes = 1)
+      : scheduler_({.lanes = 3,
+                    .long_lanes = 2,
+                    .max_batch_bytes = 100,
+                    .max_batch_cost = 100,
+                    .eager_lanes = eager_lanes,
+                    .launch_cost = 40,
+                    .turn_cost = 200}) {}
+
   void Add(int row_bytes, std::int64_t rows, Caller caller = {}, int max_lanes = 8) {
     if (Scheduler::Queue* queue = AddUnplanned(row_bytes, rows, caller, max_lanes)) {
       scheduler_.SetPlans(*queue, Plans{});
@@ -74,12 +83,7 @@ class SchedulerTest : public testing::Test {
   }
 
   Clock::time_point now_;
-  Scheduler scheduler_{{.lanes = 3,
-                        .long_lanes = 2,
-                        .max_batch_bytes = 100,
-                        .max_batch_cost = 100,
-                        .launch_cost = 40,
-                        .turn_cost = 200}};
+  Scheduler scheduler_;
 };
 
 TEST_F(SchedulerTest, ALoneJobRunsAtOnceAndOthersGatherBehindIt) {
@@ -101,6 +105,24 @@ TEST_F(SchedulerTest, ASecondLaneJoinsOnceEnoughWaits) {
   Add(kSmall, 1, {3});
   EXPECT_EQ(RunNext(), "2:0+3 3:0+1");
   Finish(first);
+}
+
+class EagerSchedulerTest : public SchedulerTest {
+ protected:
+  EagerSchedulerTest() : SchedulerTest(/*eager_lanes=*/2) {}
+};
+
+TEST_F(EagerSchedulerTest, SeveralLanesTakeJobsAsTheyCome) {
+  Add(kSmall, 1, {1});
+  const Dispatch first = Next();
+  Add(kSmall, 1, {2});
+  const Dispatch second = Next();
+  EXPECT_EQ(Pieces(second), "2:0+1");
+  Add(kSmall, 1, {3});
+  EXPECT_FALSE(scheduler_.HasWork());
+  Finish(first);
+  EXPECT_EQ(RunNext(), "3:0+1");
+  Finish(second);
 }
 
 TEST_F(SchedulerTest, ASmallJobSharesNoBatchWithAJobThatIsCut) {
