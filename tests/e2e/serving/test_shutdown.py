@@ -148,7 +148,7 @@ def test_accepted_work_is_finished(stopping, peer):
 
 def test_an_upload_that_has_begun_is_finished(stopping):
     with Relay(stopping.address) as relay, Peer(relay.address) as peer:
-        relay.up.allow(2 * MIB)
+        relay.up.hold_up_upload(2 * MIB)
         call = peer.start(upload(4 * MIB))
         wait_until(lambda: held_bytes(stopping) > MIB)
         begin_drain(stopping)

@@ -164,7 +164,7 @@ def idle_streams(server, relay):
         used.ask(upload(4 * MIB))
         # Other calls' uploads, finished or not, must not make an idle stream look stalled.
         peer.start(upload(4 * MIB)).result()
-        relay.up.allow(2 * MIB)
+        relay.up.hold_up_upload(2 * MIB)
         abandoned = peer.start(upload(4 * MIB))
         wait_until(lambda: held_bytes(server) > 1.5 * MIB)
         abandoned.cancel()
@@ -223,7 +223,7 @@ def test_a_broken_connection_gives_its_memory_back(start_server, streaming):
         send = peer.stream().send if streaming else peer.start_unread
         send(download(8 * MIB))
         wait_until(lambda: held_bytes(server) > 8 * MIB)
-        relay.up.allow(4 * MIB)
+        relay.up.hold_up_upload(4 * MIB)
         send(upload(8 * MIB))
         wait_until(lambda: held_bytes(server) > 11 * MIB)
         relay.reset()

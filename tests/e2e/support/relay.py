@@ -21,6 +21,14 @@ class Valve:
             self._allowance, self._then_per_second = count, then_per_second
             self._changed.notify_all()
 
+    def hold_up_upload(self, count):
+        """Lets this many more bytes through at once, and then a trickle.
+
+        A busy server can miss the first bytes of an upload in its metrics. The trickle makes up
+        for them.
+        """
+        self.allow(count, then_per_second=256 << 10)
+
     def shut(self):
         self.allow(0)
 
