@@ -1,6 +1,7 @@
 """Calls of the Python client that go in pieces, and the reasons for refusals."""
 
 import asyncio
+import gc
 import os
 import pickle
 import signal
@@ -156,6 +157,15 @@ def test_a_large_array_goes_in_pieces_and_one_long_row_whole(start_server, eithe
     assert answered(server, "Compute", "OK") == 9
 
 
+@pytest.fixture
+def no_collection_pauses():
+    """A stopping server waits half a second for the next piece, and a collection can take that."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.usefixtures("no_collection_pauses")
 def test_a_server_that_is_stopping_lets_a_call_in_pieces_finish(start_server, either, monkeypatch):
     for transport in "grpc", "local":
         monkeypatch.setattr(f"spectrad._{transport}_calls._OVERLAP_FROM_BYTES", 1)
