@@ -124,13 +124,9 @@ def test_neighbours_with_other_operands_leave_a_result_unchanged(
     ]
     alone = {i: service.call(requests[i]) for i in (1, 2, 3)}
     assert [result.execution.batch_requests for result in alone.values()] == [1, 1, 1]
-    shared = set()
-
-    def each_has_shared_a_batch(results):
-        shared.update(i for i in alone if results[i].execution.batch_requests > 1)
-        return len(shared) == len(alone)
-
-    for results in BatchSender(service).results_until(requests, each_has_shared_a_batch):
+    for results in BatchSender(service).results_until(
+        requests, lambda got: all(got[i].execution.batch_requests > 1 for i in alone)
+    ):
         for i, expected in alone.items():
             assert_same_branches(results[i], expected)
 
